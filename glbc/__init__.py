@@ -1,0 +1,1 @@
+"""A Kubernetes Ingress controller for Google Cloud HTTP(S) load balancers."""
