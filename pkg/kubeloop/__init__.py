@@ -1,0 +1,1 @@
+"""The machinery of a Kubernetes controller: informers, queue, retries, Events, election."""

@@ -1,0 +1,107 @@
+"""Turns a refusal, in a reply or in an operation, into a type that says how to retry."""
+
+from typing import ClassVar
+
+from aiogce.refs import Json
+
+
+class CloudError(Exception):
+    label: ClassVar[str] = "error"
+
+    def __init__(self, message: str, status: int = 0, reason: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+
+
+class Throttled(CloudError):
+    """Too many calls or operations at once. Waiting cures it."""
+
+    label = "throttled"
+
+
+class NotReady(CloudError):
+    """The resource, or one that it names, is still being changed. Waiting cures it."""
+
+    label = "not_ready"
+
+
+class QuotaExceeded(CloudError):
+    label = "quota"
+
+
+class Denied(CloudError):
+    """Credentials, permissions or project setup."""
+
+    label = "denied"
+
+
+class InUse(CloudError):
+    label = "in_use"
+
+
+class NotFound(CloudError):
+    """On a write, what is missing may be a resource that the body names."""
+
+    label = "not_found"
+
+
+class Conflict(CloudError):
+    """The name is taken or the fingerprint is stale: read again."""
+
+    label = "conflict"
+
+
+class Unavailable(CloudError):
+    """A server or network fault. A write may have taken effect all the same."""
+
+    label = "unavailable"
+
+
+class Forgotten(CloudError):
+    """The cloud no longer knows the operation, so only the resource can tell how it ended."""
+
+    label = "forgotten"
+
+
+class Invalid(CloudError):
+    label = "invalid"
+
+
+# Replies give camelCase reasons and operations UPPER_SNAKE codes; both fold to these.
+_BY_REASON: tuple[tuple[type[CloudError], set[str]], ...] = (
+    (
+        Throttled,
+        {
+            "ratelimitexceeded",
+            "userratelimitexceeded",
+            "concurrentoperationsquotaexceeded",
+            "resourceoperationrateexceeded",
+        },
+    ),
+    (QuotaExceeded, {"quotaexceeded"}),
+    (NotReady, {"resourcenotready"}),
+    (InUse, {"resourceinusebyanotherresource"}),
+    (Invalid, {"ipinusebyanotherresource"}),
+    (NotFound, {"resourcenotfound"}),
+    (Conflict, {"resourcealreadyexists", "conditionnotmet"}),
+    (Unavailable, {"internalerror", "backenderror"}),
+)
+_BY_STATUS = {401: Denied, 403: Denied, 404: NotFound, 409: Conflict, 412: Conflict}
+
+
+def classify(status: int, error: Json) -> CloudError:
+    """Classify the `error` member of a reply or an operation. Message text plays no part."""
+    entries = error.get("errors", [])
+    reasons = [
+        reason
+        for entry in (*entries, *error.get("details", []))
+        if isinstance(reason := entry.get("reason") or entry.get("code"), str)
+    ]
+    folded = {reason.replace("_", "").lower() for reason in reasons}
+    kind = next((kind for kind, known in _BY_REASON if known & folded), None)
+    if status == 429:
+        kind = Throttled
+    kind = kind or _BY_STATUS.get(status) or (Unavailable if status >= 500 else Invalid)
+    message = error.get("message") or "; ".join(entry.get("message", "") for entry in entries)
+    return kind(message or f"HTTP {status}", status, reasons[0] if reasons else "")

@@ -1,0 +1,135 @@
+"""The production transport: google-cloud-compute, which is synchronous, on a thread pool."""
+
+import asyncio
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from google.api_core.exceptions import GoogleAPICallError
+from google.auth.credentials import Credentials
+from google.auth.exceptions import RefreshError, TransportError
+from google.auth.transport.requests import AuthorizedSession
+from google.cloud import compute_v1
+from google.protobuf.json_format import MessageToDict, ParseDict
+
+from aiogce.client import LANES
+from aiogce.refs import Json
+
+_TIMEOUT = 30.0
+_COMPUTE = "https://compute.googleapis.com"
+_RESOURCE_MANAGER = "https://cloudresourcemanager.googleapis.com"
+
+
+def _upper(name: str) -> str:
+    return name[0].upper() + name[1:]
+
+
+def _snake(name: str) -> str:
+    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
+
+
+def _answer(response: requests.Response) -> tuple[int, Json]:
+    try:
+        return response.status_code, response.json()
+    except ValueError:  # Google's front end answers some faults in HTML.
+        return response.status_code, {}
+
+
+class SdkTransport:
+    def __init__(self, credentials: Credentials, endpoint: str | None = None) -> None:
+        """`endpoint` has gce.conf's form: `https://HOST/compute/v1/`."""
+        parts = urlsplit(endpoint or _COMPUTE)
+        self._origin = f"{parts.scheme}://{parts.netloc}"
+        self._credentials = credentials
+        self._session = AuthorizedSession(credentials)
+        self._clients: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        self._threads = ThreadPoolExecutor(2 * LANES, thread_name_prefix="compute")
+
+    async def send(
+        self, collection: str, method: str, params: Json, body: Json | None
+    ) -> tuple[int, Json]:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._threads, self._send, collection, method, params, body
+        )
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _send(
+        self, collection: str, method: str, params: Json, body: Json | None
+    ) -> tuple[int, Json]:
+        try:
+            if method == "patch":
+                return self._patch(collection, params, body)
+            if method == "testIamPermissions":
+                return self._test_permissions(params["project"], body)
+            return 200, self._call(collection, method, params, body)
+        except GoogleAPICallError as error:
+            return _answer(error.response)
+        except TransportError as error:
+            raise OSError(str(error)) from error
+        except RefreshError as error:
+            # The token server being out of reach is an outage; only its refusal is a denial.
+            if error.retryable or isinstance(error.__cause__, TransportError):
+                raise OSError(f"cannot get a token: {error}") from error
+            return 401, {"error": {"message": f"cannot get a token: {error}"}}
+
+    def _call(self, collection: str, method: str, params: Json, body: Json | None) -> Json:
+        client = self._client(collection)
+        call = getattr(client, _snake(method) + "_unary", None) or getattr(client, _snake(method))
+        reply = call(request=_request(collection, method, params, body), timeout=_TIMEOUT)
+        # A pager forwards attributes to its first page. We page ourselves, one span a request.
+        message: Json = MessageToDict(reply._pb)
+        return message
+
+    def _patch(self, collection: str, params: Json, body: Json | None) -> tuple[int, Json]:
+        """Sent as plain JSON, since protobuf cannot carry the `null` that clears a field."""
+        kind = collection.removeprefix("region")
+        scope = f"regions/{params['region']}" if "region" in params else "global"
+        path = f"{params['project']}/{scope}/{kind[0].lower()}{kind[1:]}/{params['name']}"
+        return _answer(
+            self._session.patch(
+                f"{self._origin}/compute/v1/projects/{path}",
+                params={"requestId": params["requestId"]},
+                json=body,
+                timeout=_TIMEOUT,
+            )
+        )
+
+    def _test_permissions(self, project: str, body: Json | None) -> tuple[int, Json]:
+        """Only Resource Manager can say what a caller may do in a whole project."""
+        origin = _RESOURCE_MANAGER if self._origin.endswith(".googleapis.com") else self._origin
+        url = f"{origin}/v1/projects/{project}:testIamPermissions"
+        return _answer(self._session.post(url, json=body, timeout=_TIMEOUT))
+
+    def _client(self, collection: str) -> Any:
+        with self._lock:
+            if collection not in self._clients:
+                self._clients[collection] = getattr(compute_v1, f"{_upper(collection)}Client")(
+                    credentials=self._credentials, client_options={"api_endpoint": self._origin}
+                )
+            return self._clients[collection]
+
+
+def _request(collection: str, method: str, params: Json, body: Json | None) -> Any:
+    """Build the SDK's request message, whose names follow from the collection and the method."""
+    single = re.sub("ies$", "y", collection) if collection.endswith("ies") else collection[:-1]
+    single = single.replace("ddresse", "ddress")
+    kind = getattr(compute_v1, f"{_upper(method)}{_upper(single)}Request", None) or getattr(
+        compute_v1, f"{_upper(method)}{_upper(collection)}Request"
+    )
+    message = kind.pb()()
+    values = {_snake(name): value for name, value in params.items()}
+    for field in message.DESCRIPTOR.fields:
+        if field.name.endswith("_resource"):
+            ParseDict(body or {}, getattr(message, field.name), ignore_unknown_fields=True)
+            getattr(message, field.name).SetInParent()
+        elif field.name in values:
+            setattr(message, field.name, values[field.name])
+        elif not field.has_presence:  # The one required field left names the resource.
+            setattr(message, field.name, values["name"])
+    return kind.wrap(message)

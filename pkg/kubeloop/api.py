@@ -1,0 +1,99 @@
+"""Requests to the Kubernetes API, as plain JSON. An error reply always raises."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+Json = dict[str, Any]
+
+JSON = "application/json"
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Json) -> "Key":
+        return cls(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+
+    @classmethod
+    def parse(cls, text: str) -> "Key":
+        namespace, _, name = text.rpartition("/")
+        return cls(namespace, name)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = namespace and f"namespaces/{namespace}"
+        parts = (root, self.api_version, scope, self.plural, name, subresource)
+        return "/" + "/".join(filter(None, parts))
+
+
+class ApiError(Exception):
+    """A refusal by the API server or, with status 0, no answer from it."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Transport(Protocol):
+    """Both methods raise OSError when the server does not answer."""
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> tuple[int, Json]: ...
+
+    def stream(
+        self, path: str, *, query: Mapping[str, str], accept: str = JSON
+    ) -> AsyncIterator[Json]:
+        """Watch events. A refused watch gives one ERROR event."""
+
+
+class Api:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+
+    async def request(self, method: str, path: str, **options: Any) -> Json:
+        try:
+            status, reply = await self.transport.request(method, path, **options)
+        except OSError as error:
+            raise ApiError(0, f"no answer from the Kubernetes API: {error!r}") from error
+        if status >= 400:
+            raise ApiError(status, reply.get("message") or f"{method} {path}: HTTP {status}")
+        return reply
+
+    async def get(self, kind: Kind, key: Key) -> Json | None:
+        try:
+            return await self.request("GET", kind.path(*key))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def create(self, kind: Kind, obj: Json) -> Json:
+        body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
+        return await self.request("POST", kind.path(Key.of(obj).namespace), body=body)
+
+    async def patch(
+        self, kind: Kind, key: Key, patch: Json, subresource: str = "", style: str = MERGE
+    ) -> Json:
+        path = kind.path(*key, subresource)
+        return await self.request("PATCH", path, body=patch, content_type=style)

@@ -1,0 +1,135 @@
+"""Leader election on one or more Leases, compatible with client-go's."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from kubeloop.api import Api, ApiError, Json, Key, Kind
+
+log = logging.getLogger(__name__)
+
+LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
+_RELEASE_TIMEOUT = 1.5
+
+
+class LeadershipLost(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Timing:
+    lease: float = 15.0
+    renew_deadline: float = 10.0
+    retry: float = 1.0
+
+
+class Elector:
+    def __init__(self, api: Api, leases: Sequence[Key], identity: str, timing: Timing) -> None:
+        self.leading = False
+        self.standing_by = asyncio.Event()
+        self._api = api
+        self._leases = leases
+        self._identity = identity
+        self._timing = timing
+        self._held: dict[Key, Json] = {}
+        # Another machine's clock means nothing here: a Lease expires when we have watched it
+        # stay unchanged for its whole duration.
+        self._seen: dict[Key, tuple[Json, float]] = {}
+        self._holders: dict[Key, str] = {}
+
+    async def run(self, lead: Callable[[], Awaitable[None]]) -> None:
+        """Wait for every Lease, then run `lead` for as long as all can be renewed."""
+        work: asyncio.Future[None] | None = None
+        try:
+            while (renewed := await self._round(self._timing.renew_deadline)) is None:
+                await asyncio.sleep(self._timing.retry)
+            log.info("leading as %s", self._identity)
+            self.leading = True
+            work = asyncio.ensure_future(lead())
+            await self._renew_during(work, renewed)
+        finally:
+            self.leading = False
+            if work:
+                work.cancel()
+                await asyncio.wait([work])
+
+    async def release(self) -> None:
+        """Hand over at once. Call it only when `run` has ended."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_RELEASE_TIMEOUT):
+                for key in reversed(self._held):
+                    lease = await self._api.get(LEASES, key)
+                    if lease and lease["spec"].get("holderIdentity") == self._identity:
+                        await self._write(key, lease, {"holderIdentity": ""})
+
+    async def _renew_during(self, work: asyncio.Future[None], renewed: float) -> None:
+        clock = asyncio.get_running_loop().time
+        while True:
+            deadline = renewed + self._timing.renew_deadline
+            await asyncio.wait([work], timeout=min(2 * self._timing.retry, deadline - clock()))
+            if work.done():
+                return work.result()
+            if clock() >= deadline:
+                raise LeadershipLost("could not renew the leader's Lease in time")
+            renewed = await self._round(deadline - clock()) or renewed
+            if len(self._held) < len(self._leases):
+                raise LeadershipLost("another controller took the leader's Lease")
+
+    async def _round(self, limit: float) -> float | None:
+        """Take or renew each Lease in order. Return when that began, if all are now ours."""
+        started = asyncio.get_running_loop().time()
+        try:
+            async with asyncio.timeout(limit):
+                for position, key in enumerate(self._leases):
+                    if not await self._take(key):
+                        # Watch the later ones age too, so that they all expire together.
+                        for later in self._leases[position + 1 :]:
+                            self._is_free(later, await self._api.get(LEASES, later))
+                        self.standing_by.set()
+                        return None
+        except (ApiError, TimeoutError) as error:
+            log.warning("cannot take or renew a Lease: %s", str(error) or "timed out")
+            return None
+        return started
+
+    async def _take(self, key: Key) -> bool:
+        lease = await self._api.get(LEASES, key)
+        if not self._is_free(key, lease):
+            self._held.pop(key, None)
+            return False
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec: Json = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": round(self._timing.lease),
+            "renewTime": now,
+        }
+        if lease is None:
+            created = {"metadata": key._asdict(), "spec": spec | {"acquireTime": now}}
+            self._held[key] = await self._api.create(LEASES, created)
+            return True
+        before = lease.get("spec", {})
+        if before.get("holderIdentity") != self._identity:
+            spec |= {"acquireTime": now, "leaseTransitions": before.get("leaseTransitions", 0) + 1}
+        self._held[key] = await self._write(key, lease, spec)
+        return True
+
+    def _is_free(self, key: Key, lease: Json | None) -> bool:
+        spec = (lease or {}).get("spec", {})
+        holder = spec.get("holderIdentity")
+        if not holder or holder == self._identity:
+            return True
+        if self._holders.get(key) != holder:
+            self._holders[key] = holder
+            log.info("standing by: Lease %s is held by %s", key, holder)
+        now = asyncio.get_running_loop().time()
+        if key not in self._seen or self._seen[key][0] != spec:
+            self._seen[key] = spec, now
+        return bool(now - self._seen[key][1] > spec.get("leaseDurationSeconds", self._timing.lease))
+
+    async def _write(self, key: Key, lease: Json, spec: Json) -> Json:
+        """The resourceVersion that was read makes this fail if anyone has written since."""
+        body = lease | {"spec": lease.get("spec", {}) | spec}
+        return await self._api.request("PUT", LEASES.path(*key), body=body)

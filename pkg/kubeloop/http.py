@@ -1,0 +1,109 @@
+"""The production transport: kubernetes-asyncio for configuration, credentials and requests."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import aiohttp
+from kubernetes_asyncio import client, config
+
+from kubeloop.api import JSON, Json
+
+_TIMEOUT = 30.0
+
+
+async def configure(kubeconfig: str | None, server: str | None = None) -> client.Configuration:
+    """Load a kubeconfig file or, given none, the pod's service account."""
+    configuration = client.Configuration()
+    if kubeconfig is None:
+        config.load_incluster_config(client_configuration=configuration)
+    else:
+        loader = await config.load_kube_config(
+            kubeconfig, client_configuration=configuration, persist_config=False
+        )
+        lock = asyncio.Lock()
+
+        async def renew_token(current: client.Configuration) -> None:
+            # The library runs an exec plugin once only, and with no time limit.
+            async with lock, asyncio.timeout(_TIMEOUT):
+                await loader.load_and_set(current)
+                current.host = server or current.host
+
+        configuration.refresh_api_key_hook = renew_token
+    configuration.host = server or configuration.host
+    return configuration
+
+
+class HttpTransport:
+    def __init__(self, configuration: client.Configuration) -> None:
+        self._client: Any = client.ApiClient(configuration)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> tuple[int, Json]:
+        headers = {"Accept": accept, "Content-Type": content_type}
+        async with self._open(method, path, query or {}, headers, body, _TIMEOUT) as response:
+            return response.status, await _read(response)
+
+    async def stream(
+        self, path: str, *, query: Mapping[str, str], accept: str = JSON
+    ) -> AsyncIterator[Json]:
+        limit = float(query["timeoutSeconds"]) + _TIMEOUT
+        async with self._open("GET", path, query, {"Accept": accept}, None, limit) as response:
+            if response.status >= 400:
+                yield {"type": "ERROR", "object": await _read(response) | {"code": response.status}}
+                return
+            # aiohttp caps the length of a line, and an event has no such cap.
+            buffer = bytearray()
+            async for chunk in response.content.iter_any():
+                buffer += chunk
+                if b"\n" in chunk:
+                    *lines, buffer = buffer.split(b"\n")
+                    for line in filter(None, lines):
+                        yield json.loads(line)
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        headers: dict[str, str],
+        body: Json | None,
+        limit: float,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            response = await self._client.call_api(
+                path,
+                method,
+                query_params=list(query.items()),
+                header_params=headers,
+                body=body,
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=aiohttp.ClientTimeout(total=limit, sock_connect=10),
+            )
+            async with response:
+                yield response
+        except (aiohttp.ClientError, json.JSONDecodeError) as error:
+            raise OSError(f"{type(error).__name__}: {error}") from error
+
+
+async def _read(response: aiohttp.ClientResponse) -> Json:
+    payload = await response.read()
+    if response.status >= 400 and response.content_type != JSON:
+        return {"message": f"HTTP {response.status} {response.reason}"}
+    reply: Json = json.loads(payload)
+    return reply

@@ -1,0 +1,146 @@
+"""A cache of one kind of object, kept current by list and watch."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from kubeloop.api import JSON, Api, ApiError, Json, Key, Kind
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_PAGE = 500
+_LONGEST_BACKOFF = 8.0
+_CRD_POLL = 10.0
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class Informer(Mapping[Key, T], Generic[T]):
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        parse: Callable[[Json], T],
+        index: Callable[[T], Iterable[Hashable]] = lambda _: (),
+        optional: bool = False,
+        metadata_only: bool = False,
+    ) -> None:
+        """An `optional` kind reads as empty for as long as its CRD is not installed."""
+        self.kind = kind
+        self.filled = asyncio.Event()
+        self._api = api
+        self._parse = parse
+        self._terms = index
+        self._optional = optional
+        self._metadata_only = metadata_only
+        self._objects: dict[Key, T] = {}
+        self._index: dict[Hashable, dict[Key, T]] = {}
+        self._listeners: list[Callable[[Key, T | None, T | None], None]] = []
+        self._version = ""
+
+    def __getitem__(self, key: Key) -> T:
+        return self._objects[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._objects)
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def find(self, term: Hashable) -> Mapping[Key, T]:
+        return self._index.get(term, {})
+
+    def listen(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
+        """Call `listener(key, old, new)` whenever an object's parsed form changes."""
+        self._listeners.append(listener)
+
+    async def run(self) -> None:
+        clock = asyncio.get_running_loop().time
+        backoff = 0.0
+        while True:
+            started = clock()
+            try:
+                if not self._version:
+                    await self.load()
+                if self._version:
+                    await self._watch()
+                else:
+                    await asyncio.sleep(_CRD_POLL)
+            except (ApiError, OSError) as error:
+                if isinstance(error, ApiError) and error.status in (404, 410):
+                    self._version = ""
+                else:
+                    log.warning("cannot follow %s: %s", self.kind.plural, error)
+            # However an attempt ended, a short one must not be repeated at full speed.
+            brief = clock() - started < 1
+            backoff = min(backoff * 2 or 0.1, _LONGEST_BACKOFF) if brief else 0.0
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+
+    async def load(self) -> None:
+        """List every page, and only then replace the cache."""
+        found: dict[Key, T | None] = {}
+        query = {"limit": str(_PAGE)}
+        while True:
+            try:
+                page = await self._api.request(
+                    "GET", self.kind.path(), query=query, accept=self._accept("List")
+                )
+            except ApiError as error:
+                if not (self._optional and error.status == 404):
+                    raise
+                found, page = {}, {"metadata": {}}
+            found |= {Key.of(obj): self._read(obj) for obj in page.get("items") or []}
+            if not page["metadata"].get("continue"):
+                break
+            query = query | {"continue": page["metadata"]["continue"]}
+        for key in self._objects.keys() - found.keys():
+            self._store(key, None)
+        for key, parsed in found.items():
+            self._store(key, parsed)
+        self._version = page["metadata"].get("resourceVersion", "")
+        self.filled.set()
+
+    async def _watch(self) -> None:
+        query = {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(random.randint(240, 300)),
+        }
+        events = self._api.transport.stream(self.kind.path(), query=query, accept=self._accept(""))
+        async for event in events:
+            obj = event["object"]
+            if event["type"] == "ERROR":
+                raise ApiError(obj.get("code", 0), obj.get("message", "the watch failed"))
+            self._version = obj["metadata"]["resourceVersion"]
+            if event["type"] != "BOOKMARK":
+                self._store(Key.of(obj), None if event["type"] == "DELETED" else self._read(obj))
+
+    def _accept(self, suffix: str) -> str:
+        return _METADATA.format(suffix) if self._metadata_only else JSON
+
+    def _read(self, obj: Json) -> T | None:
+        try:
+            return self._parse(obj)
+        except Exception:
+            # One odd object must neither stop the cache nor pass for a deletion.
+            log.exception("cannot read %s %s", self.kind.name, Key.of(obj))
+            return self._objects.get(Key.of(obj))
+
+    def _store(self, key: Key, new: T | None) -> None:
+        old = self._objects.pop(key, None)
+        if old is not None:
+            for term in set(self._terms(old)):
+                del self._index[term][key]
+                if not self._index[term]:
+                    del self._index[term]
+        if new is not None:
+            self._objects[key] = new
+            for term in self._terms(new):
+                self._index.setdefault(term, {})[key] = new
+        if old != new:
+            for listener in self._listeners:
+                listener(key, old, new)
