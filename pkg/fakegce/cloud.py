@@ -1,0 +1,217 @@
+"""The fake cloud: one object that takes API calls and traffic, with no I/O of its own."""
+
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fakegce import errors, reads, writes
+from fakegce.catalog import COLLECTIONS, READS, Collection
+from fakegce.dataplane import Answer, DataPlane
+from fakegce.errors import ApiError, Json
+from fakegce.faults import Call, Faults, Rule
+from fakegce.hand import Hand
+from fakegce.health import Health
+from fakegce.iam import Iam
+from fakegce.limits import Limits
+from fakegce.links import Ref
+from fakegce.listing import bad_parameter
+from fakegce.operations import Change, Operations
+from fakegce.pods import Pods
+from fakegce.request import Request
+from fakegce.settings import FAST, Delays, Latency, Quirks
+from fakegce.store import Store
+from fakegce.writes import clone
+
+_REQUEST_ID = re.compile(r"(?![-0]+$)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+class Cloud:
+    """A project with one region. Time moves only when something is asked. Not thread-safe.
+
+    With `network_project`, the network, its subnets and its firewall rules live in that
+    Shared VPC host project.
+    """
+
+    def __init__(
+        self,
+        project: str = "demo-project",
+        region: str = "us-central1",
+        zones: Sequence[str] | None = None,
+        clock: Callable[[], float] = time.monotonic,
+        latency: Latency = FAST,
+        quirks: Quirks | None = None,
+        network_project: str | None = None,
+    ) -> None:
+        self.project = project
+        self.network_project = network_project or project
+        self.region = region
+        self.zones = tuple(zones or (f"{region}-{letter}" for letter in "abc"))
+        self.scopes = ("global", f"regions/{region}", *(f"zones/{zone}" for zone in self.zones))
+        self.clock = clock
+        self.latency = latency
+        self.page_size = 500
+        self.unreachable_zones: set[str] = set()
+        self.calls: list[Call] = []
+        self.before_call: list[Callable[[Call], None]] = []
+
+        self.store = Store(clock(), quirks or Quirks())
+        self.operations = Operations(self.store)
+        self.iam = Iam()
+        self.limits = Limits(self.store, self.scopes)
+        self.faults = Faults(self._release)
+        self.hand = Hand(self.store, self.tick, project, self.network_project)
+        self.pods = Pods(self.store, self.tick)
+        self.health = Health(self.store, self.pods)
+        self.dataplane = DataPlane(self.store, self.pods, self.health)
+        self._create_network()
+
+    @property
+    def quirks(self) -> Quirks:
+        return self.store.quirks
+
+    @quirks.setter
+    def quirks(self, quirks: Quirks) -> None:
+        self.store.quirks = quirks
+
+    @property
+    def delays(self) -> Delays:
+        return self.store.delays
+
+    @delays.setter
+    def delays(self, delays: Delays) -> None:
+        self.tick()
+        self.store.delays = delays
+
+    @property
+    def writes(self) -> list[Call]:
+        return [call for call in self.calls if call.write]
+
+    def tick(self) -> None:
+        """Catch up with the clock."""
+        self.operations.advance(self.clock())
+
+    def pending_operations(self) -> list[Json]:
+        self.tick()
+        return [clone(operation.body) for operation in self.operations.running.values()]
+
+    def request(
+        self, ip: str, host: str = "", path: str = "/", port: int = 80, sni: str | None = None
+    ) -> Answer:
+        """Send a request to a load balancer. Like any client, it gives its host as SNI."""
+        self.tick()
+        name = host.partition(":")[0] if sni is None else sni
+        return self.dataplane.request(ip, port, host or ip, path, name)
+
+    def call(
+        self, collection: str, method: str, params: Mapping[str, Any], body: Json | None = None
+    ) -> tuple[int, Json]:
+        """Answer an API call, named as in the discovery document, with a status and a body."""
+        known = COLLECTIONS.get(collection)
+        if known is None or method not in known.methods:
+            return 404, errors.not_found(f"{collection}.{method}").reply()
+        self.tick()
+        body = clone(body or {})
+        ref = _addressed(known, method, params, body)
+        call = Call(self.store.now, collection, method, self._path(ref), method not in READS)
+        for hook in list(self.before_call):
+            hook(call)
+        self.calls.append(call)
+        authorize, stuck = partial(self._authorize, call), partial(self._stuck, call)
+        request = Request(self.store, ref, method, params, body, authorize, stuck)
+        try:
+            call.status, reply = 200, self._answer(known, call, request)
+        except ApiError as error:
+            call.status, reply = error.status, error.reply()
+        return call.status, clone(reply)
+
+    def _answer(self, collection: Collection, call: Call, request: Request) -> Json:
+        ref = request.ref
+        if ref.project not in (self.project, self.network_project):
+            raise errors.not_found(f"projects/{ref.project}")
+        if collection.level and ref.scope not in (*self.scopes, "aggregated"):
+            raise bad_parameter(collection.level.removesuffix("s"), ref.scope.partition("/")[2])
+        if error := self.faults.error("reply", call):
+            raise error.with_traceback(None)
+        if call.method != "testIamPermissions":
+            self.limits.charge(ref, call.write)
+            request.authorize(ref, collection.permission(call.method))
+        reply = self._write(call, request) if call.write else reads.read(self, request)
+        if error := self.faults.error("lost", call):
+            raise error.with_traceback(None)
+        return reply
+
+    def _write(self, call: Call, request: Request) -> Json:
+        ref, method = request.ref, request.method
+        request_id = request.params.get("requestId", "")
+        if request_id and not _REQUEST_ID.fullmatch(request_id):
+            raise bad_parameter("requestId", request_id)
+        if earlier := self.operations.replay(ref, request_id):
+            return earlier.body
+        self.operations.check_room(ref, method, self.limits.concurrent_operations)
+        error: ApiError | None
+        try:
+            change = writes.begin(request, self.limits.check_room)
+        except ApiError as refusal:
+            if not refusal.late:
+                raise
+            change, error = Change(), refusal
+        else:
+            error = self.faults.error("operation", call)
+        seconds = self.latency.of(ref.kind, method)
+        operation = self.operations.start(
+            ref, method, change, seconds=seconds, request_id=request_id, error=error
+        )
+        operation.hold = self.faults.strike("hold", call)
+        if self.faults.strike("forget", call):
+            self.operations.forget(operation)
+        return operation.body
+
+    def _authorize(self, call: Call, ref: Ref, *permissions: str) -> None:
+        call.permissions.update(permissions)
+        if missing := [each for each in permissions if not self.iam.allows(each, ref.project)]:
+            raise errors.forbidden(*missing, path=ref)
+
+    def _stuck(self, call: Call, ref: Ref) -> bool:
+        return self.faults.strike("not ready", replace(call, path=self._path(ref))) is not None
+
+    def _release(self, hold: Rule) -> None:
+        self.tick()
+        self.operations.release(hold)
+
+    def _path(self, ref: Ref) -> str:
+        return ref.path_from(self.project).removeprefix("/")
+
+    def _create_network(self) -> None:
+        host = f"projects/{self.network_project}"
+        network = self.hand.create(f"{host}/global/networks/default")["selfLink"]
+        subnets = f"{host}/regions/{self.region}/subnetworks"
+        pods = [{"rangeName": "pods", "ipCidrRange": "10.4.0.0/14"}]
+        self.hand.create(
+            f"{subnets}/default",
+            {"network": network, "ipCidrRange": "10.128.0.0/20", "secondaryIpRanges": pods},
+        )
+        proxies = {"purpose": "REGIONAL_MANAGED_PROXY", "role": "ACTIVE"}
+        self.hand.create(
+            f"{subnets}/proxy-only", {"network": network, "ipCidrRange": "10.129.0.0/23", **proxies}
+        )
+
+
+def _addressed(collection: Collection, method: str, params: Mapping[str, Any], body: Json) -> Ref:
+    place = collection.level.removesuffix("s")
+    if method == "aggregatedList":
+        scope = "aggregated"
+    elif place in ("region", "zone"):
+        scope = f"{collection.level}/{params.get(place)}"
+    else:
+        scope = collection.level
+    if method == "insert":
+        name = body.get("name")
+    elif method in ("list", "aggregatedList"):
+        name = ""
+    else:
+        # A region or zone is both a place and the thing addressed.
+        name = params.get("name") or (not scope and params.get(collection.kind.removesuffix("s")))
+    return Ref(params["project"], scope, collection.kind, str(name or ""))

@@ -1,0 +1,184 @@
+"""Reads: resources, listings, operations, members and their health."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from fakegce import errors, listing
+from fakegce.catalog import singular
+from fakegce.errors import Json
+from fakegce.kinds.groups import instance_ref
+from fakegce.links import BASE
+from fakegce.request import Request, check
+from fakegce.store import Record
+from fakegce.views import view, visible
+
+if TYPE_CHECKING:
+    from fakegce.cloud import Cloud
+
+
+def read(cloud: "Cloud", request: Request) -> Json:
+    match request.ref.kind, request.method:
+        case "projects", "testIamPermissions":
+            asked = request.body.get("permissions", ())
+            granted = [each for each in asked if cloud.iam.allows(each, request.ref.project)]
+            return {"permissions": granted} if granted else {}
+        case "projects", _:
+            return _project(cloud, request.ref.project)
+        case "regions" | "zones", _:
+            return _read_table(cloud, request, *_places(cloud, request))
+        case "operations", _:
+            shelf = cloud.operations.shelf(request.ref.project, request.ref.scope)
+            return _read_table(
+                cloud, request, shelf, lambda name: shelf[name].body if name in shelf else None
+            )
+        case _, "list":
+            chosen, more = _page(cloud, request, _select(request, request.ref.scope))
+            items = [
+                view(request.store, request.store[request.ref._replace(name=name)])
+                for name in chosen
+            ]
+            return _listing(request, items, more)
+        case _, "aggregatedList":
+            return _aggregate(cloud, request)
+        case _, "getHealth":
+            return _service_health(cloud, request)
+        case _, "listInstances":
+            return _instances(cloud, request)
+        case _, "listNetworkEndpoints":
+            return _endpoints(cloud, request)
+    return view(request.store, _record(request))
+
+
+def _record(request: Request) -> Record:
+    record = request.store.get(request.ref)
+    if record is None or visible(request.store, record) is None:
+        raise errors.not_found(request.ref)
+    return record
+
+
+def _page(cloud: "Cloud", request: Request, keys: Iterable[str]) -> tuple[list[str], Json]:
+    return listing.page(keys, request.params, cloud.page_size, cloud.quirks.empty_pages)
+
+
+def _listing(request: Request, items: list[Json], more: Json) -> Json:
+    kind = f"compute#{singular(request.ref.kind)}List"
+    return {"kind": kind, **({"items": items} if items else {}), **more}
+
+
+def _select(request: Request, scope: str) -> list[str]:
+    store = request.store
+    shelf = store.shelf(request.ref.project, scope, request.ref.kind)
+    text = request.params.get("filter", "")
+    return listing.select(shelf, lambda name: visible(store, shelf.get(name)), text)
+
+
+def _read_table(
+    cloud: "Cloud", request: Request, names: Iterable[str], get: Callable[[str], Json | None]
+) -> Json:
+    """Get or list things that are not in the store."""
+    if request.method == "list":
+        selected = listing.select(names, get, request.params.get("filter", ""))
+        chosen, more = _page(cloud, request, selected)
+        return _listing(request, [body for name in chosen if (body := get(name))], more)
+    if body := get(request.ref.name):
+        return body
+    raise errors.not_found(request.ref)
+
+
+def _aggregate(cloud: "Cloud", request: Request) -> Json:
+    store, kind = request.store, request.ref.kind
+    zonal = kind in ("instances", "instanceGroups", "networkEndpointGroups")
+    down = [f"zones/{zone}" for zone in sorted(cloud.unreachable_zones) if zonal]
+    if down and str(request.params.get("returnPartialSuccess")).lower() != "true":
+        raise errors.unavailable()
+    scopes = [s for s in cloud.scopes if s.startswith("zones/") == zonal and s not in down]
+    keys = [f"{scope} {name}" for scope in scopes for name in _select(request, scope)]
+    chosen, more = _page(cloud, request, keys)
+    found: Json = {}
+    for scope, name in map(str.split, chosen):
+        record = store[request.ref._replace(scope=scope, name=name)]
+        found.setdefault(scope, {kind: []})[kind].append(view(store, record))
+    nothing = {"warning": {"code": "NO_RESULTS_ON_PAGE", "message": "No results on this page."}}
+    return {
+        "kind": f"compute#{singular(kind)}AggregatedList",
+        "items": {scope: found.get(scope, nothing) for scope in scopes},
+        **({"unreachables": down} if down else {}),
+        **more,
+    }
+
+
+def _project(cloud: "Cloud", project: str) -> Json:
+    return {
+        "kind": "compute#project",
+        "name": project,
+        "selfLink": f"{BASE}projects/{project}",
+        "defaultNetworkTier": "PREMIUM",
+        "quotas": cloud.limits.report(project, ""),
+    }
+
+
+def _places(cloud: "Cloud", request: Request) -> tuple[list[str], Callable[[str], Json | None]]:
+    project, kind = request.ref.project, request.ref.kind
+    base = f"{BASE}projects/{project}"
+    places: dict[str, Json]
+    if kind == "zones":
+        places = {zone: {"region": f"{base}/regions/{cloud.region}"} for zone in cloud.zones}
+    else:
+        zones = [f"{base}/zones/{zone}" for zone in cloud.zones]
+        quotas = cloud.limits.report(project, cloud.region)
+        places = {cloud.region: {"zones": zones, "quotas": quotas}}
+    for name, body in places.items():
+        body |= {"kind": f"compute#{singular(kind)}", "name": name, "status": "UP"}
+        body["selfLink"] = f"{base}/{kind}/{name}"
+    return list(places), places.get
+
+
+def _service_health(cloud: "Cloud", request: Request) -> Json:
+    service, link = _record(request), request.body.get("group")
+    ref = request.parse("group", link, "networkEndpointGroups", "instanceGroups")
+    if (group := request.store.get(ref)) is None:
+        raise errors.not_found(ref)
+    check(ref in service.targets, "group", link, "It is not a backend of the service.")
+    statuses = [
+        {
+            "instance": instance_ref(ref, target.endpoint.instance).link,
+            "ipAddress": target.ip,
+            "port": target.port,
+            "healthState": "HEALTHY" if target.state == "HEALTHY" else "UNHEALTHY",
+        }
+        for target in cloud.health.targets(service, group)
+        if target.state
+    ]
+    reply = {"kind": "compute#backendServiceGroupHealth"}
+    return {**reply, "healthStatus": statuses} if statuses else reply
+
+
+def _instances(cloud: "Cloud", request: Request) -> Json:
+    group = _record(request)
+    ports = {"namedPorts": group.body["namedPorts"]} if "namedPorts" in group.body else {}
+    everything = request.body.get("instanceState") == "ALL"
+    items = {}
+    for endpoint in group.members:
+        ref = instance_ref(group.ref, endpoint.instance)
+        status = request.store[ref].body["status"]
+        if everything or status == "RUNNING":
+            items[ref.name] = {"instance": ref.link, "status": status, **ports}
+    chosen, more = _page(cloud, request, items)
+    return _listing(request, [items[key] for key in chosen], more)
+
+
+def _endpoints(cloud: "Cloud", request: Request) -> Json:
+    group = _record(request)
+    items: dict[str, Json] = {}
+    for endpoint in group.members:
+        entry = {"instance": endpoint.instance, "ipAddress": endpoint.ip, "port": endpoint.port}
+        items[str(endpoint)] = {"networkEndpoint": entry}
+    shown = request.body.get("healthStatus") == "SHOW"
+    for service in request.store.users(group.ref) if shown else ():
+        for target in cloud.health.targets(request.store[service], group):
+            if target.state:
+                source = {"backendService": service.link}
+                health = {"healthState": target.state, "backendService": source}
+                items[str(target.endpoint)].setdefault("healths", []).append(health)
+    chosen, more = _page(cloud, request, items)
+    return _listing(request, [items[key] for key in chosen], more)

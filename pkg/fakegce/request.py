@@ -1,0 +1,100 @@
+"""One call as its handler sees it, with the checks that all handlers share."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sized
+from dataclasses import dataclass
+from typing import Any
+
+from fakegce import errors
+from fakegce.catalog import collection_of
+from fakegce.errors import Json
+from fakegce.links import Ref, parse
+from fakegce.store import Record, Store
+
+_NAME = re.compile("[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?")
+
+
+@dataclass(frozen=True)
+class Request:
+    store: Store
+    ref: Ref
+    method: str
+    params: Mapping[str, Any]
+    body: Json
+    authorize: Callable[..., None] = lambda ref, *permissions: None
+    """Raises unless the caller has these permissions on a resource."""
+    stuck: Callable[[Ref], bool] = lambda ref: False
+    """Whether a test keeps a resource from being ready."""
+    by_hand: bool = False
+
+    def parse(self, field: str, link: str | None, *kinds: str) -> Ref:
+        if not link:
+            raise errors.required(field)
+        try:
+            ref = parse(link, self.ref.project)
+        except ValueError:
+            raise errors.invalid(field, link, "The URL is malformed.") from None
+        check(ref.kind in kinds, field, link, "Unexpected resource collection.")
+        return ref
+
+    def use(self, field: str, link: str | None, *kinds: str, verb: str = "use") -> Record:
+        """The resource that a field refers to, which must be permitted, present and ready."""
+        ref = self.parse(field, link, *kinds)
+        record = self.store.get(ref)
+        if record is None:
+            raise errors.not_found(ref)
+        self.authorize(ref, collection_of(ref).permission(verb))
+        changing = record.busy and not self.store.quirks.usable_during_update
+        if changing or record.busy in ("insert", "delete") or self.stuck(ref):
+            raise errors.not_ready(ref)
+        return record
+
+    def use_sibling(self, field: str, link: str | None, *kinds: str, verb: str = "use") -> Record:
+        """Like `use`, for a resource that has to be in the same project and scope."""
+        ref = self.parse(field, link, *kinds)
+        same = (ref.project, ref.scope) == (self.ref.project, self.ref.scope)
+        check(same, field, link, "The referenced resource must be in the same scope.")
+        return self.use(field, link, *kinds, verb=verb)
+
+
+def check(holds: object, field: str, value: object, why: str) -> None:
+    if not holds:
+        raise errors.invalid(field, value, why)
+
+
+def check_name(field: str, name: str | None) -> None:
+    if not name:
+        raise errors.required(field)
+    check(_NAME.fullmatch(name), field, name, f"Must be a match of regex '{_NAME.pattern}'")
+
+
+def check_range(field: str, value: object, low: int, high: int) -> None:
+    within = type(value) is int and low <= value <= high
+    check(within, field, value, f"Must be an integer from {low} to {high}.")
+
+
+def check_choice(field: str, value: object, choices: Collection[object]) -> None:
+    check(value in choices, field, value, f"Must be one of {', '.join(map(str, choices))}.")
+
+
+def check_size(field: str, items: Sized, limit: int) -> None:
+    if len(items) > limit:
+        raise errors.too_large(field, limit, len(items))
+
+
+def check_unique(field: str, values: list[Any]) -> None:
+    seen = set()
+    for value in values:
+        check(value not in seen, field, value, "Duplicates are not allowed.")
+        seen.add(value)
+
+
+def check_unchanged(body: Json, old: Json | None, *fields: str) -> None:
+    for field in fields if old else ():
+        same = old and body.get(field) == old.get(field)
+        check(same, field, body.get(field), "The field cannot be changed.")
+
+
+def fill(body: Json, **defaults: object) -> None:
+    for field, value in defaults.items():
+        body.setdefault(field, value)
