@@ -187,7 +187,7 @@ def _has_ip(interface: Json, ip: str) -> bool:
 def _port(group: Record, entry: Json) -> int:
     if group.body["networkEndpointType"] == "GCE_VM_IP":
         return 0
-    port: int = entry.get("port", group.body.get("defaultPort", 0))
+    port: int = entry.get("port") or group.body.get("defaultPort", 0)
     check_range("networkEndpoints.port", port, 1, 65535)
     return port
 
