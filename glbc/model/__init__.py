@@ -1,0 +1,1 @@
+"""Pure functions: Kubernetes objects in; names, wanted Compute resources and problems out."""

@@ -1,0 +1,339 @@
+"""The parts of Kubernetes objects that matter to a load balancer, parsed once."""
+
+import base64
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubeloop.api import Json, Key, Kind
+
+INGRESSES = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
+INGRESS_CLASSES = Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses")
+SERVICES = Kind("v1", "Service", "services")
+SLICES = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
+PODS = Kind("v1", "Pod", "pods")
+NODES = Kind("v1", "Node", "nodes")
+SECRETS = Kind("v1", "Secret", "secrets")
+NAMESPACES = Kind("v1", "Namespace", "namespaces")
+CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps")
+BACKEND_CONFIGS = Kind("cloud.google.com/v1", "BackendConfig", "backendconfigs")
+FRONTEND_CONFIGS = Kind("networking.gke.io/v1beta1", "FrontendConfig", "frontendconfigs")
+SERVICE_NEGS = Kind(
+    "networking.gke.io/v1beta1", "ServiceNetworkEndpointGroup", "servicenetworkendpointgroups"
+)
+
+_ANNOTATION_DOMAINS = ("kubernetes.io", "gke.io", "cloud.google.com", "glbc.dev")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_L4_NEG_FINALIZERS = {"gke.networking.io/l4-ilb-v2", "gke.networking.io/l4-netlb-v3"}
+_L4_NEG_CLASSES = {
+    "networking.gke.io/l4-regional-internal",
+    "networking.gke.io/l4-regional-external",
+}
+_CONTROL_PLANE = "node-role.kubernetes.io/master"
+_EXCLUDED = {
+    _CONTROL_PLANE,
+    "node.kubernetes.io/exclude-from-external-load-balancers",
+    "alpha.service-controller.kubernetes.io/exclude-balancer",
+}
+
+
+def _annotations(obj: Json) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in (obj["metadata"].get("annotations") or {}).items()
+        if name.partition("/")[0].endswith(_ANNOTATION_DOMAINS) and name != _LAST_APPLIED
+    }
+
+
+class PortRef(NamedTuple):
+    """A Service port as an Ingress names it. `service` is None for a `resource` backend."""
+
+    service: str | None
+    port: int | str
+    field: str
+
+    @classmethod
+    def parse(cls, backend: Json, field: str) -> "PortRef":
+        service = backend.get("service") or {}
+        port = service.get("port") or {}
+        return cls(service.get("name"), port.get("name") or port.get("number", 0), field)
+
+
+class Path(NamedTuple):
+    host: str
+    path: str
+    type: str
+    backend: PortRef
+    field: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ingress:
+    key: Key
+    uid: str
+    version: str = field(compare=False)
+    annotations: Mapping[str, str]
+    finalizers: tuple[str, ...]
+    deleting: bool
+    class_name: str | None
+    default_backend: PortRef | None
+    paths: tuple[Path, ...]
+    secrets: tuple[str, ...]  # one for each spec.tls entry; empty where it names none
+    ip: str | None
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Ingress":
+        meta, spec = obj["metadata"], obj.get("spec") or {}
+        default = spec.get("defaultBackend")
+        published = ((obj.get("status") or {}).get("loadBalancer") or {}).get("ingress") or [{}]
+        return cls(
+            key=Key.of(obj),
+            uid=meta.get("uid", ""),
+            version=meta.get("resourceVersion", ""),
+            annotations=_annotations(obj),
+            finalizers=tuple(meta.get("finalizers") or ()),
+            deleting=bool(meta.get("deletionTimestamp")),
+            class_name=spec.get("ingressClassName"),
+            default_backend=PortRef.parse(default, "spec.defaultBackend") if default else None,
+            paths=tuple(
+                Path(
+                    rule.get("host") or "*",
+                    path.get("path") or "",
+                    path.get("pathType") or "ImplementationSpecific",
+                    PortRef.parse(
+                        path.get("backend") or {}, f"spec.rules[{i}].http.paths[{j}].backend"
+                    ),
+                    f"spec.rules[{i}].http.paths[{j}].path",
+                )
+                for i, rule in enumerate(spec.get("rules") or ())
+                for j, path in enumerate((rule.get("http") or {}).get("paths") or ())
+            ),
+            secrets=tuple(entry.get("secretName") or "" for entry in spec.get("tls") or ()),
+            ip=published[0].get("ip"),
+        )
+
+
+class ServicePort(NamedTuple):
+    name: str
+    number: int
+    target: int | str
+    node_port: int
+    app_protocol: str
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    key: Key
+    uid: str
+    annotations: Mapping[str, str]
+    type: str
+    selector: Mapping[str, str]
+    ports: tuple[ServicePort, ...]  # TCP only
+    l4_groups: bool  # an L4 load balancer whose endpoint groups ingress-gce maintains
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Service":
+        spec = obj.get("spec") or {}
+        return cls(
+            key=Key.of(obj),
+            uid=obj["metadata"].get("uid", ""),
+            annotations=_annotations(obj),
+            type=spec.get("type") or "ClusterIP",
+            selector=spec.get("selector") or {},
+            ports=tuple(
+                ServicePort(
+                    port.get("name") or "",
+                    port["port"],
+                    port.get("targetPort") or port["port"],
+                    port.get("nodePort") or 0,
+                    port.get("appProtocol") or "",
+                )
+                for port in spec.get("ports") or ()
+                if (port.get("protocol") or "TCP") == "TCP"
+            ),
+            l4_groups=spec.get("loadBalancerClass") in _L4_NEG_CLASSES
+            or not _L4_NEG_FINALIZERS.isdisjoint(obj["metadata"].get("finalizers") or ()),
+        )
+
+    def port(self, name_or_number: int | str) -> ServicePort | None:
+        return next((port for port in self.ports if name_or_number in port[:2]), None)
+
+    def selects(self, pod: "Pod") -> bool:
+        return bool(self.selector) and self.selector.items() <= pod.labels.items()
+
+
+class HttpGet(NamedTuple):
+    """A readiness probe that a load balancer could repeat."""
+
+    port: int | str
+    scheme: str
+    path: str
+    host: str
+    period: int
+    timeout: int
+
+
+class Container(NamedTuple):
+    ports: tuple[tuple[str, int], ...]
+    probe: HttpGet | None
+
+    @classmethod
+    def parse(cls, container: Json) -> "Container":
+        ports = tuple(
+            (port.get("name") or "", port["containerPort"]) for port in container.get("ports") or ()
+        )
+        probe = container.get("readinessProbe") or {}
+        get = probe.get("httpGet")
+        if not get or get.get("host"):
+            return cls(ports, None)
+        headers = {each["name"].lower(): each["value"] for each in get.get("httpHeaders") or ()}
+        if headers.keys() - {"host"}:  # Google's prober can send no other header.
+            return cls(ports, None)
+        return cls(
+            ports,
+            HttpGet(
+                get["port"],
+                get.get("scheme") or "HTTP",
+                "/" + (get.get("path") or "").removeprefix("/"),
+                headers.get("host", ""),
+                probe.get("periodSeconds") or 10,
+                probe.get("timeoutSeconds") or 1,
+            ),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    key: Key
+    uid: str
+    labels: Mapping[str, str]
+    created: str
+    ending: bool  # terminating or finished
+    ip: str
+    node: str
+    containers: tuple[Container, ...]
+    gates: tuple[str, ...]
+    closed_gates: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Pod":
+        meta, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
+        gates = tuple(
+            sys.intern(gate["conditionType"]) for gate in spec.get("readinessGates") or ()
+        )
+        met = {each["type"] for each in status.get("conditions") or () if each["status"] == "True"}
+        sidecars = (each for each in spec.get("initContainers") or () if each.get("restartPolicy"))
+        return cls(
+            key=Key.of(obj),
+            uid=meta.get("uid", ""),
+            labels={sys.intern(k): sys.intern(v) for k, v in (meta.get("labels") or {}).items()},
+            created=meta.get("creationTimestamp") or "",
+            ending=bool(meta.get("deletionTimestamp"))
+            or status.get("phase") in ("Succeeded", "Failed"),
+            ip=status.get("podIP") or "",
+            node=sys.intern(spec.get("nodeName") or ""),
+            containers=tuple(map(Container.parse, (*(spec.get("containers") or ()), *sidecars))),
+            gates=gates,
+            closed_gates=tuple(gate for gate in gates if gate not in met),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    zone: str  # empty until the node has a gce:// providerID
+    instance: str
+    worker: bool
+    eligible: bool  # for an instance group
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Node":
+        spec, labels = obj.get("spec") or {}, obj["metadata"].get("labels") or {}
+        provider, _, place = (spec.get("providerID") or "").partition("://")
+        located = provider == "gce" and place.count("/") == 2
+        _, zone, instance = place.split("/") if located else ("", "", "")
+        conditions = (obj.get("status") or {}).get("conditions") or ()
+        return cls(
+            name=obj["metadata"]["name"],
+            zone=zone,
+            instance=instance,
+            worker=located and _CONTROL_PLANE not in labels,
+            eligible=located
+            and any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+            and _EXCLUDED.isdisjoint(labels)
+            and all(
+                taint["key"] != "ToBeDeletedByClusterAutoscaler"
+                for taint in spec.get("taints") or ()
+            ),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    service: Key
+    ports: Mapping[str, int]
+    endpoints: tuple[tuple[str, str], ...]  # IPv4 address and node; none that is terminating
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Slice":
+        labels = obj["metadata"].get("labels") or {}
+        endpoints = obj.get("endpoints") if obj.get("addressType") == "IPv4" else None
+        return cls(
+            service=Key(Key.of(obj).namespace, labels.get("kubernetes.io/service-name", "")),
+            ports={
+                port.get("name") or "": port["port"]
+                for port in obj.get("ports") or ()
+                if port.get("port")
+            },
+            endpoints=tuple(
+                (endpoint["addresses"][0], sys.intern(endpoint.get("nodeName") or ""))
+                for endpoint in endpoints or ()
+                if not (endpoint.get("conditions") or {}).get("terminating")
+            ),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    data: Mapping[str, bytes] = field(repr=False)
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Secret":
+        stored = {
+            name: base64.b64decode(text or "") for name, text in (obj.get("data") or {}).items()
+        }
+        written = {name: text.encode() for name, text in (obj.get("stringData") or {}).items()}
+        return cls(stored | written)
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    """A BackendConfig or FrontendConfig. Its spec is checked on use: ingress-gce's CRDs allow much."""
+
+    spec: object = field(repr=False)
+
+    @classmethod
+    def parse(cls, obj: Json) -> "Config":
+        return cls(obj.get("spec"))
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceNeg:
+    """ingress-gce's record of an endpoint group, which has the group's name."""
+
+    key: Key
+    version: str
+    finalizers: tuple[str, ...]
+    deleting: bool
+
+    @classmethod
+    def parse(cls, obj: Json) -> "ServiceNeg":
+        meta = obj["metadata"]
+        finalizers = tuple(meta.get("finalizers") or ())
+        return cls(Key.of(obj), meta["resourceVersion"], finalizers, "deletionTimestamp" in meta)
+
+
+def class_controller(obj: Json) -> str:
+    """All that matters in an IngressClass."""
+    return str((obj.get("spec") or {}).get("controller", ""))

@@ -1,0 +1,164 @@
+"""Decides whether a cloud resource is ours.
+
+It is ours only if its exact name follows from this cluster's identity and the object that its
+description, a proven sibling's description or a live object names. A prefix is not proof.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from aiogce.refs import Json, Ref
+from glbc.model.identity import Flavor, Identity
+from glbc.model.stamps import (
+    CLUSTER,
+    INGRESS_NAME,
+    NO_BACKEND,
+    SERVICE_NAME,
+    SERVICE_PORT,
+    Owner,
+    described,
+    stamp_of,
+)
+from kubeloop.api import Key
+
+FRONTEND_KINDS = (
+    "forwardingRules",
+    "targetHttpProxies",
+    "targetHttpsProxies",
+    "sslCertificates",
+    "addresses",
+    "urlMaps",
+)
+BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
+
+_L4 = "networking.gke.io/service-name"
+_THEIR_FIREWALL = "GCE L7 firewall rule"
+_THEIR_CHECKS = ("Default kubernetes L7 Loadbalancing", "Kubernetes L7 health check generated")
+_NODE_PORT = re.compile(r"k8s-be-(\d{1,5})--")
+
+
+@dataclass(frozen=True)
+class Ownership:
+    identity: Identity
+
+    def proven(self, ref: Ref, resource: Json) -> Owner | None:
+        """The owner, if the resource's own description proves one."""
+        if stamp := stamp_of(resource):
+            return self._stamped(ref, stamp)
+        if self.identity.alongside:
+            return None
+        owner = self._as_ingress_gce_describes(ref, resource)
+        if owner and owner.kind == "Ingress" and not self._distinctive(ref):
+            return None
+        return owner
+
+    def permits(self, ref: Ref, resource: Json, owner: Owner) -> bool:
+        """Whether a resource is `owner`'s, given a live object or a sibling that yields its name."""
+        if stamp := stamp_of(resource):
+            return self._stamped(ref, stamp) == owner
+        if self.identity.alongside:
+            return False
+        text = resource.get("description", "")
+        match ref.kind:
+            case "urlMaps" | "sslCertificates" | "addresses" | "instanceGroups":
+                return not text
+            case "firewalls":
+                return text in ("", _THEIR_FIREWALL)
+            case "healthChecks":
+                return bool(text.startswith(_THEIR_CHECKS)) or "k8sResource" in described(resource)
+            case "networkEndpointGroups":
+                if not text:  # The oldest releases of ingress-gce wrote none.
+                    return self._names(owner, ref)
+                return self._group_owner(resource) == owner
+        return self._as_ingress_gce_describes(ref, resource) == owner
+
+    def rivals(self, resources: Mapping[Ref, Json], users: Mapping[Ref, set[Ref]]) -> list[Ref]:
+        """Resources which show that another cluster builds under our `ingress-uid`."""
+        identity = self.identity
+        ours = identity.frontend(Key("", "")).url_map[: len("k8s2-um-12345678")]
+        found = []
+        for ref, resource in resources.items():
+            if not (
+                ref.name.startswith(identity.backend_prefix)
+                or (ref.name.endswith(f"--{identity.uid}") and not identity.alongside)
+            ):
+                continue
+            cluster = stamp_of(resource).get("cluster") or described(resource).get("cluster-uid")
+            if cluster not in (None, identity.cluster):
+                found.append(ref)
+            found += [
+                user
+                for user in users.get(ref, ())
+                if user.name.startswith("k8s2-um-") and not user.name.startswith(ours)
+            ]
+        return sorted(set(found))
+
+    def _stamped(self, ref: Ref, stamp: Json) -> Owner | None:
+        if (stamp.get("cluster"), stamp.get("mode")) != (self.identity.cluster, self.identity.mode):
+            return None
+        port = stamp.get("port", 0)
+        if ref.kind not in (*FRONTEND_KINDS, *BACKEND_KINDS):
+            owner = CLUSTER
+        elif isinstance(port, int):
+            kind = "Ingress" if ref.kind in FRONTEND_KINDS else "Service"
+            owner = Owner(kind, Key.parse(str(stamp.get("for", ""))), port)
+        else:
+            return None
+        custom = ref.kind == "networkEndpointGroups" and stamp.get("name") == ref.name
+        return owner if custom or self._names(owner, ref) else None
+
+    def _as_ingress_gce_describes(self, ref: Ref, resource: Json) -> Owner | None:
+        description = described(resource)
+        candidates: Iterable[Owner | None] = ()
+        if ref.kind in FRONTEND_KINDS and INGRESS_NAME in description:
+            candidates = [Owner("Ingress", Key.parse(str(description[INGRESS_NAME])))]
+        elif ref.kind == "networkEndpointGroups":
+            candidates = [self._group_owner(resource)]
+        elif ref.kind == "backendServices" and SERVICE_NAME in description:
+            service = Key.parse(str(description[SERVICE_NAME]))
+            ports = () if _L4 in description else self._ports(ref, description)
+            candidates = (Owner("Service", service, port) for port in ports)
+        return next((owner for owner in candidates if owner and self._names(owner, ref)), None)
+
+    def _group_owner(self, group: Json) -> Owner | None:
+        description = described(group)
+        port = str(description.get("port"))
+        if (
+            description.get("cluster-uid") != self.identity.cluster
+            or group.get("networkEndpointType") != "GCE_VM_IP_PORT"
+            or not re.fullmatch(r"[0-9]{1,5}", port)
+        ):
+            return None
+        service = Key(str(description.get("namespace")), str(description.get("service-name")))
+        return Owner("Service", service, int(port))
+
+    def _ports(self, ref: Ref, description: Json) -> Iterable[int]:
+        """The Service ports that a backend service of ingress-gce's may be for."""
+        if not ref.name.startswith(self.identity.backend_prefix):
+            return [0]
+        if number := re.search(r"Number:([1-9][0-9]{0,4})\b", str(description.get(SERVICE_PORT))):
+            return [int(number[1])]
+        # A port given by name shows only in the resource's name, perhaps cut short.
+        digits = ref.name.split("-")[-2]
+        return (port for port in range(1, 65536) if str(port).startswith(digits))
+
+    def _names(self, owner: Owner, ref: Ref) -> bool:
+        identity = self.identity
+        if owner.kind == "Ingress":
+            schemes = (False,) if identity.alongside else (False, True)
+            return any(
+                identity.frontend(owner.key, v1).includes(ref.kind, ref.name) for v1 in schemes
+            )
+        if owner.kind == "Cluster":
+            return ref.name == (
+                identity.firewall if ref.kind == "firewalls" else identity.instance_group
+            )
+        if owner.port or owner == NO_BACKEND:
+            return any(ref.name == identity.backend(owner.key, owner.port, each) for each in Flavor)
+        node_port = _NODE_PORT.match(ref.name)
+        return bool(node_port and ref.name == identity.node_port_backend(int(node_port[1])))
+
+    def _distinctive(self, ref: Ref) -> bool:
+        """A long v1 name loses the cluster's UID, and could be any cluster's."""
+        return ref.name.startswith("k8s2-") or f"--{self.identity.uid[:8]}" in ref.name

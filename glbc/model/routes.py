@@ -1,0 +1,118 @@
+"""Routing tables: built from Kubernetes paths, matched as a Google URL map matches."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from glbc.model.identity import Flavor
+from glbc.model.objects import Path
+from glbc.model.problems import BadInput, quote
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_LONGEST_PATH = 1024
+_MOST_PATHS = 1000
+
+
+class Match(NamedTuple):
+    host: str
+    pattern: str  # an exact path, or a prefix that ends in "/*"
+
+
+DEFAULT = Match("", "")
+
+
+@dataclass(frozen=True)
+class Routes(Generic[T]):
+    default: T
+    hosts: Mapping[str, Mapping[str, T]] = field(default_factory=dict)
+
+    def items(self) -> Iterator[tuple[Match, T]]:
+        yield DEFAULT, self.default
+        for host, patterns in self.hosts.items():
+            for pattern, target in patterns.items():
+                yield Match(host, pattern), target
+
+    def has(self, match: Match) -> bool:
+        return match == DEFAULT or match.pattern in self.hosts.get(match.host, ())
+
+    def map(self, convert: Callable[[Match, T], U]) -> "Routes[U]":
+        return Routes(
+            convert(DEFAULT, self.default),
+            {
+                host: {pattern: convert(Match(host, pattern), to) for pattern, to in paths.items()}
+                for host, paths in self.hosts.items()
+            },
+        )
+
+    def lookup(self, match: Match) -> T:
+        """Where this table sends the requests that `match` stands for."""
+        if match == DEFAULT:
+            return self.default
+        wildcards = (f"*{match.host[i:]}" for i, char in enumerate(match.host) if char == ".")
+        host = next((each for each in (match.host, *wildcards, "*") if each in self.hosts), "")
+        patterns, path = self.hosts.get(host, {}), match.pattern
+        prefixes = (f"{path[:i]}/*" for i in reversed(range(len(path))) if path[i] == "/")
+        return next(
+            (patterns[each] for each in (path, *prefixes) if each in patterns), self.default
+        )
+
+    def routes_like(self, other: "Routes[T]") -> bool:
+        matches = [match for table in (self, other) for match, _ in table.items()]
+        matches += [Match(host, "/*") for host in (*self.hosts, *other.hosts)]
+        return all(self.lookup(match) == other.lookup(match) for match in matches)
+
+
+def patterns(path: Path) -> tuple[str, ...]:
+    """The URL map paths that match what a Kubernetes path matches."""
+    text = path.path
+    if path.type == "ImplementationSpecific":
+        text = text or "/*"
+        plain = text.removesuffix("*") if text.endswith("/*") else text
+        remedy = "* is allowed only in a final /*; for a prefix, use pathType Prefix"
+    else:
+        plain = text
+        remedy = "* is allowed only with pathType ImplementationSpecific, in a final /*"
+    for wrong, message in (
+        (not text.startswith("/"), "it must start with /"),
+        ("*" in plain, remedy),
+        ("?" in text or "#" in text, "Google matches no ?, # or regular expression"),
+        (not (text.isascii() and text.isprintable()) or " " in text, "percent-encode it"),
+        (len(text) > _LONGEST_PATH - 2, f"Google takes {_LONGEST_PATH} characters"),
+    ):
+        if wrong:
+            raise BadInput(path.field, f"{quote(path.path)} cannot be served: {message}")
+    if path.type != "Prefix":
+        return (text,)
+    stem = text.rstrip("/")
+    return (stem, f"{stem}/*") if stem else ("/*",)
+
+
+def nearest_patterns(path: Path) -> tuple[str, ...]:
+    """What Google can match of a path that it cannot express: `/a` and `/a/*` for `/a*`."""
+    if path.type != "ImplementationSpecific" or not path.path.endswith("*"):
+        return ()
+    try:
+        return patterns(path._replace(path=path.path.removesuffix("*"), type="Prefix"))
+    except BadInput:
+        return ()
+
+
+def check_limits(routes: Routes[T], flavor: Flavor) -> None:
+    most_hosts = 2000 if flavor is Flavor.INTERNAL else 1000
+    most_bytes = 2**20 if flavor.regional else 2**16
+    paths = max(map(len, routes.hosts.values()), default=0)
+    # Only the cloud knows how it measures a map. This much is certain to count.
+    size = sum(len(host) + sum(map(len, each)) for host, each in routes.hosts.items())
+    for count, limit, what in (
+        (len(routes.hosts), most_hosts, "hosts"),
+        (paths, _MOST_PATHS, "paths on one host (a Prefix counts twice)"),
+        (size, most_bytes, "bytes of hosts and paths"),
+    ):
+        if count > limit:
+            raise BadInput(
+                "spec.rules",
+                f"{count} {what} exceed the {limit} that a URL map holds, so the routes stay as "
+                "they were; split the Ingress",
+            )

@@ -1,0 +1,39 @@
+"""Where in Google Cloud the cluster lives."""
+
+from dataclasses import dataclass
+
+from aiogce.refs import GLOBAL, Ref
+
+
+@dataclass(frozen=True)
+class Site:
+    """The network and subnetwork are names or links. What is left out is read from a Node."""
+
+    project: str
+    region: str
+    network: str | None = None
+    subnetwork: str | None = None
+    node_tags: tuple[str, ...] = ()
+    network_project: str | None = None
+
+    @property
+    def network_ref(self) -> Ref:
+        name = self.network or "default"
+        return Ref.parse(name) or Ref(
+            self.network_project or self.project, GLOBAL, "networks", name
+        )
+
+    @property
+    def subnetwork_ref(self) -> Ref:
+        name = self.subnetwork or self.network_ref.name
+        host = self.network_ref.project
+        return Ref.parse(name) or Ref(host, self.scope(regional=True), "subnetworks", name)
+
+    def scope(self, regional: bool) -> str:
+        return f"regions/{self.region}" if regional else GLOBAL
+
+    def ref(self, regional: bool, kind: str, name: str = "") -> Ref:
+        return Ref(self.project, self.scope(regional), kind, name)
+
+    def zonal(self, zone: str, kind: str, name: str = "") -> Ref:
+        return Ref(self.project, f"zones/{zone}", kind, name)

@@ -1,0 +1,88 @@
+"""The cluster's one firewall rule, which lets health checks and proxies reach the backends."""
+
+import shlex
+from dataclasses import dataclass
+
+from aiogce.refs import Json, Ref
+from glbc.model.wants.base import Want, Write
+
+
+@dataclass(frozen=True)
+class Opening:
+    sources: frozenset[str] = frozenset()
+    ports: frozenset[str] = frozenset()  # TCP: "8080" or "30000-32767"
+    tags: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, rule: Json | None) -> "Opening":
+        rule = rule or {}
+        tcp = [each for each in rule.get("allowed", ()) if each["IPProtocol"] in ("tcp", "all")]
+        return cls(
+            frozenset(rule.get("sourceRanges", ())),
+            frozenset(port for each in tcp for port in each.get("ports", ["0-65535"])),
+            frozenset(rule.get("targetTags", ())),
+        )
+
+    @property
+    def complete(self) -> bool:
+        """To Google, a missing part means every source, every port or every VM."""
+        return bool(self.sources and self.ports and self.tags)
+
+    def __or__(self, other: "Opening") -> "Opening":
+        return Opening(
+            self.sources | other.sources, self.ports | other.ports, self.tags | other.tags
+        )
+
+    def covers(self, other: "Opening") -> bool:
+        spans = list(map(_span, self.ports))
+        return (
+            self.sources >= other.sources
+            and self.tags >= other.tags
+            and all(
+                any(low <= start and end <= high for low, high in spans)
+                for start, end in map(_span, other.ports)
+            )
+        )
+
+
+def _span(ports: str) -> tuple[int, int]:
+    low, _, high = ports.partition("-")
+    return int(low), int(high or low)
+
+
+@dataclass(frozen=True)
+class Firewall(Want):
+    network: Ref
+    opening: Opening
+    only_add: bool = False  # namespaces that we do not watch rely on the rule too
+
+    def __post_init__(self) -> None:
+        if not self.opening.complete:
+            raise ValueError("a firewall rule needs sources, ports and target tags")
+
+    def next_write(self, current: Json | None) -> Write | None:
+        opening = self._opening(current)
+        if current and Opening.of(current) == opening and len(current["allowed"]) == 1:
+            return None
+        fields = {
+            "description": self.stamp.description(),
+            "network": self.network.link,
+            "sourceRanges": sorted(opening.sources),
+            "allowed": [{"IPProtocol": "tcp", "ports": sorted(opening.ports, key=_span)}],
+            "targetTags": sorted(opening.tags),
+        }
+        return Write.whole(self.ref, current, fields)
+
+    def command(self, current: Json | None) -> str:
+        """The same change, for someone who has the permission that we lack."""
+        opening = self._opening(current)
+        words = ["gcloud", "compute", "firewall-rules", "update" if current else "create"]
+        words += [self.ref.name, "--project", self.ref.project]
+        if not current:
+            words += ["--network", self.network.name, "--description", self.stamp.description()]
+        words += ["--allow", ",".join(f"tcp:{port}" for port in sorted(opening.ports, key=_span))]
+        words += ["--source-ranges", ",".join(sorted(opening.sources))]
+        return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
+
+    def _opening(self, current: Json | None) -> Opening:
+        return self.opening | Opening.of(current) if self.only_add else self.opening
