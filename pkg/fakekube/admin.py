@@ -16,7 +16,7 @@ Objects = list[Json]
 class Admin:
     """Kinds go by name ("Ingress"), objects by "name" in `default` or by "namespace/name".
 
-    Results are the caller's own copies. A refusal raises ApiError.
+    Results are the caller's own copies, without null fields. A refusal raises ApiError.
     """
 
     def __init__(self, api: Transport) -> None:
@@ -80,10 +80,10 @@ class Admin:
         content_type = STRATEGIC_PATCH if strategic else MERGE_PATCH
         return await self._call("PATCH", path, body=patch, content_type=content_type)
 
-    async def delete(self, kind: str, ref: str, *, force: bool = False) -> None:
-        """Ask for deletion without waiting for it. `force` skips finalizers and grace periods."""
+    async def delete(self, kind: str, ref: str, *, now: bool = False, force: bool = False) -> None:
+        """Ask for deletion. `now` skips a pod's grace period; `force` skips finalizers too."""
         path = await self._path(kind, ref)
-        await self._call("DELETE", path, body={"gracePeriodSeconds": 0} if force else {})
+        await self._call("DELETE", path, body={"gracePeriodSeconds": 0} if now or force else {})
         if force:
             # Only now, since a running controller would put its finalizer back on a live object.
             patch = {"metadata": {"finalizers": None}}
@@ -129,7 +129,7 @@ class Admin:
                     async for event in events:
                         if event["type"] == "ERROR":
                             break
-                        obj = event["object"]
+                        obj = clone(event["object"])
                         note(key_of(obj), None if event["type"] == "DELETED" else obj)
             await asyncio.sleep(0.5)
 

@@ -44,8 +44,7 @@ class Admission:
                 obj["spec"].setdefault("replicas", 1)
                 _pod_spec(obj["spec"]["template"]["spec"])
             case "EndpointSlice":
-                for port in obj.get("ports", ()):
-                    port.update({"name": "", "protocol": "TCP", **port})
+                _endpoint_slice(obj)
             case "Secret":
                 _secret(obj)
             case "Event":
@@ -172,6 +171,13 @@ def _pod_spec(spec: Json) -> None:
             probe.update({**timing, "successThreshold": 1, "failureThreshold": 3, **probe})
             if "httpGet" in probe:
                 probe["httpGet"] = {"path": "/", "scheme": "HTTP", **probe["httpGet"]}
+
+
+def _endpoint_slice(obj: Json) -> None:
+    for port in obj.get("ports", ()):
+        port.update({"name": "", "protocol": "TCP", **port})
+    # Unlike most empty lists, these two come back as null.
+    obj.update({field: obj.get(field) or None for field in ("ports", "endpoints")})
 
 
 def _secret(secret: Json) -> None:

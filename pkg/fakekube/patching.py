@@ -10,7 +10,7 @@ _MERGE_KEYS = {"conditions": "type", "containers": "name", "ownerReferences": "u
 
 
 def clone(value: T) -> T:
-    """A deep copy without null fields, which the API server never stores."""
+    """A deep copy without null fields, which to Kubernetes are the same as absent ones."""
     if isinstance(value, dict):
         return cast(T, {key: clone(item) for key, item in value.items() if item is not None})
     if isinstance(value, list | tuple):

@@ -37,7 +37,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**os.environ, **(env or {})},
+                env=env,
                 start_new_session=True,
                 preexec_fn=die_with_parent,
             )

@@ -1,0 +1,77 @@
+"""What a cluster holds before a test begins: definitions, permissions, a recorded state."""
+
+from pathlib import Path
+
+import yaml
+
+from fakekube import Admin, Json
+from glbc.bed.objects import manifest, ref_of
+
+NAMESPACE = "glbc-system"
+SERVICE_ACCOUNT = "glbc"
+MANIFESTS = Path(__file__).parents[2] / "manifests"
+"""Present in a checkout only."""
+
+
+def read_manifests(*paths: Path) -> list[Json]:
+    return [doc for path in paths for doc in yaml.safe_load_all(path.read_bytes()) if doc]
+
+
+def definition(kind: str, group: str, *versions: str) -> Json:
+    """A CustomResourceDefinition that accepts any content."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [
+            {"name": name, "served": True, "storage": name == versions[0], "schema": schema}
+            for name in versions
+        ],
+    }
+    api_version, name = "apiextensions.k8s.io/v1", f"{plural}.{group}"
+    return manifest(api_version, "CustomResourceDefinition", name, namespaced=False, spec=spec)
+
+
+def config_definitions(*, shipped: bool) -> list[Json]:
+    """BackendConfig and FrontendConfig: as shipped if asked for and at hand, otherwise lax."""
+    if shipped:
+        found = read_manifests(*sorted(MANIFESTS.glob("crds/*.yaml")))
+        if found := [doc for doc in found if doc.get("kind") == "CustomResourceDefinition"]:
+            return found
+    return [
+        definition("BackendConfig", "cloud.google.com", "v1", "v1beta1"),
+        definition("FrontendConfig", "networking.gke.io", "v1beta1"),
+    ]
+
+
+async def install_rbac(kube: Admin) -> bool:
+    """Apply the shipped ServiceAccount and its roles. Return whether they were at hand."""
+    rbac = MANIFESTS / "rbac.yaml"
+    if not rbac.exists():
+        return False
+    for doc in read_manifests(MANIFESTS / "namespace.yaml", rbac):
+        doc["metadata"].setdefault("namespace", NAMESPACE)
+        await kube.apply(doc)
+    return True
+
+
+async def load_objects(kube: Admin, recorded: list[Json]) -> None:
+    """Recreate recorded objects with their status. Owners must come before what they own.
+
+    EndpointSlices are left out: the stand-in derives the same ones from the pods.
+    """
+    await kube.apply(definition("ServiceNetworkEndpointGroup", "networking.gke.io", "v1beta1"))
+    uids: dict[str, str] = {}
+    for obj in recorded:
+        if obj["kind"] == "EndpointSlice":
+            continue
+        metadata = dict(obj["metadata"])
+        old_uid = metadata.pop("uid", "")
+        owners = metadata.get("ownerReferences", ())
+        metadata["ownerReferences"] = [{**owner, "uid": uids[owner["uid"]]} for owner in owners]
+        created = await kube.create({**obj, "metadata": metadata})
+        uids[old_uid] = created["metadata"]["uid"]
+        if obj["kind"] in ("Pod", "Ingress") and "status" in obj:
+            await kube.patch(obj["kind"], ref_of(obj), {"status": obj["status"]}, status=True)
