@@ -96,7 +96,7 @@ class InProcessWorld(World[ControllerTask]):
     async def start_controller(self, *flags: str, may_exit: bool = False) -> ControllerTask:
         # The served world shares this package, and has no use for the controller's imports.
         from glbc.controller import Controller
-        from glbc.environment import Site
+        from glbc.model.site import Site
         from glbc.settings import parse_settings
         from glbc.telemetry import Telemetry
 

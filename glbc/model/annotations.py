@@ -149,17 +149,18 @@ def app_protocol(service: Service, port: ServicePort) -> str:
 def traffic_scaling(service: Service) -> dict[str, float]:
     """The fields of a backend's groups that the Service sets."""
     fields = {}
-    for name, target, valid, rule in (
-        (MAX_RATE, "maxRatePerEndpoint", lambda n: 0 < n < 1e38, "above 0"),
-        (CAPACITY_SCALER, "capacityScaler", lambda n: n == 0 or 0.1 <= n <= 1, "0, or 0.1 to 1"),
+    for name, target, low, high in (
+        (MAX_RATE, "maxRatePerEndpoint", 0.001, 1e9),
+        (CAPACITY_SCALER, "capacityScaler", 0.1, 1),
     ):
         if name in service.annotations:
             try:
-                fields[target] = float(service.annotations[name])
+                fields[target] = value = float(service.annotations[name])
             except ValueError:
-                fields[target] = math.nan
-            if not valid(fields[target]):
-                raise BadInput(annotation_field(name), f"expected a number that is {rule}")
+                value = math.nan
+            drained = name == CAPACITY_SCALER and value == 0
+            if not (low <= value <= high or drained):
+                raise BadInput(annotation_field(name), f"expected a number from {low} to {high:g}")
     return fields
 
 

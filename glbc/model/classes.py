@@ -13,8 +13,10 @@ from glbc.model.problems import Problem, annotation_field, quote
 @dataclass(frozen=True)
 class Claim:
     flavor: Flavor
-    # Set when `ingressClassName` decides, which ingress-gce ignores. Stored on the Ingress, it
-    # tells an edit of the class from a change to the IngressClass.
+    # `ingressClassName` decides. ingress-gce ignores that field, so it would not claim this one.
+    by_class_name: bool
+    # Set where the class's meaning rests on an IngressClass or a flag. Stored on the Ingress, it
+    # tells an edit of the class from a change to what the class means.
     claimed_as: str | None = None
     # Why the load balancer must stay just as it is.
     frozen: Problem | None = None
@@ -29,41 +31,40 @@ def claim(
     """`controller_of` gives the controller that an IngressClass names, if one has that name."""
     if not options.watches(ingress.key):
         return None
-    classes = identity.classes
-    if options.ingress_class:
-        classes[options.ingress_class] = Flavor.GLOBAL
-    name = ingress.annotations.get(annotations.CLASS)
-    if name or not ingress.class_name:
-        flavor = classes.get(name or ("" if identity.alongside else identity.mode))
-        return flavor and _unless_disabled(ingress, options, flavor, None)
-
-    name = ingress.class_name
-    controller = controller_of(name)
+    annotated = ingress.annotations.get(annotations.CLASS)
+    by_class_name = bool(ingress.class_name and not annotated)
+    name = annotated or ingress.class_name or ("" if identity.alongside else identity.mode)
     controllers = {f"{DOMAIN}/{each}": flavor for each, flavor in identity.classes.items()}
-    flavor = classes.get(name) if controller is None else controllers.get(controller)
+    if by_class_name and (controller := controller_of(name)) is not None:
+        flavor = controllers.get(controller)
+    elif name and name == options.ingress_class:
+        flavor = identity.classes.get(name, Flavor.GLOBAL)
+    else:
+        flavor = identity.classes.get(name)
+
+    def frozen(reason: str, message: str) -> Problem:
+        field = "spec.ingressClassName" if by_class_name else annotation_field(annotations.CLASS)
+        return Problem(reason, "Ingress", ingress.key, field, message)
+
     before = ingress.annotations.get(annotations.CLAIMED_AS)
     was = next((each for each in Flavor if before == f"{name}:{each.value}"), None)
-    if was and was is not flavor and identity.own_finalizer in ingress.finalizers:
-        wanted = next(each for each, known in controllers.items() if known is was)
-        message = (
-            f"IngressClass {quote(name)} is gone or has changed, so the load balancer stays as it "
-            f"is; restore it with controller {wanted}, or give the Ingress another class"
+    if was and was is not flavor and set(identity.finalizers) & set(ingress.finalizers):
+        controller = next(each for each, known in controllers.items() if known is was)
+        source = (
+            f"its IngressClass (controller {controller})" if by_class_name else "--ingress-class"
         )
-        problem = Problem("ClassGone", "Ingress", ingress.key, "spec.ingressClassName", message)
-        return Claim(was, before, problem)
-    return flavor and _unless_disabled(ingress, options, flavor, f"{name}:{flavor.value}")
-
-
-def _unless_disabled(
-    ingress: Ingress, options: Options, flavor: Flavor, claimed_as: str | None
-) -> Claim:
-    if flavor not in options.disabled:
-        return Claim(flavor, claimed_as)
-    field = "spec.ingressClassName" if claimed_as else annotation_field(annotations.CLASS)
-    message = (
-        f"--enable-ingress-{flavor.name.lower()}-external=false turns this class off, "
-        "so nothing is built or changed; use another class, or drop the flag"
-    )
-    return Claim(
-        flavor, claimed_as, Problem("ClassDisabled", "Ingress", ingress.key, field, message)
-    )
+        message = (
+            f"class {quote(name)} is gone or has changed, so the load balancer stays as it is; "
+            f"restore {source}, or give the Ingress another class"
+        )
+        return Claim(was, by_class_name, before, frozen("ClassGone", message))
+    if flavor is None:
+        return None
+    claimed_as = f"{name}:{flavor.value}" if by_class_name or name not in identity.classes else None
+    if flavor in options.disabled:
+        message = (
+            f"--enable-ingress-{flavor.name.lower()}-external=false turns this class off, "
+            "so nothing is built or changed; use another class, or drop the flag"
+        )
+        return Claim(flavor, by_class_name, claimed_as, frozen("ClassDisabled", message))
+    return Claim(flavor, by_class_name, claimed_as)

@@ -5,6 +5,7 @@ By default it is all ingress-gce's, so that either controller can take over from
 
 import enum
 import hashlib
+import re
 import string
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -154,6 +155,12 @@ class Identity:
     def _prefix(self, theirs: str) -> str:
         # ingress-gce collects garbage by its prefixes, which all begin with "k8s".
         return "glbc" if self.alongside else theirs
+
+
+def node_port_of(backend: str) -> int:
+    """The node port that an instance-group backend is named for; 0 for any other name."""
+    found = re.match(r"k8s-be-([0-9]{1,5})--", backend)
+    return int(found[1]) if found else 0
 
 
 def digest(content: str | bytes, length: int) -> str:

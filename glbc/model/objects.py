@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubeloop.api import Json, Key, Kind
+from kubeloop.api import Json, Key, Kind, Target
 
 INGRESSES = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
 INGRESS_CLASSES = Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses")
@@ -113,6 +113,10 @@ class Ingress:
             ip=published[0].get("ip"),
         )
 
+    @property
+    def target(self) -> Target:
+        return Target(INGRESSES, self.key, self.uid)
+
 
 class ServicePort(NamedTuple):
     name: str
@@ -155,6 +159,10 @@ class Service:
             l4_groups=spec.get("loadBalancerClass") in _L4_NEG_CLASSES
             or not _L4_NEG_FINALIZERS.isdisjoint(obj["metadata"].get("finalizers") or ()),
         )
+
+    @property
+    def target(self) -> Target:
+        return Target(SERVICES, self.key, self.uid)
 
     def port(self, name_or_number: int | str) -> ServicePort | None:
         return next((port for port in self.ports if name_or_number in port[:2]), None)
@@ -309,7 +317,7 @@ class Secret:
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    """A BackendConfig or FrontendConfig. Its spec is checked on use: ingress-gce's CRDs allow much."""
+    """A BackendConfig or FrontendConfig. Its spec is checked on use, as old CRDs are lax."""
 
     spec: object = field(repr=False)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model.identity import Flavor, Identity
+from glbc.model.identity import Flavor, Identity, node_port_of
 from glbc.model.stamps import (
     CLUSTER,
     INGRESS_NAME,
@@ -35,7 +35,6 @@ BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
 _L4 = "networking.gke.io/service-name"
 _THEIR_FIREWALL = "GCE L7 firewall rule"
 _THEIR_CHECKS = ("Default kubernetes L7 Loadbalancing", "Kubernetes L7 health check generated")
-_NODE_PORT = re.compile(r"k8s-be-(\d{1,5})--")
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,16 @@ class Ownership:
             return self._stamped(ref, stamp)
         if self.identity.alongside:
             return None
+        if ref.kind in ("instanceGroups", "firewalls"):
+            ours = self._names(CLUSTER, ref) and self.permits(ref, resource, CLUSTER)
+            return CLUSTER if ours else None
         owner = self._as_ingress_gce_describes(ref, resource)
         if owner and owner.kind == "Ingress" and not self._distinctive(ref):
             return None
         return owner
 
     def permits(self, ref: Ref, resource: Json, owner: Owner) -> bool:
-        """Whether a resource is `owner`'s, given a live object or a sibling that yields its name."""
+        """Whether a resource is `owner`'s, given a live object or sibling that yields its name."""
         if stamp := stamp_of(resource):
             return self._stamped(ref, stamp) == owner
         if self.identity.alongside:
@@ -70,7 +72,7 @@ class Ownership:
             case "networkEndpointGroups":
                 if not text:  # The oldest releases of ingress-gce wrote none.
                     return self._names(owner, ref)
-                return self._group_owner(resource) == owner
+                return self.group_owner(resource) == owner
         return self._as_ingress_gce_describes(ref, resource) == owner
 
     def rivals(self, resources: Mapping[Ref, Json], users: Mapping[Ref, set[Ref]]) -> list[Ref]:
@@ -114,14 +116,14 @@ class Ownership:
         if ref.kind in FRONTEND_KINDS and INGRESS_NAME in description:
             candidates = [Owner("Ingress", Key.parse(str(description[INGRESS_NAME])))]
         elif ref.kind == "networkEndpointGroups":
-            candidates = [self._group_owner(resource)]
+            candidates = [self.group_owner(resource)]
         elif ref.kind == "backendServices" and SERVICE_NAME in description:
             service = Key.parse(str(description[SERVICE_NAME]))
             ports = () if _L4 in description else self._ports(ref, description)
             candidates = (Owner("Service", service, port) for port in ports)
         return next((owner for owner in candidates if owner and self._names(owner, ref)), None)
 
-    def _group_owner(self, group: Json) -> Owner | None:
+    def group_owner(self, group: Json) -> Owner | None:
         description = described(group)
         port = str(description.get("port"))
         if (
@@ -156,8 +158,7 @@ class Ownership:
             )
         if owner.port or owner == NO_BACKEND:
             return any(ref.name == identity.backend(owner.key, owner.port, each) for each in Flavor)
-        node_port = _NODE_PORT.match(ref.name)
-        return bool(node_port and ref.name == identity.node_port_backend(int(node_port[1])))
+        return ref.name == identity.node_port_backend(node_port_of(ref.name))
 
     def _distinctive(self, ref: Ref) -> bool:
         """A long v1 name loses the cluster's UID, and could be any cluster's."""

@@ -40,7 +40,7 @@ class Compute:
         observe: Observer = lambda *_: None,
         method_limits: Mapping[str, Window] | None = None,
     ) -> None:
-        """`method_limits` adds limits for single methods, keyed `collection.method` in lower case."""
+        """`method_limits` are for single methods, keyed `collection.method` in lower case."""
         self.tracer = tracer
         self._transport = transport
         self._budget = budget or Budget()

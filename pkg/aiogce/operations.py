@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 
 from opentelemetry.trace import Link, Span, StatusCode, use_span
@@ -18,6 +18,9 @@ LONGEST_POLL = 5.0
 # How many operations one filtered listing asks for. It keeps the URL near 4 KB.
 _BATCH = 60
 
+# Runs a coroutine in the background.
+Spawn = Callable[[Coroutine[object, None, None]], object]
+
 
 @dataclass(eq=False)
 class _Pending:
@@ -29,8 +32,8 @@ class _Pending:
 
 
 class Operations:
-    def __init__(self, compute: Compute, spawn: Callable[..., object]) -> None:
-        """`spawn` runs a coroutine in the background."""
+    def __init__(self, compute: Compute, spawn: Spawn, first_poll: float = FIRST_POLL) -> None:
+        self._first_poll = first_poll
         self._compute = compute
         self._spawn = spawn
         self._scopes: dict[Ref, list[_Pending]] = {}
@@ -80,7 +83,9 @@ class Operations:
     async def _wait(self, scope: Ref, operation: Json, span: Span) -> Json:
         loop = asyncio.get_running_loop()
         now = loop.time()
-        pending = _Pending(operation["name"], span, now, now + FIRST_POLL, loop.create_future())
+        pending = _Pending(
+            operation["name"], span, now, now + self._first_poll, loop.create_future()
+        )
         if scope not in self._scopes:
             self._scopes[scope], self._arrived[scope] = [], asyncio.Event()
             self._spawn(self._watch(scope))
@@ -99,7 +104,7 @@ class Operations:
                     await arrived.wait()
                 continue
             now = clock()
-            rested = now + FIRST_POLL
+            rested = now + self._first_poll
             # A listing has room for those that are not due yet, and asks after them for free.
             waiting.sort(key=lambda each: each.due)
             due = max(1, sum(each.due <= now for each in waiting))
@@ -107,8 +112,8 @@ class Operations:
             await asyncio.gather(*(self._poll(scope, batch) for batch in batches))
             for each in (each for batch in batches for each in batch):
                 # Waiting a fixed share of its age makes each interval GROWTH times the last.
-                interval = FIRST_POLL + (now - each.started) * (GROWTH - 1)
-                each.due = now + min(interval, LONGEST_POLL)
+                interval = self._first_poll + (now - each.started) * (GROWTH - 1)
+                each.due = now + min(interval, max(LONGEST_POLL, self._first_poll))
             waiting[:] = [each for each in waiting if not each.ended.done()]
         del self._scopes[scope], self._arrived[scope]
 

@@ -39,6 +39,14 @@ class Kind(NamedTuple):
         return "/" + "/".join(filter(None, parts))
 
 
+class Target(NamedTuple):
+    """One object, as an Event names it."""
+
+    kind: Kind
+    key: Key
+    uid: str
+
+
 class ApiError(Exception):
     """A refusal by the API server or, with status 0, no answer from it."""
 

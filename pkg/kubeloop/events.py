@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kubeloop import retry
-from kubeloop.api import Api, ApiError, Json, Key, Kind
+from kubeloop.api import Api, ApiError, Json, Key, Kind, Target
 from kubeloop.queue import Queue
 
 log = logging.getLogger(__name__)
@@ -17,12 +17,6 @@ EVENTS = Kind("v1", "Event", "events")
 _REMEMBERED = 8192
 _LONGEST_MESSAGE = 4096
 _ATTEMPTS = 5
-
-
-class Target(NamedTuple):
-    kind: Kind
-    key: Key
-    uid: str
 
 
 class _Topic(NamedTuple):

@@ -1,6 +1,7 @@
 """The cluster's one firewall rule, which lets health checks and proxies reach the backends."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
@@ -28,9 +29,13 @@ class Opening:
         """To Google, a missing part means every source, every port or every VM."""
         return bool(self.sources and self.ports and self.tags)
 
-    def __or__(self, other: "Opening") -> "Opening":
-        return Opening(
-            self.sources | other.sources, self.ports | other.ports, self.tags | other.tags
+    @classmethod
+    def union(cls, openings: Iterable["Opening"]) -> "Opening":
+        distinct = set(openings)
+        return cls(
+            frozenset(source for each in distinct for source in each.sources),
+            frozenset(port for each in distinct for port in each.ports),
+            frozenset(tag for each in distinct for tag in each.tags),
         )
 
     def covers(self, other: "Opening") -> bool:
@@ -85,4 +90,4 @@ class Firewall(Want):
         return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
 
     def _opening(self, current: Json | None) -> Opening:
-        return self.opening | Opening.of(current) if self.only_add else self.opening
+        return Opening.union([self.opening, Opening.of(current)]) if self.only_add else self.opening

@@ -1,0 +1,5 @@
+import sys
+
+from glbc.cli import main
+
+sys.exit(main())

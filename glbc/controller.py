@@ -1,0 +1,192 @@
+"""The controller: fills the caches, wins the election, takes inventory and runs the reconcilers."""
+
+import asyncio
+import logging
+import os
+import socket
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from aiogce import client
+from aiogce.budget import Budget, Window
+from aiogce.client import Compute
+from aiogce.errors import CloudError, Denied, Invalid, NotFound
+from aiogce.operations import Operations, Spawn
+from aiogce.refs import Ref
+from glbc import takeover
+from glbc.errors import SetupError
+from glbc.model.identity import Identity
+from glbc.model.ownership import Ownership
+from glbc.model.site import Site
+from glbc.settings import Settings
+from glbc.sync.changes import Changes
+from glbc.sync.cluster import Cluster
+from glbc.sync.context import Context
+from glbc.sync.instances import Instances
+from glbc.sync.inventory import LISTED_KINDS, Inventory
+from glbc.sync.loop import Reporter
+from glbc.sync.members import Members
+from glbc.sync.plans import Plans
+from glbc.sync.reconcilers import Reconcilers
+from glbc.telemetry import Telemetry
+from kubeloop import api
+from kubeloop.api import Api, ApiError, Key
+from kubeloop.election import Elector
+from kubeloop.events import Recorder
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_STARTUP_RETRY = 5.0
+_FIRST_CONTACT = 10.0
+
+
+def leases(settings: Settings) -> list[Key]:
+    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
+    if settings.alongside:
+        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "default")
+        return [Key(namespace, settings.lease_name or "glbc-alongside-lock")]
+    names = (settings.lease_name or "ingress-gce-lock", "ingress-gce-neg-lock")
+    return [Key(settings.lease_namespace or "kube-system", name) for name in names]
+
+
+class Controller:
+    def __init__(
+        self,
+        settings: Settings,
+        site: Site,
+        kube: api.Transport,
+        cloud: client.Transport,
+        telemetry: Telemetry,
+    ) -> None:
+        self.settings = settings
+        self.site = site
+        self.telemetry = telemetry
+        self.cluster = Cluster(Api(kube), settings.alongside)
+        self.compute = Compute(
+            cloud,
+            telemetry.tracer,
+            Budget(settings.write_budget, settings.read_budget),
+            telemetry.metrics.observe_call,
+            _method_limits(settings),
+        )
+        holder = f"{socket.gethostname()}_glbc-{uuid.uuid4().hex[:8]}"
+        self.elector = Elector(self.cluster.api, leases(settings), holder, settings.lease_timing)
+        self.acting = asyncio.Event()
+
+    @property
+    def ready(self) -> bool:
+        """It is acting, or it has filled its caches and stands by."""
+        standing_by = self.elector.standing_by.is_set() and not self.elector.leading
+        return standing_by or self.acting.is_set()
+
+    async def run(self) -> None:
+        """Run until cancelled. Raises SetupError or LeadershipLost."""
+        try:
+            await self._contact()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.cluster.run())
+                await self.cluster.filled()
+                # A refusal comes before the election, so that it takes no Lease from ingress-gce.
+                await self._identify()
+                await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
+        except ExceptionGroup as group:
+            raise _first(group) from None
+
+    async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Context:
+        """Learn who and where we are, and take inventory. Needs filled caches; writes nothing."""
+        settings, cluster, compute = self.settings, self.cluster, self.compute
+        identity = identity or await takeover.find_identity(cluster, settings)
+        instances = Instances(compute, self.site)
+        site = await instances.complete(list(cluster.nodes.values()))
+        if site is None:
+            raise CloudError("no Node is a VM of this project yet, so the network is not known")
+        inventory = Inventory(compute, site, Ownership(identity))
+        operations = Operations(compute, spawn, settings.first_poll)
+        # Asked first: whatever has ended by the time of the listing shows in the listing.
+        scopes = [site.ref(regional, "operations") for regional in (False, True)]
+        scopes += [site.zonal(zone, "operations") for zone in cluster.zones()]
+        running = [operation for scope in scopes for operation in await operations.running(scope)]
+        await inventory.load()
+
+        changes = Changes(inventory, compute, operations, spawn, settings.requeue)
+        members = Members(inventory, compute, operations, instances, spawn, settings.requeue)
+        for operation in running:
+            ref = Ref.parse(operation.get("targetLink", ""))
+            if ref and ref.kind in LISTED_KINDS:
+                changes.inherit(ref, operation, members.doubt)
+        self.telemetry.metrics.pending_operations.set_function(operations.__len__)
+        plans = Plans(cluster, identity, site, settings.options)
+        reporter = Reporter(self.telemetry, Recorder(cluster.api, "glbc"), settings.requeue)
+        return Context(
+            settings,
+            identity,
+            site,
+            cluster,
+            plans,
+            compute,
+            inventory,
+            changes,
+            members,
+            instances,
+            reporter,
+        )
+
+    async def _contact(self) -> None:
+        """A wrong address or credential should end in one line, not in endless retries."""
+        deadline = asyncio.get_running_loop().time() + _FIRST_CONTACT
+        while True:
+            try:
+                await takeover.cluster_uid(self.cluster.api)
+                return
+            except ApiError as error:
+                if error.status in (401, 403) or asyncio.get_running_loop().time() > deadline:
+                    raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+            await asyncio.sleep(1)
+
+    async def _identify(self) -> Identity:
+        takeover.refuse_l4(self.cluster, self.settings)
+        return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
+
+    async def _lead(self) -> None:
+        self.telemetry.metrics.leader.set(1)
+        async with asyncio.TaskGroup() as tasks:
+            with self.telemetry.tracer.start_as_current_span("start"):
+                identity = await self._identify()
+                context = await _persist(lambda: self.prepare(tasks.create_task, identity))
+                await _persist(lambda: takeover.refuse_rivals(context))
+                await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
+            tasks.create_task(context.reporter.recorder.run())
+            tasks.create_task(Reconcilers(context).run())
+            log.info("serving project %s as cluster %s", self.site.project, identity.uid)
+            self.acting.set()
+
+
+async def _persist(step: Callable[[], Awaitable[T]]) -> T:
+    """Retry a step of the start through outages, but not through a refusal that will stand."""
+    while True:
+        try:
+            return await step()
+        except (Denied, NotFound, Invalid) as error:
+            raise SetupError(f"cannot read the project: {error} (try `glbc check`)") from None
+        except (CloudError, ApiError) as error:
+            if isinstance(error, ApiError) and error.status == 403:
+                raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+            log.warning("cannot start yet: %s", error)
+            await asyncio.sleep(_STARTUP_RETRY)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _method_limits(settings: Settings) -> dict[str, Window]:
+    limits: dict[str, Window] = {}
+    for method, per_second, burst in settings.rate_limits:
+        window = Window(burst, burst / per_second)
+        # ingress-gce has one name for the operations of every scope.
+        scopes = ("global", "region", "zone") if method.startswith("operations.") else ("",)
+        limits |= {scope + method: window for scope in scopes}
+    return limits

@@ -1,0 +1,1 @@
+"""The reconcilers, and the caches and change tracker that they share."""

@@ -1,0 +1,108 @@
+"""Builds one backend (health check, groups, backend service) and says if it may take traffic."""
+
+from dataclasses import replace
+
+from aiogce.refs import Ref
+from glbc.model.plan import Backend
+from glbc.model.stamps import CLUSTER, Owner, Stamp
+from glbc.model.wants.backend_service import is_half_built, is_protected
+from glbc.model.wants.base import Stamped, linked
+from glbc.model.wants.groups import InstanceGroup, named_ports
+from glbc.sync.changes import Confirm
+from glbc.sync.context import Context
+from glbc.sync.outcomes import Outcome, State, Sync
+
+
+class Backends:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._inventory = context.inventory
+        self._changes = context.changes
+
+    def ensure(self, backend: Backend, routed: set[Ref], sync: Sync) -> Outcome | None:
+        """None if traffic may be sent to it, else what stands in the way.
+
+        `routed` are the backends that this Ingress sends traffic to already.
+        """
+        service, check, changes = backend.service, backend.health_check, self._changes
+        if obstacle := self._take_node_port(backend, sync):
+            return obstacle
+        exists = changes.usable(service)
+        if service.settings is None and not exists:
+            return Outcome(State.INVALID, str(backend.ref), "its settings cannot be read")
+
+        groups = self._groups(backend, sync)
+        pending = list(
+            filter(None, (changes.ensure(check, sync) if check else None, *groups.values()))
+        )
+        ready = tuple(ref for ref, outcome in groups.items() if outcome is None)
+        checked = check is None or changes.usable(check)
+        # A zone that fails is left out. One that is on its way is worth the wait for a new service.
+        coming = any(outcome and outcome.waiting for outcome in groups.values())
+        if checked and (exists or not (coming or (groups and not ready))):
+            service = replace(service, groups=ready, utilization=self._by_utilization(backend))
+            pending = list(filter(None, [changes.ensure(service, sync)]))
+        if exists and self._may_serve(backend, routed):
+            return None
+        if not pending:
+            return Outcome(State.INVALID, str(backend.ref), "its protection is not in force")
+        return next((each for each in pending if not each.waiting), pending[0])
+
+    def retire(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
+        """Delete a backend's resource, first passing on any proof that only it holds."""
+        check = Stamped(ref.sibling("healthChecks"), Stamp(self._context.identity, owner))
+        vouches = ref.kind == "backendServices" and self._changes.usable(check)
+        if vouches and (outcome := self._changes.ensure(check, sync)):
+            return outcome
+        return self._changes.remove(ref, owner, confirm, sync)
+
+    def _may_serve(self, backend: Backend, routed: set[Ref]) -> bool:
+        current = self._inventory.get(backend.ref) or {}
+        if backend.service.settings is not None:
+            return is_protected(current, backend.protection)
+        # With its config unreadable it goes on as it is, but takes no new traffic unprotected.
+        protected = is_protected(current, backend.protection) and not is_half_built(current)
+        return protected or backend.ref in routed
+
+    def _groups(self, backend: Backend, sync: Sync) -> dict[Ref, Outcome | None]:
+        if port := backend.service.node_port:
+            return {ref: self._instance_group(ref, port, sync) for ref in backend.service.groups}
+        return {
+            want.ref: None if self._changes.usable(want) else self._changes.ensure(want, sync)
+            for want in backend.endpoint_groups
+        }
+
+    def _instance_group(self, ref: Ref, port: int, sync: Sync) -> Outcome | None:
+        want = InstanceGroup(ref, Stamp(self._context.identity, CLUSTER), frozenset())
+        if self._changes.usable(want) and port in named_ports(self._inventory.get(ref)):
+            return None
+        # Asking for everyone's ports lets one call serve all who are waiting.
+        ports = self._context.plans.node_ports() | {port}
+        return self._changes.ensure(replace(want, ports=ports), sync)
+
+    def _by_utilization(self, backend: Backend) -> bool:
+        if not backend.service.node_port:
+            return False
+        groups = backend.service.groups
+        users = {user for group in groups for user in self._inventory.users.get(group, ())}
+        return any(
+            entry.get("balancingMode") == "UTILIZATION" and linked(entry, "group") in groups
+            for user in users
+            for entry in (self._inventory.get(user) or {}).get("backends", ())
+        )
+
+    def _take_node_port(self, backend: Backend, sync: Sync) -> Outcome | None:
+        """Kubernetes reuses node ports. The last holder's backend goes, with all its settings."""
+        for ref in (backend.ref, backend.ref.sibling("healthChecks")):
+            previous = self._inventory.owners.get(ref)
+            if not backend.service.node_port or previous in (None, backend.service.stamp.owner):
+                continue
+            assert previous
+            if self._changes.in_use(ref):
+                return sync.provisioning(str(ref), f"waiting for the routes to {previous} to go")
+
+            async def unused(ref: Ref = ref) -> bool:
+                return not self._changes.in_use(ref)
+
+            return self.retire(ref, previous, unused, sync)
+        return None

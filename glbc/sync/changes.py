@@ -1,0 +1,273 @@
+"""Changes cloud resources in the background, one change to a resource at a time.
+
+A sync says what it wants and gets an outcome at once. If a write is needed, a task reads the
+resource afresh, checks that it is ours, writes, follows the operation and wakes all who asked.
+That task is the resource's lock: a second sync joins it, and a delete cannot start under a user.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from aiogce.client import Compute
+from aiogce.errors import (
+    CloudError,
+    Conflict,
+    Forgotten,
+    Invalid,
+    NotFound,
+    NotReady,
+    QuotaExceeded,
+    Throttled,
+)
+from aiogce.operations import Operations, Spawn
+from aiogce.refs import Json, Ref
+from glbc.model.stamps import Owner
+from glbc.model.wants.base import Want, Write
+from glbc.sync.inventory import Inventory
+from glbc.sync.outcomes import Collision, Outcome, Sync, Trouble, Waker
+
+log = logging.getLogger(__name__)
+
+_CREATING, _UPDATING, _DELETING, _READING = "creating", "updating", "deleting", "reading"
+_ABANDONED_AFTER = 600.0
+
+# Asked last thing before a delete. False puts the delete off, and a CloudError fails it.
+Confirm = Callable[[], Awaitable[bool]]
+
+
+@dataclass
+class _Change:
+    activity: str
+    intent: object
+    owner: Owner | None = None
+    needs: set[Ref] = field(default_factory=set)
+    accepted: float | None = None
+
+
+class Changes:
+    def __init__(
+        self,
+        inventory: Inventory,
+        compute: Compute,
+        operations: Operations,
+        spawn: Spawn,
+        requeue: float,
+    ) -> None:
+        self._inventory = inventory
+        self._compute = compute
+        self._operations = operations
+        self._spawn = spawn
+        self._requeue = requeue
+        self._clock = asyncio.get_running_loop().time
+        self._changes: dict[Ref, _Change] = {}
+        self._troubles: dict[Ref, Trouble] = {}
+        self._waiters: dict[Ref, set[Waker]] = {}
+        self._needed: Counter[Ref] = Counter()
+        self._by_owner: dict[Owner | None, set[Ref]] = {}
+
+    def __len__(self) -> int:
+        return len(self._changes)
+
+    def ready(self, ref: Ref) -> bool:
+        """Whether others may refer to it."""
+        change = self._changes.get(ref)
+        settled = change is None or change.activity not in (_CREATING, _DELETING)
+        return settled and self._inventory.get(ref) is not None
+
+    def usable(self, want: Want) -> bool:
+        return self.ready(want.ref) and self._inventory.belongs(want.ref, want.stamp.owner)
+
+    def in_use(self, ref: Ref) -> bool:
+        return ref in self._inventory.users or self.awaited(ref)
+
+    def awaited(self, ref: Ref) -> bool:
+        """A write that is under way refers to it."""
+        return ref in self._needed
+
+    def may_exist(self, ref: Ref) -> bool:
+        inventory = self._inventory
+        return ref in self._changes or ref in inventory.unsure or inventory.get(ref) is not None
+
+    def under_way(self, owner: Owner) -> set[Ref]:
+        return set(self._by_owner.get(owner, ()))
+
+    def ensure(self, want: Want, sync: Sync) -> Outcome | None:
+        """None once the resource is as wanted."""
+        ref, current = want.ref, self._inventory.get(want.ref)
+        if ref in self._changes:
+            return self._join(ref, want, sync)
+        change = _Change(_UPDATING if current else _CREATING, want, want.stamp.owner)
+        if current is None or self._inventory.belongs(ref, want.stamp.owner):
+            write = want.next_write(current)
+            if write is None and ref not in self._inventory.unsure:
+                self._troubles.pop(ref, None)
+                return None
+            change.needs = want.needs(write) if write else set()
+        for need in change.needs:
+            if not self.ready(need):
+                self._waiters.setdefault(need, set()).add(sync.wake)
+                return sync.provisioning(str(ref), f"waiting for {need}")
+        return self._start(ref, change, lambda: self._converge(want, change), sync)
+
+    def remove(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
+        """None once it is gone. The caller has found that `owner` has no more use for it."""
+        if ref in self._changes:
+            return self._join(ref, _DELETING, sync)
+        if not self.may_exist(ref):
+            self._troubles.pop(ref, None)
+            return None
+        change = _Change(_DELETING, _DELETING, owner)
+        return self._start(ref, change, lambda: self._delete(ref, owner, confirm, change), sync)
+
+    def require(
+        self, ref: Ref, sync: Sync, fault: Callable[[Json], str] = lambda _: ""
+    ) -> Outcome | None:
+        """None once a resource that the user provides exists, and `fault` finds nothing wrong."""
+        if ref in self._changes:
+            return self._join(ref, _READING, sync)
+        if (current := self._inventory.get(ref)) and not fault(current):
+            self._troubles.pop(ref, None)
+            return None
+
+        async def look() -> None:
+            found = await self._read(ref)
+            if found is None:
+                raise NotFound("it does not exist")
+            if message := fault(found):
+                raise Invalid(message)
+
+        return self._start(ref, _Change(_READING, _READING), look, sync)
+
+    def inherit(self, ref: Ref, operation: Json, ended: Callable[[Ref], None]) -> None:
+        """Wait for an operation that was running when we started, as if it were our own."""
+        method = operation.get("operationType", "")
+        activity = {"insert": _CREATING, "delete": _DELETING}.get(method, _UPDATING)
+
+        async def follow() -> None:
+            with contextlib.suppress(CloudError):
+                await self._operations.follow(ref, operation, method)
+            ended(ref)
+            await self._read(ref)
+
+        if ref not in self._changes:
+            self._launch(ref, _Change(activity, None, accepted=self._clock()), follow)
+
+    def forget_abandoned(self) -> None:
+        """Drop the troubles of resources that nobody has asked for since they were due."""
+        for ref, trouble in list(self._troubles.items()):
+            if trouble.due(self._clock() - _ABANDONED_AFTER) and ref not in self._changes:
+                del self._troubles[ref]
+        self._waiters = {ref: each for ref, each in self._waiters.items() if ref in self._changes}
+
+    def _trouble(self, ref: Ref, intent: object) -> Trouble | None:
+        """Wanting something else resets the failure clock."""
+        trouble = self._troubles.get(ref)
+        return trouble if trouble and trouble.intent == intent else None
+
+    def _join(self, ref: Ref, intent: object, sync: Sync) -> Outcome:
+        self._waiters.setdefault(ref, set()).add(sync.wake)
+        change = self._changes[ref]
+        if trouble := self._trouble(ref, intent):
+            return sync.add(trouble.outcome(str(ref), retrying=True))
+        return sync.provisioning(str(ref), change.activity, change.accepted)
+
+    def _start(
+        self, ref: Ref, change: _Change, work: Callable[[], Awaitable[None]], sync: Sync
+    ) -> Outcome:
+        trouble = self._trouble(ref, change.intent)
+        if trouble and not trouble.due(self._clock()):
+            self._waiters.setdefault(ref, set()).add(sync.wake)
+            return sync.add(trouble.outcome(str(ref)))
+        self._launch(ref, change, work)
+        return self._join(ref, change.intent, sync)
+
+    def _launch(self, ref: Ref, change: _Change, work: Callable[[], Awaitable[None]]) -> None:
+        self._changes[ref] = change
+        self._inventory.changing.add(ref)
+        self._needed.update(change.needs)
+        self._by_owner.setdefault(change.owner, set()).add(ref)
+        self._spawn(self._run(ref, change, work))
+
+    async def _run(self, ref: Ref, change: _Change, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+            self._troubles.pop(ref, None)
+        except CloudError as error:
+            await self._recover(ref, change, error)
+        except Exception as error:
+            log.exception("%s %s raised", change.activity, ref)
+            bug = CloudError(f"internal error ({type(error).__name__}); see the log")
+            await self._recover(ref, change, bug)
+        del self._changes[ref]
+        self._inventory.changing.discard(ref)
+        self._by_owner[change.owner].discard(ref)
+        if not self._by_owner[change.owner]:
+            del self._by_owner[change.owner]
+        for need in change.needs:
+            self._needed[need] -= 1
+            if not self._needed[need]:
+                del self._needed[need]
+        for wake in self._waiters.pop(ref, ()):
+            wake()
+
+    async def _recover(self, ref: Ref, change: _Change, error: CloudError) -> None:
+        """Learn what a refusal says about the resource and what it needs, and set the clock."""
+        trouble = self._trouble(ref, change.intent) or Trouble(change.intent)
+        stale = isinstance(error, Conflict | Forgotten)
+        harmless = isinstance(error, Throttled | NotReady | QuotaExceeded | Collision)
+        if not harmless and change.activity != _READING:
+            self._inventory.unsure.add(ref)
+            with contextlib.suppress(CloudError):
+                existed = self._inventory.get(ref) is not None
+                stale |= existed != (await self._read(ref) is not None)
+                # A large URL map that is simply invalid is not worth all these reads each time.
+                if isinstance(error, NotFound) or (
+                    isinstance(error, Invalid) and not trouble.failures
+                ):
+                    stale |= any([await self._inventory.reread(need) for need in change.needs])
+        trouble.note(error, self._clock(), self._requeue, stale)
+        self._troubles[ref] = trouble
+
+    async def _read(self, ref: Ref) -> Json | None:
+        current = await self._compute.get(ref)
+        self._inventory.put(ref, current)
+        return current
+
+    async def _converge(self, want: Want, change: _Change) -> None:
+        ref, inventory = want.ref, self._inventory
+        known_absent = inventory.get(ref) is None and ref not in inventory.unsure
+        current = None if known_absent else await self._read(ref)
+        if current and not inventory.belongs(ref, want.stamp.owner):
+            raise Collision("it exists and is not ours, so it is left alone")
+        write = want.next_write(current)
+        # If the fresh read calls for another kind of write, the next sync decides afresh.
+        if write is None or not want.needs(write) <= change.needs:
+            return
+        change.activity = _UPDATING if current else _CREATING
+        await self._submit(ref, write, change)
+
+    async def _delete(self, ref: Ref, owner: Owner, confirm: Confirm, change: _Change) -> None:
+        if await self._read(ref) is None or not self._inventory.belongs(ref, owner):
+            return
+        if not await confirm():
+            raise NotReady("it may be needed after all")
+        with contextlib.suppress(NotFound):
+            await self._submit(ref, Write("delete", None, {}), change)
+        self._inventory.put(ref, None)
+
+    async def _submit(self, ref: Ref, write: Write, change: _Change) -> None:
+        def accepted() -> None:
+            change.accepted = self._clock()
+
+        await self._operations.write(ref, write.method, write.body, write.query, accepted=accepted)
+        log.info("%s %s", write.method, ref)
+        if write.method == "insert" and ref.kind == "addresses":
+            # The operation does not carry the IP.
+            self._inventory.unsure.add(ref)
+            await self._read(ref)
+        else:
+            self._inventory.put(ref, write.after or None)

@@ -1,0 +1,277 @@
+"""Builds one Ingress's frontend: address, certificates, URL maps, proxies and forwarding rules."""
+
+from dataclasses import dataclass
+
+from aiogce.refs import Json, Ref
+from glbc.model import annotations
+from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
+from glbc.model.objects import Ingress
+from glbc.model.plan import Plan
+from glbc.model.routes import Routes
+from glbc.model.stamps import Owner, Stamp, stamp_of
+from glbc.model.translate import MOST_CERTIFICATES
+from glbc.model.wants.base import Want
+from glbc.model.wants.frontend import (
+    Address,
+    Certificate,
+    HttpProxy,
+    HttpsProxy,
+    Rule,
+    served_certificates,
+    suits,
+)
+from glbc.model.wants.url_maps import UrlMap, acme_routes, read_routes, redirect_code
+from glbc.sync.context import Context
+from glbc.sync.outcomes import Sync
+from glbc.sync.pruning import Pruner
+
+
+@dataclass(frozen=True)
+class Published:
+    """What an Ingress shows of its load balancer."""
+
+    ip: str | None
+    annotations: dict[str, str]
+
+    @classmethod
+    def on(cls, ingress: Ingress) -> "Published":
+        shown = ingress.annotations.keys() & annotations.PUBLISHED
+        return cls(ingress.ip, {name: ingress.annotations[name] for name in shown})
+
+
+class Frontend:
+    """The work of one sync."""
+
+    def __init__(self, context: Context, ingress: Ingress, plan: Plan, sync: Sync) -> None:
+        self._context = context
+        self._inventory = context.inventory
+        self._changes = context.changes
+        self._ingress = ingress
+        self._flavor = plan.claim.flavor
+        self._asked = plan.frontend
+        self._sync = sync
+        self._stamp = Stamp(context.identity, Owner("Ingress", ingress.key))
+        self._pruner = Pruner(context, ingress.key, ingress, sync)
+        self.v1 = V2_FINALIZER not in ingress.finalizers and self._pruner.has_v1_names()
+        self._names = names = context.identity.frontend(ingress.key, self.v1)
+        self._rules = {
+            80: self._ref("forwardingRules", names.http_rule),
+            443: self._ref("forwardingRules", names.https_rule),
+        }
+        self._own_address = self._ref("addresses", names.http_rule)
+        self._url_map = self._ref("urlMaps", names.url_map)
+        self._redirect_map = self._ref("urlMaps", names.redirect_map)
+        self._http_proxy = self._ref("targetHttpProxies", names.http_proxy)
+        self._https_proxy = self._ref("targetHttpsProxies", names.https_proxy)
+        self._keep: set[Ref] = {self._url_map}
+
+    def finalizer(self, by_class_name: bool) -> str:
+        if by_class_name or self._context.identity.alongside:
+            return self._context.identity.own_finalizer
+        return V1_FINALIZER if self.v1 else V2_FINALIZER
+
+    def live_routes(self) -> Routes[Ref] | None:
+        """What its URL map does now, unless that map was built for another class."""
+        routes = read_routes(self._ours(self._url_map))
+        default = routes and self._inventory.get(routes.default)
+        scheme = (default or {}).get("loadBalancingScheme", self._flavor.value)
+        return routes if scheme == self._flavor.value else None
+
+    def apply(self, routes: Routes[Ref] | None) -> Published:
+        if self._clear_other_class():
+            return self._published(None)
+        address = self._address()
+        certificates = self._certificates()
+        if routes:
+            self._ensure(UrlMap(self._url_map, self._stamp, routes.default, routes.hosts))
+        live = self.live_routes() if self._changes.ready(self._url_map) else None
+
+        allow_http = self._asked.allow_http
+        if allow_http or (allow_http is None and self._ours(self._rules[80])):
+            self._keep |= {self._http_proxy, self._rules[80]}
+            url_map = self._http_map(routes or live, certificates)
+            if live and url_map:
+                self._serve(80, HttpProxy(self._http_proxy, self._stamp, url_map), address)
+        if certificates:
+            self._keep |= {self._https_proxy, self._rules[443], *certificates}
+            settings = self._asked.settings
+            policy = settings.ssl_policy if settings else None
+            proxy = HttpsProxy(
+                self._https_proxy, self._stamp, self._url_map, certificates, policy, not settings
+            )
+            if live:
+                self._serve(443, proxy, address)
+
+        published = self._published(address)
+        if not self._serves(address):
+            # A change of class builds the new frontend before it takes down the old.
+            self._keep |= {ref for ref in self._pruner.owned if ref.scope != self._url_map.scope}
+        self._pruner.prune(self._keep)
+        return published
+
+    def _ref(self, kind: str, name: str) -> Ref:
+        return self._context.site.ref(self._flavor.regional, kind, name)
+
+    def _ours(self, ref: Ref) -> Json | None:
+        return self._inventory.get(ref) if self._inventory.belongs(ref, self._stamp.owner) else None
+
+    def _ensure(self, want: Want) -> bool:
+        """True if others may refer to it, even while a change to it is pending or failing."""
+        self._keep.add(want.ref)
+        self._changes.ensure(want, self._sync)
+        return self._changes.usable(want)
+
+    def _clear_other_class(self) -> bool:
+        """The two regional classes share their names, so one's rules must go before the other's."""
+        wrong = {
+            ref
+            for ref in self._rules.values()
+            if (rule := self._ours(ref))
+            and rule.get("loadBalancingScheme", "EXTERNAL") != self._flavor.value
+        }
+        if (address := self._ours(self._own_address)) and not suits(address, self._flavor):
+            wrong.add(self._own_address)
+        return bool(wrong) and not self._pruner.prune(self._pruner.owned - wrong)
+
+    def _address(self) -> Ref | None:
+        """The reserved address that the rules are to use, once it is there."""
+        if named := self._asked.address:
+            self._keep.add(named)
+            if self._changes.require(named, self._sync, self._fault) is None:
+                return named
+            self._keep.add(self._own_address)
+            return None
+        rules = filter(None, map(self._ours, self._rules.values()))
+        serving = [rule["IPAddress"] for rule in rules if "IPAddress" in rule]
+        shown = self._ingress.ip if self._was_published() else None
+        ip = shown if shown in serving or not serving else serving[0]
+        own = self._ours(self._own_address)
+        # An address that the Ingress once named stays its address.
+        if ip and ip != (own or {}).get("address") and (reserved := self._reserved(ip)):
+            if serving or not own:
+                return reserved
+        if self._asked.address_unreadable and not (serving or own):
+            return None
+        subnetwork = self._context.site.subnetwork_ref
+        promoted = ip if serving else None
+        want = Address(self._own_address, self._stamp, self._flavor, subnetwork, promoted)
+        if self._ensure(want) and self._ip(want.ref):
+            if not promoted or self._ip(want.ref) == promoted:
+                return want.ref
+            # The rules have an ephemeral IP, and this address has the name that it needs.
+            self._keep.remove(want.ref)
+        elif own:
+            self._changes.require(want.ref, self._sync, self._fault)
+        # Until an ephemeral IP is reserved, deleting its rule would lose it.
+        self._keep.update(self._rules.values())
+        return None
+
+    def _fault(self, address: Json) -> str:
+        if not suits(address, self._flavor):
+            kind = address.get("addressType", "EXTERNAL").lower()
+            return f"an {kind} address does not fit this Ingress class; name another"
+        return "" if address.get("address") else "it has no IP yet"
+
+    def _reserved(self, ip: str) -> Ref | None:
+        for ref, address in self._inventory.of_kind("addresses").items():
+            if address.get("address") == ip and ref.scope == self._own_address.scope:
+                return ref if suits(address, self._flavor) and self._changes.ready(ref) else None
+        return None
+
+    def _ip(self, address: Ref | None) -> str | None:
+        return (self._inventory.get(address) or {}).get("address") if address else None
+
+    def _certificates(self) -> tuple[Ref, ...]:
+        """In order. Where a source is not available, what is being served stays in its place."""
+        found: list[tuple[str, Ref | None]] = []
+        for source in self._asked.tls:
+            ref = None
+            if source.pair:
+                name = self._names.certificate(source.pair.content_hash)
+                ref = self._ref("sslCertificates", name)
+                if not self._ensure(Certificate(ref, self._stamp, source.name, source.pair)):
+                    ref = None
+            elif source.shared and self._changes.require(source.shared, self._sync) is None:
+                ref = source.shared
+            found.append((source.name, ref))
+        available = {ref for _, ref in found if ref}
+        spare = {
+            ref: stamp_of(self._inventory.get(ref)).get("secret", ref.name)
+            for ref in served_certificates(self._ours(self._https_proxy))
+            if ref not in available
+        }
+        sources = {name for name, _ in found}
+        chosen: list[Ref] = []
+        for name, ref in found:
+            own = [each for each, origin in spare.items() if origin == name]
+            unexplained = [each for each, origin in spare.items() if origin not in sources]
+            chosen += [ref] if ref else own or unexplained
+        return tuple(dict.fromkeys(chosen))[:MOST_CERTIFICATES]
+
+    def _http_map(self, routes: Routes[Ref] | None, certificates: tuple[Ref, ...]) -> Ref | None:
+        if self._asked.settings:
+            code = self._asked.settings.redirect
+        else:
+            code = redirect_code(self._ours(self._redirect_map))
+        if code is None:
+            return self._url_map
+        self._keep.add(self._redirect_map)
+        if routes is None:
+            return None
+        # An ACME challenge that is redirected to HTTPS fails until there is a certificate.
+        tls = self._asked.tls
+        issued = tls and certificates and all(each.pair or each.shared for each in tls)
+        want = UrlMap(self._redirect_map, self._stamp, code, {} if issued else acme_routes(routes))
+        return want.ref if self._ensure(want) else None
+
+    def _serve(self, port: int, proxy: HttpProxy, address: Ref | None) -> None:
+        if not self._ensure(proxy) or address is None:
+            return
+        ref, reserved = self._rules[port], self._inventory.get(address) or {}
+        rule = self._ours(ref)
+        if rule and rule.get("IPAddress") != reserved["address"]:
+            self._pruner.replace_rule(ref, port, address)
+            return
+        site = self._context.site
+        # Only these parts, so that a change to the rest does not restart the failure clock.
+        parts: Json = {
+            k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
+        }
+        self._ensure(Rule(ref, self._stamp, site, self._flavor, port, proxy.ref, address, parts))
+
+    def _serves(self, address: Ref | None) -> bool:
+        return address is not None and any(
+            self._changes.ready(ref)
+            and (self._ours(ref) or {}).get("IPAddress") == self._ip(address)
+            for ref in self._keep.intersection(self._rules.values())
+        )
+
+    def _was_published(self) -> bool:
+        """Whether the Ingress's status is this load balancer's, and no other controller's."""
+        return self._ingress.annotations.get(annotations.URL_MAP) == self._url_map.name
+
+    def _published(self, address: Ref | None) -> Published:
+        shown = Published.on(self._ingress)
+        owned = map(self._inventory.get, self._pruner.owned)
+        held = {each.get("IPAddress") or each.get("address") for each in owned if each}
+        if self._serves(address):
+            ip = self._ip(address)
+        elif not self._was_published():
+            return shown
+        else:
+            # While a rule is being replaced, DNS should go on pointing at an IP that is still ours.
+            ip = shown.ip if shown.ip in (*held, self._ip(address)) else None
+        parts = {
+            annotations.URL_MAP: self._url_map,
+            annotations.REDIRECT_MAP: self._redirect_map,
+            annotations.HTTP_PROXY: self._http_proxy,
+            annotations.HTTPS_PROXY: self._https_proxy,
+            annotations.HTTP_RULE: self._rules[80],
+            annotations.HTTPS_RULE: self._rules[443],
+            annotations.STATIC_IP: self._own_address,
+        }
+        names = {name: ref.name for name, ref in parts.items() if self._ours(ref)}
+        names[annotations.URL_MAP] = self._url_map.name
+        if served := served_certificates(self._ours(self._https_proxy)):
+            names[annotations.CERTIFICATES] = ",".join(ref.name for ref in served)
+        return Published(ip, names)

@@ -1,0 +1,114 @@
+"""The Ingress reconciler: one Ingress in, its own load balancer out."""
+
+from glbc.model import annotations
+from glbc.model.objects import Ingress
+from glbc.model.plan import Plan
+from glbc.model.problems import Problem, annotation_field
+from glbc.model.stamps import stamp_of
+from glbc.sync.context import Context
+from glbc.sync.frontend import Frontend, Published
+from glbc.sync.health import Health
+from glbc.sync.loop import Loop
+from glbc.sync.outcomes import Sync
+from glbc.sync.pruning import Pruner, inputs
+from glbc.sync.routing import Routing
+from glbc.sync.status import Status
+from kubeloop.api import Key
+
+
+class Ingresses:
+    def __init__(self, context: Context, status: Status, health: Health) -> None:
+        self.loop = Loop("ingress", self._reconcile, context.reporter)
+        self._context = context
+        self._status = status
+        self._health = health
+        context.plans.changed = self.loop.add
+        context.cluster.ingresses.listen(self._on_ingress)
+
+    def resync(self) -> None:
+        held = (
+            key
+            for key, each in self._context.cluster.ingresses.items()
+            if self._status.is_held(each)
+        )
+        for key in (*self._context.plans, *held):
+            self.loop.add(key)
+
+    async def _reconcile(self, key: Key, sync: Sync) -> None:
+        context, status = self._context, self._status
+        ingress = status.current(key)
+        if ingress and status.is_held(ingress):
+            sync.about = [ingress.target]
+        plan = context.plans.get(key)
+        if ingress is None or plan is None:
+            await self._release(key, ingress, sync)
+            return
+        sync.about, sync.result = [ingress.target], "The load balancer is up to date"
+        if plan.claim.frozen:
+            sync.invalid(plan.claim.frozen)
+        elif not context.plans.incomplete(key):
+            await self._build(ingress, plan, sync)
+
+    async def _build(self, ingress: Ingress, plan: Plan, sync: Sync) -> None:
+        context, status = self._context, self._status
+        frontend = Frontend(context, ingress, plan, sync)
+        finalizer = frontend.finalizer(plan.claim.by_class_name)
+        if await status.hold(ingress, finalizer, plan.claim.claimed_as):
+            # The caches have moved on meanwhile, and the rest must see one moment of them.
+            sync.provisioning("finalizer", "added")
+            sync.wake()
+            return
+        for problem in plan.problems:
+            sync.invalid(problem)
+        routing = Routing(context, self._health, ingress.key, plan, frontend.live_routes(), sync)
+        published = frontend.apply(routing.routes())
+        await status.publish(ingress, published)
+        if published.ip:
+            sync.result = f"The load balancer at {published.ip} is up to date"
+            self._health.report_on(ingress.key, frontend.live_routes())
+
+    async def _release(self, key: Key, ingress: Ingress | None, sync: Sync) -> None:
+        """The Ingress is gone, going, or of another class now."""
+        context, status = self._context, self._status
+        held = ingress is not None and status.is_held(ingress)
+        proven = context.inventory.owned_by("Ingress", key)
+        if not context.settings.options.watches(key) or not (held or proven):
+            return
+        self._health.report_on(key, None)
+        pruner = Pruner(context, key, ingress, sync)
+        resources = list(filter(None, map(context.inventory.get, pruner.owned)))
+        if ingress and not ingress.deleting and resources and not any(map(stamp_of, resources)):
+            sync.invalid(_never_ours(ingress))
+            return
+        done = (held or pruner.keep_proof()) and pruner.prune(keep=set())
+        if ingress is None:
+            return
+        url_maps = {context.identity.frontend(key, v1).url_map for v1 in (False, True)}
+        if not ingress.deleting and ingress.annotations.get(annotations.URL_MAP) in url_maps:
+            # Its new controller may have published an address already.
+            ips = {each.get("IPAddress") or each.get("address") for each in resources}
+            theirs = None if ingress.ip in ips else ingress.ip
+            await status.publish(ingress, Published(theirs, {}))
+            ingress = status.current(key) or ingress
+        if done and held:
+            await status.hold(ingress, None, None)
+
+    def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
+        """A change to its plan arrives by another way. This catches all else that matters."""
+        held = any(each and self._status.is_held(each) for each in (old, new))
+        if not held and key not in self._context.plans:
+            return
+        if old and new and (inputs(old), old.finalizers) == (inputs(new), new.finalizers):
+            if Published.on(old) == Published.on(new) or self._status.is_own_write(new):
+                return
+        self.loop.add(key)
+
+
+def _never_ours(ingress: Ingress) -> Problem:
+    message = (
+        "ingress-gce built a load balancer for this class, which glbc does not serve, so it is "
+        "left as it is; pass --ingress-class to serve it, or delete the Ingress to remove it"
+    )
+    return Problem(
+        "ClassUnknown", "Ingress", ingress.key, annotation_field(annotations.CLASS), message
+    )

@@ -1,0 +1,51 @@
+"""The instance group reconciler: keeps each zone's group in step with the zone's nodes."""
+
+from aiogce.refs import Json, Ref
+from glbc.model.objects import Node
+from glbc.sync.context import Context
+from glbc.sync.loop import Loop
+from glbc.sync.members import Member
+from glbc.sync.outcomes import State, Sync
+from kubeloop.api import Key
+
+
+class InstanceGroups:
+    def __init__(self, context: Context) -> None:
+        self.loop = Loop("instance-group", self._reconcile, context.reporter)
+        self._context = context
+        context.cluster.nodes.listen(self._on_node)
+        context.inventory.listen(self._on_resource)
+
+    def resync(self) -> None:
+        for ref in self._context.inventory.of_kind("instanceGroups"):
+            self._on_resource(ref, None, None)
+
+    async def _reconcile(self, zone: str, sync: Sync) -> None:
+        context = self._context
+        inventory = context.inventory
+        ref = context.site.zonal(zone, "instanceGroups", context.identity.instance_group)
+        users, claimants = inventory.users.get(ref, set()), context.plans.claimants(ref)
+        if ref not in inventory.owners or not (claimants or users & inventory.owners.keys()):
+            return
+        if not context.changes.ready(ref):
+            sync.provisioning(str(ref), "waiting for its operation")
+            return
+        nodes = [node for node in context.cluster.nodes.values() if node.zone == zone]
+        eligible = sorted(Member(node.instance) for node in nodes if node.eligible)
+        wanted = set(eligible[: context.settings.max_group_size])
+        if users - inventory.owners.keys():
+            # An L4 load balancer shares the group, and chooses its nodes by rules of its own.
+            wanted |= {Member(node.instance) for node in nodes} & (context.members.of(ref) or set())
+        context.members.converge(ref, wanted, sync)
+        if sync.state is not State.CONVERGED:
+            ingresses = map(context.cluster.ingresses.get, claimants)
+            sync.about = [ingress.target for ingress in ingresses if ingress]
+
+    def _on_node(self, _: Key, old: Node | None, new: Node | None) -> None:
+        for node in (old, new):
+            if node and node.zone and not self._context.identity.alongside:
+                self.loop.add(node.zone)
+
+    def _on_resource(self, ref: Ref, *_: Json | None) -> None:
+        if ref.kind == "instanceGroups" and ref in self._context.inventory.owners:
+            self.loop.add(ref.location)

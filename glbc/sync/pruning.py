@@ -1,0 +1,140 @@
+"""Finds what one Ingress owns in the cloud, and deletes what it no longer needs."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from aiogce.errors import Invalid
+from aiogce.refs import Ref
+from glbc.model import annotations
+from glbc.model.identity import V1_FINALIZER, FrontendNames
+from glbc.model.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
+from glbc.model.stamps import Owner, Stamp
+from glbc.model.wants.base import Stamped
+from glbc.sync.context import Context
+from glbc.sync.outcomes import Sync
+from kubeloop.api import ApiError, Key
+
+_OURS_TO_WRITE = (*annotations.PUBLISHED, annotations.BACKENDS, annotations.CLAIMED_AS)
+
+
+def inputs(ingress: Ingress | None) -> Ingress | None:
+    """An Ingress without the parts that we write."""
+    if ingress is None:
+        return None
+    given = {k: v for k, v in ingress.annotations.items() if k not in _OURS_TO_WRITE}
+    return replace(ingress, annotations=given, finalizers=(), ip=None)
+
+
+class Pruner:
+    """The work of one sync. `ingress` is None if there is no such object."""
+
+    def __init__(self, context: Context, key: Key, ingress: Ingress | None, sync: Sync) -> None:
+        self._context = context
+        self._inventory = context.inventory
+        self._changes = context.changes
+        self._key = key
+        self._ingress = ingress
+        self._sync = sync
+        self._owner = Owner("Ingress", key)
+        self._proven = self._inventory.owned_by("Ingress", key)
+
+    def has_v1_names(self) -> bool:
+        """Two Ingresses can have the same v1 names, so the name alone says nothing."""
+        if self._context.identity.alongside:
+            return False
+        marked = self._ingress is not None and V1_FINALIZER in self._ingress.finalizers
+        return marked or any(ref.name.startswith("k8s-") for ref in self._proven)
+
+    @cached_property
+    def owned(self) -> set[Ref]:
+        """In either scope. It includes what a write may be creating just now."""
+        identity, inventory = self._context.identity, self._inventory
+        schemes = [identity.frontend(self._key, v1) for v1 in {False, self.has_v1_names()}]
+        named = {ref for names in schemes for ref in self._candidates(names)}
+        return (
+            self._proven
+            | self._changes.under_way(self._owner)
+            | {
+                ref
+                for ref in named
+                if self._changes.may_exist(ref)
+                and (inventory.get(ref) is None or inventory.belongs(ref, self._owner))
+            }
+        )
+
+    def prune(self, keep: set[Ref]) -> bool:
+        """Delete all but `keep`, each resource after its users. True when that is done."""
+        doomed = {ref for ref in self.owned - keep if not self._is_lent(ref)}
+        for ref in sorted(doomed):
+            # A URL map is the last proof of whose the resources without a description are.
+            proof = ref.kind == "urlMaps" and any(
+                each.kind != "urlMaps" and each.scope == ref.scope and each not in self._proven
+                for each in doomed
+            )
+            if not (proof or self._users(ref) & self.owned or self._changes.awaited(ref)):
+                self._changes.remove(ref, self._owner, self._is_current, self._sync)
+        return not doomed
+
+    def keep_proof(self) -> bool:
+        """With no finalizer to lead us back, mark the URL maps before their proxies go."""
+        stamp = Stamp(self._context.identity, self._owner)
+        maps = [Stamped(ref, stamp) for ref in self.owned - self._proven if ref.kind == "urlMaps"]
+        pending = [self._changes.ensure(want, self._sync) for want in maps]
+        return not any(pending)
+
+    def replace_rule(self, rule: Ref, port: int, address: Ref) -> None:
+        """A rule's IP is fixed. It is deleted only once we know that the new IP can be had."""
+
+        async def confirm() -> bool:
+            if await self._inventory.reread(address):
+                return False
+            for link in (self._inventory.get(address) or {}).get("users", ()):
+                user = Ref.parse(link)
+                if user is None or user in self.owned:
+                    continue
+                other = user.kind == rule.kind and await self._context.compute.get(user)
+                if not other or other.get("portRange", f"{port}-{port}") == f"{port}-{port}":
+                    raise Invalid(f"{address} is in use by {user}; free it, or name another")
+            return await self._is_current()
+
+        self._changes.remove(rule, self._owner, confirm, self._sync)
+
+    def _candidates(self, names: FrontendNames) -> list[Ref]:
+        site = self._context.site
+        fixed = [site.ref(regional, *each) for each in names.fixed for regional in (False, True)]
+        return fixed + [
+            ref
+            for ref in self._inventory.of_kind("sslCertificates")
+            if ref.name.startswith((names.certificate_prefix, *names.old_certificates))
+            and names.is_certificate(ref.name)
+        ]
+
+    def _users(self, ref: Ref) -> set[Ref]:
+        if ref.kind != "addresses":
+            return self._inventory.users.get(ref, set())
+        ip = (self._inventory.get(ref) or {}).get("address")
+        rules = self._inventory.of_kind("forwardingRules").items()
+        return {
+            each for each, rule in rules if rule.get("IPAddress") == ip and each.scope == ref.scope
+        }
+
+    def _is_lent(self, ref: Ref) -> bool:
+        """An address or certificate that someone else names or uses stays until they stop."""
+        if ref.kind not in ("addresses", "sslCertificates"):
+            return False
+        return bool(self._context.plans.claimants(ref) or self._users(ref) - self.owned)
+
+    async def _is_current(self) -> bool:
+        """Nothing in the cloud refuses to delete a forwarding rule, so our cache must be right."""
+        cluster = self._context.cluster
+        try:
+            found = await cluster.api.get(INGRESSES, self._key)
+            live = Ingress.parse(found) if found else None
+            if live and live.class_name:
+                key = Key("", live.class_name)
+                found = await cluster.api.get(INGRESS_CLASSES, key)
+                if (found and class_controller(found)) != cluster.classes.get(key):
+                    return False
+        except ApiError:
+            return False
+        return inputs(live) == inputs(self._ingress)

@@ -1,0 +1,122 @@
+"""Traces, metrics and logs."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from opentelemetry import trace
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from glbc.errors import SetupError
+
+_SECONDS = (0.01, 0.05, 0.25, 1, 5, 30)
+_MINUTES = (1, 5, 10, 30, 60, 120, 300, 600, 1800)
+
+
+class Metrics:
+    """No label grows with the number of objects."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.time_to_ready = Histogram(
+            "glbc_time_to_ready_seconds",
+            "From noticing a change to an Ingress until its load balancer matches it",
+            buckets=_MINUTES,
+            registry=registry,
+        )
+        self.syncs = Counter("glbc_syncs", "Syncs", ["queue", "outcome"], registry=registry)
+        self.queue_depth = Gauge(
+            "glbc_queue_depth", "Keys that are due or running", ["queue"], registry=registry
+        )
+        self.queue_wait = Histogram(
+            "glbc_queue_wait_seconds",
+            "From when a key is due until its sync starts",
+            ["queue"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.cloud_calls = Counter(
+            "glbc_cloud_calls", "Compute API requests", ["method", "error"], registry=registry
+        )
+        self.cloud_call_time = Histogram(
+            "glbc_cloud_call_seconds", "Compute API latency", buckets=_SECONDS, registry=registry
+        )
+        self.pending_operations = Gauge(
+            "glbc_pending_operations", "Compute operations being followed", registry=registry
+        )
+        self.gc_backlog = Gauge(
+            "glbc_gc_backlog", "Resources of ours that nothing needs", registry=registry
+        )
+        self.leader = Gauge("glbc_leader", "1 on the replica that acts", registry=registry)
+
+    def observe_call(self, method: str, error: str, seconds: float) -> None:
+        self.cloud_calls.labels(method, error or "none").inc()
+        self.cloud_call_time.observe(seconds)
+
+
+class Telemetry:
+    def __init__(self, provider: trace.TracerProvider | None = None) -> None:
+        self.tracer = (provider or trace.NoOpTracerProvider()).get_tracer("glbc")
+        self.metrics = Metrics()
+
+
+def trace_id() -> str | None:
+    context = trace.get_current_span().get_span_context()
+    return trace.format_trace_id(context.trace_id) if context.trace_flags.sampled else None
+
+
+def tracer_provider(environ: Mapping[str, str] = os.environ) -> TracerProvider | None:
+    """Set up from the standard OTEL_* variables. None if they name nowhere to send spans."""
+    otlp = any(environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_"))
+    implied = "zipkin" if environ.get("OTEL_EXPORTER_ZIPKIN_ENDPOINT") else "none"
+    exporter: SpanExporter
+    match environ.get("OTEL_TRACES_EXPORTER") or ("otlp" if otlp else implied):
+        case "none":
+            return None
+        case "otlp":
+            from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+            exporter = OTLPSpanExporter()
+        case "zipkin":
+            from opentelemetry.exporter.zipkin.json import ZipkinExporter
+
+            exporter = ZipkinExporter(max_tag_value_length=1024)
+        case other:
+            raise SetupError(f"OTEL_TRACES_EXPORTER is {other!r}; use otlp, zipkin or none")
+    named = Resource.create({SERVICE_NAME: environ.get("OTEL_SERVICE_NAME") or "glbc"})
+    provider = TracerProvider(resource=named, shutdown_on_exit=False)
+    # Spans leave on a thread of their own, and are dropped when its queue is full.
+    provider.add_span_processor(BatchSpanProcessor(exporter))
+    return provider
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "severity": record.levelname,
+            "message": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if traced := trace_id():
+            line["trace_id"] = traced
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def log_as_json(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines())
+    # The libraries stay at WARNING whatever is asked: below that they log bodies, Secrets included.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    for name in ("glbc", "aiogce", "kubeloop"):
+        logging.getLogger(name).setLevel(level.upper())
