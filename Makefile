@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+IMAGE ?= glbc
+HISTORIES ?= 2000
+
+.PHONY: demo sandbox test e2e-real soak bench lint image constraints
+
+demo: $(VENV)/.runtime  ## the real controller against a simulated cluster and cloud
+	$(BIN)/glbc demo $(ARGS)
+
+sandbox: $(VENV)/.dev  ## a real API server, the simulated cloud and Jaeger, until Ctrl-C
+	$(BIN)/glbc sandbox $(ARGS)
+
+test: $(VENV)/.dev  ## tests/ and e2e/, from pip packages alone
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+e2e-real: $(VENV)/.dev  ## e2e/ on a real etcd and kube-apiserver
+	GLBC_E2E_KUBE=real $(BIN)/pytest e2e $(ARGS)
+
+soak: $(VENV)/.dev  ## the fault test, at length
+	GLBC_HISTORIES=$(HISTORIES) $(BIN)/pytest tests/faults/test_histories.py $(ARGS)
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m e2e.bench $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+image:
+	docker build -t $(IMAGE) .
+
+constraints: $(VENV)/.dev
+	$(BIN)/pip install -q --upgrade --upgrade-strategy eager -e '.[dev]'
+	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > constraints.new
+	mv constraints.new constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/.runtime
