@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from fakekube import Admin, Json
-from glbc.bed.objects import manifest, ref_of
+from glbc.bed.objects import manifest, namespace, ref_of
 
 NAMESPACE = "glbc-system"
 SERVICE_ACCOUNT = "glbc"
@@ -48,11 +48,12 @@ def config_definitions(*, shipped: bool) -> list[Json]:
 
 async def install_rbac(kube: Admin) -> bool:
     """Apply the shipped ServiceAccount and its roles. Return whether they were at hand."""
-    rbac = MANIFESTS / "rbac.yaml"
-    if not rbac.exists():
+    if not (MANIFESTS / "base").exists():
         return False
-    for doc in read_manifests(MANIFESTS / "namespace.yaml", rbac):
-        doc["metadata"].setdefault("namespace", NAMESPACE)
+    await kube.apply(namespace(NAMESPACE))
+    # The roles of both modes, since each controller in a world may be started in either.
+    files = "base/rbac.yaml", "components/alongside/rbac.yaml"
+    for doc in read_manifests(*(MANIFESTS / each for each in files)):
         await kube.apply(doc)
     return True
 

@@ -108,7 +108,8 @@ class ServedWorld(World[ControllerProcess]):
         """The whole environment for a command in this world."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         direct = dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
-        return {**inherited, **direct, **self.server.env, "CLOUDSDK_CONFIG": str(self.directory)}
+        own = {"CLOUDSDK_CONFIG": str(self.directory), "POD_NAMESPACE": install.NAMESPACE}
+        return {**inherited, **direct, **self.server.env, **own}
 
     async def start_controller(
         self,

@@ -1,0 +1,20 @@
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata:
+  name: gce
+spec:
+  controller: glbc.dev/gce
+---
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata:
+  name: gce-internal
+spec:
+  controller: glbc.dev/gce-internal
+---
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata:
+  name: gce-regional-external
+spec:
+  controller: glbc.dev/gce-regional-external

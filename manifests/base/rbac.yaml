@@ -1,0 +1,102 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: glbc
+  namespace: glbc-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: glbc
+rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes, pods, services]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [cloud.google.com]
+    resources: [backendconfigs]
+    verbs: [list, watch]
+  - apiGroups: [networking.gke.io]
+    resources: [frontendconfigs]
+    verbs: [list, watch]
+  # Only metadata is listed and watched. A Secret is fetched when an Ingress names it.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  # Finalizers and annotations are written through `status` too, so no spec can be edited.
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/status, services/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # Its UID identifies the cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: glbc
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: glbc}
+subjects:
+  - {kind: ServiceAccount, name: glbc, namespace: glbc-system}
+---
+# The objects named glbc-takeover give access to what was ingress-gce's. --alongside drops them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: glbc-takeover
+rules:
+  - apiGroups: [networking.gke.io]
+    resources: [servicenetworkendpointgroups]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: glbc-takeover
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: glbc-takeover}
+subjects:
+  - {kind: ServiceAccount, name: glbc, namespace: glbc-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: glbc-takeover
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ingress-gce-lock, ingress-gce-neg-lock]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ingress-uid]
+    verbs: [get, patch]
+  # Kubernetes cannot limit `create` by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: glbc-takeover
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: glbc-takeover}
+subjects:
+  - {kind: ServiceAccount, name: glbc, namespace: glbc-system}
