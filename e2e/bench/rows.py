@@ -1,0 +1,251 @@
+"""The rows of the benchmark. Each starts from an empty project and a new controller."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+
+from e2e.bench.limits import limit
+from e2e.bench.rig import ZONES, Cost, Site, open_rig, sites
+from fakegce import REALISTIC
+from glbc.bed.objects import pod
+
+QUICK = ("one", "burst", "add-path", "restart", "delete", "pod", "realistic", "wide", "sweep")
+SLOW = ("wide-realistic", "large")
+
+_FLEET_PODS = 10
+_POD_CHANGES = 9
+
+
+@dataclass(frozen=True)
+class Figure:
+    work: str
+    what: str
+    value: float
+    unit: str
+    target: float | None = None
+    """The most that is acceptable."""
+    note: str = ""
+
+    @property
+    def missed(self):
+        return self.target is not None and self.value > self.target
+
+
+@dataclass(frozen=True)
+class Point:
+    """What it cost to build a number of Ingresses."""
+
+    ingresses: int
+    cost: Cost
+    limit: float
+    memory: float
+
+
+class Rows:
+    """Each name in QUICK and SLOW is a method that yields figures."""
+
+    def __init__(self, setup):
+        self.setup = setup
+        self.points = {}
+
+    def run(self, name):
+        return getattr(self, name.replace("-", "_"))()
+
+    def one(self):
+        """One new Ingress, until it serves."""
+        return self._build("One new Ingress", sites(1), factor=1.4, calls=70)
+
+    def burst(self):
+        """Fifty new Ingresses at once."""
+        count = self.setup.burst
+        return self._build(f"{count} at once", sites(count), factor=2, calls=1200)
+
+    async def add_path(self):
+        """Add a path to one of fifty."""
+        async with open_rig(self.setup, sites(self.setup.burst)) as rig:
+            await rig.measure(rig.build())
+            for figure in await self._add_path(rig):
+                yield figure
+
+    async def restart(self):
+        """Restart the controller with fifty converged."""
+        async with open_rig(self.setup, sites(self.setup.burst)) as rig:
+            await rig.measure(rig.build())
+            hand = rig.cloud.hand
+            groups = [*hand.resources("networkEndpointGroups"), *hand.resources("instanceGroups")]
+            filled = sum(bool(hand.members(group)) for group in groups)
+            backends = len(hand.resources("backendServices"))
+            await rig.world.controller.stop()
+            before = len(rig.cloud.calls)
+
+            async def start():
+                await rig.start_controller()
+                # One that still waits for a Lease is quiet too.
+                await rig.until(lambda: len(rig.cloud.calls) > before)
+
+            calls = (await rig.measure(start())).calls
+            rig.confirm_serving()
+        work, note = f"Restart with {len(rig.fleet)}", f"30 + {filled} groups + {backends} backends"
+        yield Figure(work, "writes", sum(call.write for call in calls), "", 0)
+        yield Figure(work, "calls", len(calls), "", 30 + filled + backends, note)
+
+    async def delete(self):
+        """Delete fifty at once."""
+        async with open_rig(self.setup, sites(self.setup.burst)) as rig:
+            await rig.measure(rig.build())
+            start = rig.cloud.clock()
+
+            async def delete():
+                await rig.world.delete("Ingress", *rig.addresses)
+                await rig.until(lambda: not rig.addresses)
+
+            first = len(rig.cloud.calls)
+            cost = await rig.measure(delete())
+            await rig.world.until_empty()
+        deletes = [call for call in rig.cloud.calls[first:] if call.method == "delete"]
+        emptied = deletes[-1].time + self.setup.operation - start
+        repeats = len(deletes) - len({call.path for call in deletes})
+        work = f"Delete {len(rig.fleet)}"
+        yield _time(work, "until the Ingresses are gone", cost, 15)
+        yield Figure(work, "until the project is empty", emptied, "s", 120)
+        yield Figure(work, "repeated deletes", repeats, "", 0, f"of {len(deletes)}")
+
+    async def pod(self):
+        """From a new pod to its attach call, at rest and during the burst."""
+        probe = Site("probe")
+        async with open_rig(self.setup, sites(self.setup.burst)) as rig:
+            await rig.world.apply(probe.apps(1), probe.manifest())
+            await rig.measure(rig.until_serving([(probe, *each) for each in probe.routes.items()]))
+            calm = [await _attach_delay(rig, probe, n) for n in range(_POD_CHANGES)]
+            busy = []
+            async with asyncio.TaskGroup() as tasks:
+                building = tasks.create_task(rig.build())
+                while not building.done():
+                    busy.append(await _attach_delay(rig, probe, len(calm) + len(busy)))
+        for when, delays in (("at rest", calm), (f"during {len(rig.fleet)} at once", busy)):
+            note = f"slowest of {len(delays)}"
+            yield Figure(
+                "A pod changes", f"to its attach call, {when}", max(delays), "s", 0.3, note
+            )
+
+    async def realistic(self):
+        """One and fifty, with operations as slow as Google's."""
+        for count, factor in ((1, 1.4), (self.setup.burst, 2)):
+            work = f"{count} at once, realistic"
+            async for figure in self._build(work, sites(count), factor=factor, latency=REALISTIC):
+                yield figure
+
+    def wide(self):
+        """Twenty Ingresses with twenty backends each."""
+        width = self.setup.width
+        return self._build(f"{width} x {width} backends", sites(width, width))
+
+    def wide_realistic(self):
+        """The same, with operations as slow as Google's."""
+        width = self.setup.width
+        work = f"{width} x {width} backends, realistic"
+        return self._build(work, sites(width, width), latency=REALISTIC)
+
+    async def sweep(self):
+        """From 1 to 100 Ingresses with ten pods each, for the chart."""
+        for count in self.setup.sizes:
+            point = await self._point(count)
+            yield _time(_fleet_name(count), "until all serve", point.cost, least=point.limit)
+            yield _calls(_fleet_name(count), point.cost)
+
+    async def large(self):
+        """1,000 Ingresses and 10,000 pods: time, memory, idle CPU, and growth from 100."""
+        count, idle = self.setup.large, self.setup.idle
+        work, small = _fleet_name(count), await self._point(count // 10)
+        async with open_rig(self.setup, sites(count), pods=_FLEET_PODS) as rig:
+            big = await self._plot(rig)
+            yield _time(work, "until all serve", big.cost, 1.3 * big.limit, big.limit)
+            yield _calls(work, big.cost)
+            for figure in await self._add_path(rig):
+                yield figure
+            before, first = rig.cpu(), len(rig.cloud.calls)
+            await asyncio.sleep(idle)
+            share, calls = (rig.cpu() - before) / idle, rig.cloud.calls[first:]
+            rig.confirm_serving()
+        note = f"over {idle:.0f} s, with {len(calls)} calls"
+        yield Figure(work, "idle CPU", 100 * share, "%", 3, note)
+        yield Figure(work, "idle writes", sum(call.write for call in calls), "", 0)
+        yield Figure(work, "peak memory", rig.peak_memory, "MiB", 400)
+        work = f"Growth from {small.ingresses:,} to {count:,}"
+        # The smaller fleet fits in one minute's write budget, so the limit itself grows faster.
+        allowed = big.limit / small.limit
+        note = f"the limit grows {allowed:.0f} x"
+        yield Figure(
+            work, "time", big.cost.seconds / small.cost.seconds, "x", max(10, allowed), note
+        )
+        yield Figure(work, "CPU time", big.cost.cpu / max(small.cost.cpu, 0.01), "x", 10)
+        yield Figure(work, "calls", len(big.cost.calls) / len(small.cost.calls), "x", 10)
+        yield Figure(work, "peak memory", big.memory / small.memory, "x", 10)
+
+    async def _build(self, work, fleet, *, factor=None, calls=None, latency=None):
+        async with open_rig(self.setup, fleet, latency=latency) as rig:
+            cost = await rig.measure(rig.build())
+            rig.confirm_serving()
+        least = limit(rig.cloud.latency, fleet)
+        yield _time(work, "until all serve", cost, factor and factor * least, least)
+        yield _calls(work, cost, calls)
+
+    async def _add_path(self, rig):
+        site = rig.fleet[len(rig.fleet) // 2]
+        service = site.routes["/0"]
+
+        async def add():
+            await rig.world.kube.apply(site.manifest({"/new": service}))
+            await rig.until_serving([(site, "/new", service)])
+
+        cost, work = await rig.measure(add()), f"Add a path to one of {len(rig.fleet):,}"
+        least = self.setup.operation
+        return _time(work, "until it serves", cost, 1.4 * least, least), _calls(work, cost, 8)
+
+    async def _point(self, count):
+        if count not in self.points:
+            async with open_rig(self.setup, sites(count), pods=_FLEET_PODS) as rig:
+                await self._plot(rig)
+        return self.points[count]
+
+    async def _plot(self, rig):
+        cost, count = await rig.measure(rig.build()), len(rig.fleet)
+        rig.confirm_serving()
+        least = limit(rig.cloud.latency, rig.fleet, _FLEET_PODS)
+        self.points[count] = Point(count, cost, least, max(rig.peak_memory, rig.memory()))
+        return self.points[count]
+
+
+async def _attach_delay(rig, site, number):
+    """Pods take the zones in turn, so a group's last operation has ended before its next."""
+    cloud, service, zone = rig.cloud, site.routes["/0"], rig.cloud.zones[number % ZONES]
+    start, seen = cloud.clock(), len(cloud.calls)
+    await rig.world.apply(pod(f"added-{number}", app=service, zone=zone))
+
+    def attach():
+        attaches = (call for call in cloud.calls[seen:] if call.method == "attachNetworkEndpoints")
+        return next((c for c in attaches if zone in c.path and f"-{service}-" in c.path), None)
+
+    delay = (await rig.until(attach)).time - start
+    await asyncio.sleep(0.6 * rig.setup.operation)
+    return delay
+
+
+def _fleet_name(count):
+    return f"{count:,} with {_FLEET_PODS * count:,} pods"
+
+
+def _time(work, what, cost, target=None, least=None):
+    notes = [f"limit {least:g} s"] if least else []
+    return Figure(
+        work, what, cost.seconds, "s", target, ", ".join([*notes, f"harness {cost.harness:.0%}"])
+    )
+
+
+def _calls(work, cost, target=None):
+    kinds = Counter(
+        "writes" if call.write else "polls" if "Operations" in call.collection else "reads"
+        for call in cost.calls
+    )
+    note = ", ".join(f"{kinds[kind]} {kind}" for kind in ("writes", "polls", "reads"))
+    return Figure(work, "calls", len(cost.calls), "", target, note)
