@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import socket
 import uuid
 from collections.abc import Awaitable, Callable
@@ -19,6 +18,7 @@ from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.ownership import Ownership
 from glbc.model.site import Site
+from glbc.preflight import Level, run_checks
 from glbc.settings import Settings
 from glbc.sync.changes import Changes
 from glbc.sync.cluster import Cluster
@@ -31,7 +31,7 @@ from glbc.sync.plans import Plans
 from glbc.sync.reconcilers import Reconcilers
 from glbc.telemetry import Telemetry
 from kubeloop import api
-from kubeloop.api import Api, ApiError, Key
+from kubeloop.api import Api, ApiError
 from kubeloop.election import Elector
 from kubeloop.events import Recorder
 
@@ -41,15 +41,6 @@ T = TypeVar("T")
 
 _STARTUP_RETRY = 5.0
 _FIRST_CONTACT = 10.0
-
-
-def leases(settings: Settings) -> list[Key]:
-    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
-    if settings.alongside:
-        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "default")
-        return [Key(namespace, settings.lease_name or "glbc-alongside-lock")]
-    names = (settings.lease_name or "ingress-gce-lock", "ingress-gce-neg-lock")
-    return [Key(settings.lease_namespace or "kube-system", name) for name in names]
 
 
 class Controller:
@@ -73,7 +64,7 @@ class Controller:
             _method_limits(settings),
         )
         holder = f"{socket.gethostname()}_glbc-{uuid.uuid4().hex[:8]}"
-        self.elector = Elector(self.cluster.api, leases(settings), holder, settings.lease_timing)
+        self.elector = Elector(self.cluster.api, takeover.leases(settings), holder, settings.lease_timing)
         self.acting = asyncio.Event()
 
     @property
@@ -91,6 +82,7 @@ class Controller:
                 await self.cluster.filled()
                 # A refusal comes before the election, so that it takes no Lease from ingress-gce.
                 await self._identify()
+                tasks.create_task(self._check_while_standing_by())
                 await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
         except ExceptionGroup as group:
             raise _first(group) from None
@@ -145,6 +137,16 @@ class Controller:
                 if error.status in (401, 403) or asyncio.get_running_loop().time() > deadline:
                     raise SetupError(f"cannot use the Kubernetes API: {error}") from None
             await asyncio.sleep(1)
+
+    async def _check_while_standing_by(self) -> None:
+        """So that bad IAM shows before the cutover, and not after."""
+        await self.elector.standing_by.wait()
+        while not self.elector.leading:
+            with self.telemetry.tracer.start_as_current_span("check"):
+                for finding in await run_checks(self):
+                    if finding.level is not Level.OK:
+                        log.warning("check %s", finding)
+            await asyncio.sleep(self.settings.sync_period)
 
     async def _identify(self) -> Identity:
         takeover.refuse_l4(self.cluster, self.settings)

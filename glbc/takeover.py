@@ -1,5 +1,6 @@
 """Settles who this cluster is before anything is written, and refuses when that is not clear."""
 
+import os
 import re
 
 from glbc.errors import SetupError
@@ -14,6 +15,15 @@ from kubeloop.api import Api, Key
 
 UID_CONFIG_MAP = Key("kube-system", "ingress-uid")
 _ALONGSIDE = "or use --alongside, which has names of its own"
+
+
+def leases(settings: Settings) -> list[Key]:
+    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
+    if settings.alongside:
+        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "default")
+        return [Key(namespace, settings.lease_name or "glbc-alongside-lock")]
+    names = (settings.lease_name or "ingress-gce-lock", "ingress-gce-neg-lock")
+    return [Key(settings.lease_namespace or "kube-system", name) for name in names]
 
 
 async def cluster_uid(api: Api) -> str:

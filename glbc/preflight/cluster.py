@@ -8,6 +8,7 @@ from glbc.model.problems import quote
 from glbc.preflight.findings import Finding, Level
 from glbc.settings import Settings
 from glbc.sync.cluster import Cluster
+from glbc.takeover import leases
 from kubeloop.api import Json, Key
 from kubeloop.election import LEASES
 
@@ -29,8 +30,6 @@ async def identity(cluster: Cluster, settings: Settings) -> list[Finding]:
 
 
 async def lease_holders(cluster: Cluster, settings: Settings) -> list[Finding]:
-    from glbc.controller import leases
-
     return [_lease(key, await cluster.api.get(LEASES, key), settings) for key in leases(settings)]
 
 
