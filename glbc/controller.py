@@ -64,7 +64,9 @@ class Controller:
             _method_limits(settings),
         )
         holder = f"{socket.gethostname()}_glbc-{uuid.uuid4().hex[:8]}"
-        self.elector = Elector(self.cluster.api, takeover.leases(settings), holder, settings.lease_timing)
+        self.elector = Elector(
+            self.cluster.api, takeover.leases(settings), holder, settings.lease_timing
+        )
         self.acting = asyncio.Event()
 
     @property
