@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network
 
 from fakegce import NOT_FOUND_BACKEND, Cloud, Listener
@@ -135,7 +135,8 @@ def _listeners(pod: Json, behaviour: Json) -> dict[int, Listener]:
     declared = [port["containerPort"] for each in containers for port in each.get("ports", ())]
     probed = [each.get("readinessProbe", {}).get("httpGet", {}).get("port") for each in containers]
     ports = [*(declared or _USUAL_PORTS), *(port for port in probed if isinstance(port, int))]
-    return dict.fromkeys(ports, listener)
+    others = {int(n): replace(listener, protocol=p) for n, p in behaviour.get("also", {}).items()}
+    return dict.fromkeys(ports, listener) | others
 
 
 def _drain_seconds(pod: Json) -> float:

@@ -91,7 +91,8 @@ def pod(
     `probe` is a path on the first port, or a whole readiness probe. `gate` adds the readiness
     gate. `drain` is the seconds that it keeps serving once deleted. The rest is its behaviour:
     `protocol` ("HTTP"), `status` (200), `paths` ({path: status}), `startup` (seconds until it
-    listens) and `ready` (False fails its readiness probe while it still serves).
+    listens), `ready` (False fails its readiness probe while it still serves) and `also` ({port:
+    protocol}, for ports that it does not declare or that speak another protocol).
     """
     ports = ports or {"http": 8080}
     if isinstance(probe, str):

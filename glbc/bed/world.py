@@ -96,7 +96,7 @@ class World(ABC, Generic[C]):
     async def __aexit__(self, failure: object, *details: object) -> None:
         async with self._stack:
             if failure is None:
-                self._check()
+                self.check()
 
     @abstractmethod
     async def start_controller(self, *flags: str, may_exit: bool = False) -> C:
@@ -155,7 +155,11 @@ class World(ABC, Generic[C]):
     def pods(self, app: str) -> list[str]:
         """The refs of the pods labelled `app` ("web" or "namespace/web"), terminating or not."""
         namespace, _, name = app.rpartition("/")
-        found = self._workloads.mirror.selected("Pod", namespace or "default", {"app": name})
+        return self.selected_pods(namespace or "default", {"app": name})
+
+    def selected_pods(self, namespace: str, selector: objects.Strings) -> list[str]:
+        """As for a Service, an empty selector selects none."""
+        found = self._workloads.mirror.selected("Pod", namespace, {**selector}) if selector else ()
         return sorted(map(objects.ref_of, found))
 
     async def address(self, ingress: str) -> str | None:
@@ -219,7 +223,7 @@ class World(ABC, Generic[C]):
         loop = asyncio.get_running_loop()
         start = loop.time()
         while True:
-            self._check()
+            self.check()
             value = predicate()
             if value := await value if inspect.isawaitable(value) else value:
                 return value
@@ -321,9 +325,10 @@ class World(ABC, Generic[C]):
                 await asyncio.wait([idle, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 idle.cancel()
-            self._check()
+            self.check()
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Raise if a stand-in or a controller has ended by itself."""
         for task in self._tasks:
             if task.done():
                 task.result()
