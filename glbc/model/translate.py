@@ -39,6 +39,10 @@ class _Translation:
 
     def plan(self) -> Plan:
         table = self._routes()
+        if self._claim.frozen:
+            # It asks for nothing, and keeps whatever it has.
+            named = self._unresolved.union(key for key, _ in self._backends)
+            return Plan(self._claim, self._frontend(), None, {}, (), (), frozenset(named))
         routed = {target for _, target in table.items()}
         backends = {each.ref: each for each in self._backends.values() if each.ref in routed}
         self._problems += [problem for each in backends.values() for problem in each.problems]

@@ -98,7 +98,8 @@ class Endpoints:
             if problem.reason == "InvalidAnnotation":
                 sync.invalid(problem)
         self._explain(service, backends)
-        if standalone is not None and not context.identity.alongside:
+        known = standalone is not None and (wanted or not context.plans.is_unresolved(key))
+        if known and not context.identity.alongside:
             await self._write_status(service, wanted)
 
     def _standalone(self, service: Service, sync: Sync) -> list[EndpointGroup] | None:

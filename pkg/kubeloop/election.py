@@ -67,14 +67,18 @@ class Elector:
 
     async def _renew_during(self, work: asyncio.Future[None], renewed: float) -> None:
         clock = asyncio.get_running_loop().time
+        timing = self._timing
         while True:
-            deadline = renewed + self._timing.renew_deadline
-            await asyncio.wait([work], timeout=min(2 * self._timing.retry, deadline - clock()))
+            deadline = renewed + timing.renew_deadline
+            pause = max(renewed + 2 * timing.retry - clock(), timing.retry / 2)
+            await asyncio.wait([work], timeout=min(pause, deadline - clock()))
             if work.done():
                 return work.result()
             if clock() >= deadline:
                 raise LeadershipLost("could not renew the leader's Lease in time")
-            renewed = await self._round(deadline - clock()) or renewed
+            # One request that is never answered must leave time for another.
+            limit = min(timing.renew_deadline / 2, deadline - clock())
+            renewed = await self._round(limit) or renewed
             if len(self._held) < len(self._leases):
                 raise LeadershipLost("another controller took the leader's Lease")
 
