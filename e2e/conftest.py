@@ -6,12 +6,16 @@ import pytest
 
 from fakekube import RealCluster
 from glbc.bed import Options, ServedWorld
+from glbc.preflight import permissions
 
 
 @pytest.fixture
 async def make_world(real_cluster):
-    """Builds a world from `Options` fields, with no controller yet."""
-    unused = real_cluster
+    """Builds a world from `Options` fields, with no controller yet.
+
+    Afterwards it holds every call that the test made against the documented IAM permissions.
+    """
+    unused, calls = real_cluster, []
 
     async def make(**fields):
         nonlocal unused
@@ -21,7 +25,10 @@ async def make_world(real_cluster):
             await real.reset()
         elif real_cluster:
             real = await stack.enter_async_context(RealCluster(options.uid))
-        return await stack.enter_async_context(ServedWorld(options, real))
+        world = await stack.enter_async_context(ServedWorld(options, real))
+        world.cloud.before_call.append(calls.append)
+        return world
 
     async with AsyncExitStack() as stack:
         yield make
+    assert {each for call in calls for each in call.permissions} - permissions.ALL == set()

@@ -33,7 +33,7 @@ rules:
     resources: [ingresses/status]
     verbs: [patch]
   - apiGroups: [""]
-    resources: [pods/status, services/status]
+    resources: [pods/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
@@ -61,6 +61,10 @@ rules:
   - apiGroups: [networking.gke.io]
     resources: [servicenetworkendpointgroups]
     verbs: [list, watch, patch]
+  # For the neg-status annotation.
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
