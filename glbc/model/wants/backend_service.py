@@ -15,6 +15,7 @@ _LOGGING_ON = {"enable": True, "sampleRate": 1.0}
 _REVERTED: Json = {"logConfig": _LOGGING_ON, "iap": {"enabled": False}}
 _SCALING = {"maxRatePerEndpoint": 1.0, "capacityScaler": 1.0}
 _POLICY = "securityPolicy"
+_CLIENT = "iap.oauth2ClientId"
 _KEY = "signedUrlKey:"
 
 
@@ -93,10 +94,12 @@ class BackendService(Want):
         recorded = set(stamp_of(current).get("fields", ()))
         ours = {*settings.fields, *self.scaling, *_set_by_calls(settings)}
         ours |= self._leaving(actual, settings)
+        if "oauth2ClientId" in settings.fields.get("iap", {}):
+            ours.add(_CLIENT)
         fields: Json = {
             name: _REVERTED.get(name)
             for name in recorded - ours
-            if name not in (_POLICY, *_SCALING) and not name.startswith(_KEY)
+            if name not in (_POLICY, _CLIENT, *_SCALING) and not name.startswith(_KEY)
         }
         scaling = {name: _SCALING[name] for name in recorded & _SCALING.keys()} | dict(self.scaling)
         fields |= settings.fields | {
@@ -104,6 +107,8 @@ class BackendService(Want):
             "protocol": self.protocol,
             "backends": self._backends(actual, scaling),
         }
+        if "iap" in fields and _CLIENT not in recorded | ours:
+            fields["iap"] = actual.get("iap", {}) | fields["iap"]  # Others' OAuth client survives.
         if not self.is_empty:
             fields["healthChecks"] = [self.ref.sibling("healthChecks").link]
         if self.node_port or not current:
