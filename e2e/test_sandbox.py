@@ -1,0 +1,82 @@
+"""`glbc sandbox`: every line that it prints works, and Ctrl-C leaves nothing."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import aiohttp
+import psutil
+import pytest
+
+from fakekube.process import Process
+
+pytestmark = pytest.mark.skipif(
+    os.environ.get("GLBC_E2E_KUBE") != "real", reason="it needs the real programs"
+)
+
+
+async def shell(line):
+    done = await asyncio.to_thread(
+        subprocess.run, line, shell=True, capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    return tmp_path / "scratch"
+
+
+@pytest.fixture
+def sandbox(tmp_path, scratch):
+    env = {**os.environ, "TMPDIR": str(scratch)}
+    process = Process([sys.executable, "-m", "glbc", "sandbox"], tmp_path / "output", env)
+    yield process
+    process.kill()
+
+
+async def printed(sandbox, pattern):
+    """Wait for lines that match, and return them."""
+
+    async def lines():
+        return re.findall(rf"^ *({pattern})$", sandbox.log.read_text(), re.MULTILINE)
+
+    await sandbox.until_up(lines)
+    return await lines()
+
+
+async def test_the_printed_lines_work_and_ctrl_c_leaves_nothing(sandbox, scratch):
+    (curl,) = await printed(sandbox, "curl .* https://shop.example.com/api")
+    assert json.loads(await shell(curl))["pod"].startswith("api-")
+
+    listing, status, *_ = [await shell(line) for line in await printed(sandbox, r"/.*")]
+    assert "shop.example.com" in listing and "promo" in status
+    (curl,) = await printed(sandbox, "curl .* http://hello.example.com/")
+
+    async def hello_serves():
+        return (json.loads(await shell(curl))["pod"] or "").startswith("hello-")
+
+    await sandbox.until_up(hello_serves)
+
+    (search,) = await printed(sandbox, "Traces: .*hello.*")
+    query = search.removeprefix("Traces: ").replace("/search?", "/api/traces?")
+
+    async def traced():
+        async with aiohttp.request("GET", query) as response:
+            return "compute.globalForwardingRules.insert" in await response.text()
+
+    await sandbox.until_up(traced)
+
+    children = psutil.Process(sandbox.pid).children(recursive=True)
+    assert {"etcd", "kube-apiserver"} <= {child.name() for child in children}
+    sandbox.signal(signal.SIGINT)
+    assert await sandbox.wait() == 0
+    assert [child for child in children if child.is_running()] == []
+    assert os.listdir(scratch) == []
+    assert "Traceback" not in sandbox.log.read_text()
