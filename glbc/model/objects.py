@@ -114,6 +114,10 @@ class Ingress:
         )
 
     @property
+    def spec(self) -> object:
+        return self.class_name, self.default_backend, self.paths, self.secrets
+
+    @property
     def target(self) -> Target:
         return Target(INGRESSES, self.key, self.uid)
 

@@ -19,6 +19,10 @@ class Match(NamedTuple):
     host: str
     pattern: str  # an exact path, or a prefix that ends in "/*"
 
+    def __str__(self) -> str:
+        host = "" if self.host == "*" else self.host
+        return host + (self.pattern.removesuffix("/*") or "/") if self.host else "the default route"
+
 
 DEFAULT = Match("", "")
 

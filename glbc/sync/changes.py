@@ -28,7 +28,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.stamps import Owner
 from glbc.model.wants.base import Want, Write
 from glbc.sync.inventory import Inventory
-from glbc.sync.outcomes import Collision, Outcome, Sync, Trouble, Waker
+from glbc.sync.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
 
 log = logging.getLogger(__name__)
 
@@ -98,15 +98,17 @@ class Changes:
     def ensure(self, want: Want, sync: Sync) -> Outcome | None:
         """None once the resource is as wanted."""
         ref, current = want.ref, self._inventory.get(want.ref)
+        ours = current is None or self._inventory.belongs(ref, want.stamp.owner)
+        write = want.next_write(current) if ours else None
+        # The failure clock runs for as long as we would send the same thing.
+        intent = write and (write.method, (write.body or {}) | {"fingerprint": None})
         if ref in self._changes:
-            return self._join(ref, want, sync)
-        change = _Change(_UPDATING if current else _CREATING, want, want.stamp.owner)
-        if current is None or self._inventory.belongs(ref, want.stamp.owner):
-            write = want.next_write(current)
-            if write is None and ref not in self._inventory.unsure:
-                self._troubles.pop(ref, None)
-                return None
-            change.needs = want.needs(write) if write else set()
+            return self._join(ref, intent, sync)
+        if ours and write is None and ref not in self._inventory.unsure:
+            self._troubles.pop(ref, None)
+            return None
+        needs = want.needs(write) if write else set()
+        change = _Change(_UPDATING if current else _CREATING, intent, want.stamp.owner, needs)
         for need in change.needs:
             if not self.ready(need):
                 self._waiters.setdefault(need, set()).add(sync.wake)
@@ -156,6 +158,12 @@ class Changes:
         if ref not in self._changes:
             self._launch(ref, _Change(activity, None, accepted=self._clock()), follow)
 
+    def forgive(self, wake: Waker) -> None:
+        """Restart the failure clocks that one key waits on. An edit is how a user says "now"."""
+        for ref, trouble in list(self._troubles.items()):
+            if trouble.state is State.FAILED and wake in self._waiters.get(ref, ()):
+                del self._troubles[ref]
+
     def forget_abandoned(self) -> None:
         """Drop the troubles of resources that nobody has asked for since they were due."""
         for ref, trouble in list(self._troubles.items()):
@@ -164,7 +172,6 @@ class Changes:
         self._waiters = {ref: each for ref, each in self._waiters.items() if ref in self._changes}
 
     def _trouble(self, ref: Ref, intent: object) -> Trouble | None:
-        """Wanting something else resets the failure clock."""
         trouble = self._troubles.get(ref)
         return trouble if trouble and trouble.intent == intent else None
 

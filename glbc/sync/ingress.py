@@ -101,6 +101,8 @@ class Ingresses:
         if old and new and (inputs(old), old.finalizers) == (inputs(new), new.finalizers):
             if Published.on(old) == Published.on(new) or self._status.is_own_write(new):
                 return
+        if old and new and old.spec != new.spec:
+            self._context.changes.forgive(self.loop.waker(key))
         self.loop.add(key)
 
 

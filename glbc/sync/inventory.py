@@ -119,6 +119,8 @@ class Inventory:
             return
         if new is None:
             del self._kinds[ref.kind][ref]
+            # The cloud deletes nothing that is in use, so its users are not as we last saw them.
+            self.unsure |= self.owners.keys() & self.users.get(ref, set())
         else:
             self._kinds[ref.kind][ref] = new
         before, after = references(ref.kind, old or {}), references(ref.kind, new or {})

@@ -13,7 +13,7 @@ from opentelemetry.context import Context
 from aiogce.client import caller
 from aiogce.errors import CloudError
 from glbc.model.annotations import TRACE_ID
-from glbc.sync.outcomes import Outcome, State, Sync
+from glbc.sync.outcomes import Outcome, State, Sync, Waker
 from glbc.telemetry import Telemetry, trace_id
 from kubeloop.api import ApiError, Target
 from kubeloop.events import Recorder
@@ -81,10 +81,13 @@ class Loop(Generic[K]):
         self.add = self.queue.add
         self._metrics.queue_depth.labels(name).set_function(self.queue.__len__)
 
+    def waker(self, key: K) -> Waker:
+        return _Waker(self.add, key)
+
     async def _handle(self, key: K) -> float | None:
         clock = asyncio.get_running_loop().time
         memory = self._memories.pop(key, None) or _Memory()
-        sync = Sync(_Waker(self.add, key), clock(), memory.clocks)
+        sync = Sync(self.waker(key), clock(), memory.clocks)
         caller.set((self.name, key))
         # Later syncs hang under the first, so that one trace holds a whole provisioning.
         with self._reporter.telemetry.tracer.start_as_current_span(

@@ -4,6 +4,7 @@ A route that cannot be served keeps its match and answers 404. A route that is s
 its old backend, for a bounded time, while the new one is on its way.
 """
 
+from dataclasses import replace
 from functools import cache
 
 from aiogce.refs import Ref
@@ -75,6 +76,7 @@ class Routing:
                 self._obstacles[backend.ref] = self._builder.ensure(
                     backend, self._routed, self._sync
                 )
+        self._name_paths(wanted)
         try:
             table = wanted.map(self._choose)
         except _NotYet:
@@ -84,6 +86,23 @@ class Routing:
         if self._staged:
             table = Routes(table.default, {**table.hosts, STAGING_HOST: self._staged})
         return live if live and self._holding and table.routes_like(live) else table
+
+    def _name_paths(self, wanted: Routes[Ref | None]) -> None:
+        """Add to a backend's Warning which of this Ingress's paths it affects."""
+        outcomes = self._sync.outcomes
+        for ref, backend in self._chosen.items():
+            obstacle = self._obstacles.get(backend.ref)
+            if obstacle is None or obstacle.waiting:
+                continue
+            paths = dict.fromkeys(str(match) for match, to in wanted.items() if to == ref)
+            note = f"; until then it cannot serve {', '.join([*paths][:5])}"
+            for subject in outcomes.keys() & {
+                obstacle.subject,
+                *(p.place for p in backend.problems),
+            }:
+                outcomes[subject] = replace(
+                    outcomes[subject], message=outcomes[subject].message + note
+                )
 
     def _form(self, backend: Backend) -> Backend:
         other = backend.alternative
