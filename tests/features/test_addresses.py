@@ -1,0 +1,111 @@
+"""Static IPs, global and regional."""
+
+import asyncio
+
+import pytest
+
+from glbc.bed.objects import app, ingress, tls_secret
+from tests.features.reading import GLOBAL, GLOBAL_IP, REGION, REGIONAL_IP, failures, settle
+
+INTERNAL = {
+    "addressType": "INTERNAL",
+    "purpose": "SHARED_LOADBALANCER_VIP",
+    "subnetwork": f"projects/demo-project/{REGION}/subnetworks/default",
+}
+
+
+def reserve(world, name, scope=GLOBAL, body=None):
+    return world.cloud.hand.create(f"{scope}/addresses/{name}", body)["address"]
+
+
+def shop(address=None, key=GLOBAL_IP, ref="shop", **options):
+    return ingress(ref, default="web", annotations=address and {key: address}, **options)
+
+
+@pytest.mark.parametrize(
+    ("cls", "key", "scope", "body"),
+    [
+        ("gce", GLOBAL_IP, GLOBAL, None),
+        ("gce-regional-external", REGIONAL_IP, REGION, None),
+        ("gce-regional-external", GLOBAL_IP, REGION, None),
+        ("gce-internal", REGIONAL_IP, REGION, INTERNAL),
+    ],
+)
+async def test_a_named_address_serves_both_ports_and_outlives_the_ingress(
+    world, cls, key, scope, body
+):
+    ip = reserve(world, "mine", scope, body)
+    await world.apply(app("web"), tls_secret("a"), shop("mine", key, cls=cls, tls=["a"]))
+    await world.until_serves("shop", "web")
+    await world.until_serves("shop", "web", "https://example.com/")
+    assert await world.address("shop") == ip
+    assert list(world.cloud.hand.resources("addresses")) == [f"{scope}/addresses/mine"]
+    await world.delete("Ingress", "shop")
+    await world.until(lambda: world.leftovers() == [f"{scope}/addresses/mine"])
+
+
+async def test_a_missing_address_is_waited_for_and_never_substituted(world):
+    await world.apply(app("web"), shop("mine"))
+    await world.until_warned("shop", "addresses/mine")
+    await asyncio.sleep(700)
+    assert not world.cloud.hand.resources("addresses")
+    assert not world.cloud.hand.resources("forwardingRules")
+    assert await world.address("shop") is None
+    ip = reserve(world, "mine")
+    await world.until_serves("shop", "web", timeout=320)
+    assert await world.address("shop") == ip
+
+
+async def test_a_live_ingress_keeps_its_ip_until_the_address_that_it_names_exists(world):
+    await world.apply(app("web"), shop())
+    await world.until_serves("shop", "web")
+    async with world.traffic("shop") as answers:
+        await world.apply(shop("mine"))
+        await world.until_warned("shop", "addresses/mine")
+        await settle(world)
+    assert not failures(answers)
+    ip = reserve(world, "mine")
+    await settle(world, quiet=70)
+    assert await world.address("shop") == ip
+    assert (await world.request("shop")).status == 200
+    assert list(world.cloud.hand.resources("addresses")) == ["global/addresses/mine"]
+
+
+async def test_removing_the_annotation_keeps_the_ip(world):
+    ip = reserve(world, "mine")
+    await world.apply(app("web"), tls_secret("a"), shop("mine"))
+    await world.until_serves("shop", "web")
+    await world.apply(shop(tls=["a"]))
+    await world.until_serves("shop", "web", "https://example.com/")
+    await settle(world)
+    assert await world.address("shop") == ip
+    assert not [call for call in world.cloud.writes if call.method == "delete"]
+
+
+async def test_naming_an_address_that_another_ingress_serves_on_breaks_neither(world):
+    reserve(world, "mine")
+    await world.apply(app("web"), shop("mine"), shop(ref="blog"))
+    await settle(world)
+    ip = await world.address("blog")
+    await world.apply(shop("mine", ref="blog"))
+    await world.until_warned("blog", "in use")
+    await asyncio.sleep(60)
+    assert await world.address("blog") == ip
+    assert [(await world.request(each)).status for each in ("shop", "blog")] == [200, 200]
+    assert await world.warnings("shop") == []
+
+
+async def test_naming_a_global_and_a_regional_address_builds_on_neither(world):
+    reserve(world, "mine")
+    both = {GLOBAL_IP: "mine", REGIONAL_IP: "mine"}
+    await world.apply(app("web"), ingress("shop", default="web", annotations=both))
+    await world.until_warned("shop", "InvalidAnnotation")
+    await settle(world)
+    assert not world.cloud.hand.resources("forwardingRules")
+
+
+async def test_an_external_address_is_refused_for_the_internal_class(world):
+    reserve(world, "mine", REGION)
+    await world.apply(app("web"), shop("mine", REGIONAL_IP, cls="gce-internal"))
+    await world.until_warned("shop", "does not fit")
+    assert await world.address("shop") is None
