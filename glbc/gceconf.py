@@ -21,7 +21,10 @@ _FORMS = {
     "network-name": (rf"(\S*/global/networks/)?{_NAME}", "a network's name or URL"),
     "subnetwork-name": (rf"(\S*/subnetworks/)?{_NAME}", "a subnetwork's name or URL"),
     "node-tags": (_NAME, "a network tag; repeat the key for several"),
-    "api-endpoint": (r"https?://[-\w.:\[\]]+(/compute/v1)?/?", "like https://HOST/compute/v1/"),
+    "api-endpoint": (
+        r"https?://([-\w.]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/compute/v1)?/?",
+        "like https://HOST/compute/v1/",
+    ),
     "token-url": ("nil", "nil: glbc uses Application Default Credentials"),
 }
 
@@ -49,7 +52,7 @@ def read_conf(path: str) -> GceConf:
 def parse_conf(text: str, source: str = "gce.conf") -> GceConf:
     values: dict[str, list[str]] = {name: [] for name in _FORMS}
     section = None
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line[0] in ";#":
             continue
         if header := _SECTION.fullmatch(line):

@@ -15,7 +15,7 @@ from kubeloop.api import Key
 from kubeloop.election import Timing
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_SPAN = rf"([0-9]+\.?[0-9]*|\.[0-9]+)({'|'.join(sorted(_UNITS, key=len, reverse=True))})"
+_SPAN = rf"([0-9]{{1,9}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(sorted(_UNITS, key=len, reverse=True))})"
 
 # ingress-gce's flags for what glbc always does, or has no need of.
 IGNORED = (
@@ -131,8 +131,8 @@ def _number(low: int, high: int) -> Callable[[str], int]:
 def _port_ranges(text: str) -> tuple[str, ...]:
     ranges = tuple(part.strip() for part in text.split(","))
     for each in ranges:
-        low, _, high = each.partition("-")
-        _number(_number(1, 65535)(low), 65535)(high or low)
+        low, dash, high = each.partition("-")
+        _number(_number(1, 65535)(low), 65535)(high if dash else low)
     return ranges
 
 

@@ -142,6 +142,8 @@ def backend_settings(raw: object, flavor: Flavor, secret: SecretReader) -> Backe
         rate, enable = logging.fraction("sampleRate"), logging.flag("enable")
         sampled = {"sampleRate": 1.0 if rate is None else rate} if enable else {}
         fields["logConfig"] = {"enable": enable} | sampled
+    if policy.present and policy.text("name") is None:
+        raise BadInput(f"{policy.path}.name", 'is required; name a policy, or use "" for none')
     if iap.present:
         fields["iap"] = _iap(iap, secret)
     if cdn.present:

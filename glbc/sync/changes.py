@@ -105,7 +105,8 @@ class Changes:
         if ref in self._changes:
             return self._join(ref, intent, sync)
         if ours and write is None and ref not in self._inventory.unsure:
-            self._troubles.pop(ref, None)
+            if not self._trouble(ref, _READING):
+                self._troubles.pop(ref, None)
             return None
         needs = want.needs(write) if write else set()
         change = _Change(_UPDATING if current else _CREATING, intent, want.stamp.owner, needs)
@@ -126,7 +127,7 @@ class Changes:
         return self._start(ref, change, lambda: self._delete(ref, owner, confirm, change), sync)
 
     def require(
-        self, ref: Ref, sync: Sync, fault: Callable[[Json], str] = lambda _: ""
+        self, ref: Ref, sync: Sync, fault: Callable[[Json], CloudError | None] = lambda _: None
     ) -> Outcome | None:
         """None once a resource that the user provides exists, and `fault` finds nothing wrong."""
         if ref in self._changes:
@@ -139,8 +140,8 @@ class Changes:
             found = await self._read(ref)
             if found is None:
                 raise NotFound("it does not exist")
-            if message := fault(found):
-                raise Invalid(message)
+            if error := fault(found):
+                raise error
 
         return self._start(ref, _Change(_READING, _READING), look, sync)
 

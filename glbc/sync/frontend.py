@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
@@ -166,11 +167,11 @@ class Frontend:
         self._keep.update(self._rules.values())
         return None
 
-    def _fault(self, address: Json) -> str:
+    def _fault(self, address: Json) -> CloudError | None:
         if not suits(address, self._flavor):
             kind = address.get("addressType", "EXTERNAL").lower()
-            return f"an {kind} address does not fit this Ingress class; name another"
-        return "" if address.get("address") else "it has no IP yet"
+            return Invalid(f"an {kind} address does not fit this Ingress class; name another")
+        return None if address.get("address") else NotReady("it has no IP yet")
 
     def _reserved(self, ip: str) -> Ref | None:
         for ref, address in self._inventory.of_kind("addresses").items():

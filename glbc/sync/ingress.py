@@ -80,7 +80,9 @@ class Ingresses:
         if ingress and not ingress.deleting and resources and not any(map(stamp_of, resources)):
             sync.invalid(_never_ours(ingress))
             return
-        done = (held or pruner.keep_proof()) and pruner.prune(keep=set())
+        if not pruner.keep_proof():
+            return
+        done = pruner.prune(keep=set())
         if ingress is None:
             return
         url_maps = {context.identity.frontend(key, v1).url_map for v1 in (False, True)}

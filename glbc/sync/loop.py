@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
 
-_TOO_LONG = {State.PROVISIONING: (900.0, "SlowProvisioning"), State.THROTTLED: (300.0, "Throttled")}
+_SLOW_PROVISIONING = 900.0
+_LONG_THROTTLING = 300.0
 # The API server drops an Event after an hour, so a lasting problem is told again before that.
 _REMIND_AFTER = 1800.0
 _LONGEST_TRACE = 900.0
@@ -138,28 +139,20 @@ class Loop(Generic[K]):
     def _warn(self, sync: Sync, memory: _Memory) -> None:
         told: dict[Hashable, float] = {}
         for outcome in sync.outcomes.values():
-            reason, message = self._warning(outcome, sync)
+            if outcome.waiting:
+                # However many resources it waits for, that is one piece of news.
+                reason, message = _overdue(outcome, sync)
+                subject, detail = "", None
+            else:
+                reason, message, subject = outcome.reason, outcome.message, outcome.subject
+                detail = outcome.attempt, message
             for target in sync.about if reason else ():
-                news = (
-                    target,
-                    outcome.subject,
-                    reason,
-                    outcome.attempt,
-                    outcome.waiting or message,
-                )
-                told[news] = memory.told.get(news, -math.inf)
+                news = target, reason, subject, detail
+                told.setdefault(news, memory.told.get(news, -math.inf))
                 if sync.now - told[news] >= _REMIND_AFTER:
                     told[news] = sync.now
-                    self._reporter.event(target, "Warning", reason, message, outcome.subject)
+                    self._reporter.event(target, "Warning", reason, message, subject)
         memory.told = told
-
-    def _warning(self, outcome: Outcome, sync: Sync) -> tuple[str, str]:
-        if not outcome.waiting:
-            return outcome.reason, outcome.message
-        limit, reason = _TOO_LONG[outcome.state]
-        if sync.waited((outcome.state, outcome.subject)) < limit:
-            return "", ""
-        return reason, f"{outcome.state.value} for over {limit / 60:.0f} minutes: {outcome.message}"
 
     def _announce(self, sync: Sync, memory: _Memory) -> None:
         """One Normal Event when a change begins, and one when it is complete."""
@@ -197,3 +190,14 @@ class Loop(Generic[K]):
         quiet = sync.result is None and state in (State.CONVERGED, State.PROVISIONING)
         level = logging.WARNING if state is State.FAILED else logging.INFO
         log.log(logging.DEBUG if quiet else level, "sync %s", self.name, extra={"fields": fields})
+
+
+def _overdue(outcome: Outcome, sync: Sync) -> tuple[str, str]:
+    """The reason and message of a Warning, if this wait has gone on for too long."""
+    waited = sync.waited(("waiting", outcome.subject))
+    throttled = outcome.state is State.THROTTLED
+    if throttled and sync.waited(("throttled", outcome.subject)) >= _LONG_THROTTLING:
+        return "Throttled", f"throttled for over 5 minutes: {outcome.message}"
+    if waited >= _SLOW_PROVISIONING:
+        return "SlowProvisioning", f"provisioning for over 15 minutes: {outcome.message}"
+    return "", ""

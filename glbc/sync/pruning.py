@@ -39,11 +39,17 @@ class Pruner:
         self._proven = self._inventory.owned_by("Ingress", key)
 
     def has_v1_names(self) -> bool:
-        """Two Ingresses can have the same v1 names, so the name alone says nothing."""
-        if self._context.identity.alongside:
+        """Two Ingresses, even in two clusters, can have the same v1 names."""
+        identity, ingress = self._context.identity, self._ingress
+        if any(ref.name.startswith("k8s-") for ref in self._proven):
+            return True
+        if ingress is None or identity.alongside:
             return False
-        marked = self._ingress is not None and V1_FINALIZER in self._ingress.finalizers
-        return marked or any(ref.name.startswith("k8s-") for ref in self._proven)
+        # A finalizer may have been copied with the manifest, or never added. The IP is certain.
+        named = self._fixed(identity.frontend(self._key, v1=True))
+        rules = (self._inventory.get(ref) for ref in named if ref.kind == "forwardingRules")
+        ips = {rule.get("IPAddress") for rule in rules if rule}
+        return ingress.ip in ips if ips else V1_FINALIZER in ingress.finalizers
 
     @cached_property
     def owned(self) -> set[Ref]:
@@ -76,7 +82,7 @@ class Pruner:
         return not doomed
 
     def keep_proof(self) -> bool:
-        """With no finalizer to lead us back, mark the URL maps before their proxies go."""
+        """Mark the URL maps as ours before all else that shows it is gone. True when done."""
         stamp = Stamp(self._context.identity, self._owner)
         maps = [Stamped(ref, stamp) for ref in self.owned - self._proven if ref.kind == "urlMaps"]
         pending = [self._changes.ensure(want, self._sync) for want in maps]
@@ -99,10 +105,12 @@ class Pruner:
 
         self._changes.remove(rule, self._owner, confirm, self._sync)
 
-    def _candidates(self, names: FrontendNames) -> list[Ref]:
+    def _fixed(self, names: FrontendNames) -> list[Ref]:
         site = self._context.site
-        fixed = [site.ref(regional, *each) for each in names.fixed for regional in (False, True)]
-        return fixed + [
+        return [site.ref(regional, *each) for each in names.fixed for regional in (False, True)]
+
+    def _candidates(self, names: FrontendNames) -> list[Ref]:
+        return self._fixed(names) + [
             ref
             for ref in self._inventory.of_kind("sslCertificates")
             if ref.name.startswith((names.certificate_prefix, *names.old_certificates))
