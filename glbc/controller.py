@@ -1,10 +1,12 @@
 """The controller: fills the caches, wins the election, takes inventory and runs the reconcilers."""
 
 import asyncio
+import contextlib
 import logging
 import socket
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import TypeVar
 
 from aiogce import client
@@ -103,13 +105,18 @@ class Controller:
         scopes = [site.ref(regional, "operations") for regional in (False, True)]
         scopes += [site.zonal(zone, "operations") for zone in cluster.zones()]
         running = [operation for scope in scopes for operation in await operations.running(scope)]
+        if site.network_ref.project != site.project:
+            # In a Shared VPC the firewall's are the host's, which we need not be allowed to see.
+            with contextlib.suppress(Denied):
+                host = await operations.running(site.network_ref)
+                running += [each for each in host if "/firewalls/" in each.get("targetLink", "")]
         await inventory.load()
 
         changes = Changes(inventory, compute, operations, spawn, settings.requeue)
         members = Members(inventory, compute, operations, instances, spawn, settings.requeue)
         for operation in running:
             ref = Ref.parse(operation.get("targetLink", ""))
-            if ref and ref.kind in LISTED_KINDS:
+            if ref and (ref.kind in LISTED_KINDS or ref.name == identity.firewall):
                 changes.inherit(ref, operation, members.doubt)
         self.telemetry.metrics.pending_operations.set_function(operations.__len__)
         plans = Plans(cluster, identity, site, settings.options)
@@ -159,7 +166,7 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             with self.telemetry.tracer.start_as_current_span("start"):
                 identity = await self._identify()
-                context = await _persist(lambda: self.prepare(tasks.create_task, identity))
+                context = await _persist(lambda: self.prepare(partial(_spawn, tasks), identity))
                 await _persist(lambda: takeover.refuse_rivals(context))
                 await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
             tasks.create_task(context.reporter.recorder.run())
@@ -180,6 +187,13 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
                 raise SetupError(f"cannot use the Kubernetes API: {error}") from None
             log.warning("cannot start yet: %s", error)
             await asyncio.sleep(_STARTUP_RETRY)
+
+
+def _spawn(tasks: asyncio.TaskGroup, work: Coroutine[object, None, None]) -> None:
+    try:
+        tasks.create_task(work)
+    except RuntimeError:  # The group is shutting down, and the caller is next to be cancelled.
+        work.close()
 
 
 def _first(error: BaseException) -> BaseException:

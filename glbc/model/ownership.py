@@ -143,7 +143,10 @@ class Ownership:
             return [int(number[1])]
         # A port given by name shows only in the resource's name, perhaps cut short.
         digits = ref.name.split("-")[-2]
-        return (port for port in range(1, 65536) if str(port).startswith(digits))
+        if not re.fullmatch("[0-9]{1,5}", digits):
+            return ()
+        scales = (10**missing for missing in range(6 - len(digits)))
+        return (int(digits) * scale + rest for scale in scales for rest in range(scale))
 
     def _names(self, owner: Owner, ref: Ref) -> bool:
         identity = self.identity

@@ -104,7 +104,7 @@ class Frontend:
                 self._serve(443, proxy, address)
 
         published = self._published(address)
-        if not self._serves(address):
+        if (allow_http is not False or self._asked.tls) and not self._serves(address):
             # A change of class builds the new frontend before it takes down the old.
             self._keep |= {ref for ref in self._pruner.owned if ref.scope != self._url_map.scope}
         self._pruner.prune(self._keep)
