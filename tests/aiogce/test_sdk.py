@@ -1,0 +1,239 @@
+"""The official SDK, over HTTP, for every method that the controller calls."""
+
+import asyncio
+import contextlib
+
+import pytest
+from google.oauth2.credentials import Credentials
+from opentelemetry.trace import NoOpTracer
+
+from aiogce import errors as typed
+from aiogce.client import Compute
+from aiogce.operations import Operations
+from aiogce.refs import Ref
+from aiogce.sdk import SdkTransport
+from fakegce import INSTANT, Cloud, Quirks, errors, self_signed
+from fakegce.server import Server
+
+REGION, ZONE = "regions/us-central1", "zones/us-central1-a"
+
+
+class Project:
+    def __init__(self, server, transport, tasks):
+        self.server, self.cloud, self.transport = server, server.cloud, transport
+        self.compute = Compute(transport, NoOpTracer())
+        self.operations = Operations(self.compute, tasks.create_task, first_poll=0.001)
+        self.write = self.operations.write
+        self.created = []
+
+    def ref(self, scope, kind, name="web"):
+        return Ref(self.cloud.project, scope, kind, name)
+
+    async def create(self, scope, kind, name="web", **fields):
+        ref = self.ref(scope, kind, name)
+        await self.write(ref, "insert", {"name": name} | fields)
+        self.created.append(ref)
+        return ref
+
+    async def update(self, ref, **fields):
+        await self.write(ref, "update", await self.compute.get(ref) | fields)
+        assert fields.items() <= self.stored(ref).items()
+
+    def stored(self, ref):
+        return self.cloud.hand.get(str(ref))
+
+    async def read_back_and_delete(self):
+        """What the SDK reads must be what is stored, or an update would lose fields."""
+        for ref in reversed(self.created):
+            read = await self.compute.get(ref)
+            assert without_empties(read) == without_empties(self.stored(ref))
+            assert read in await self.compute.items(ref._replace(name=""))
+            await self.write(ref, "delete")
+            assert await self.compute.get(ref) is None
+
+
+def without_empties(value):
+    if isinstance(value, dict):
+        return {name: without_empties(each) for name, each in value.items() if each != []}
+    return [*map(without_empties, value)] if isinstance(value, list) else value
+
+
+@pytest.fixture
+async def project():
+    cloud = Cloud(latency=INSTANT)
+    cloud.hand.add_instance("node", "us-central1-a", "10.128.0.2", ["10.4.0.0/24"], ["nodes"])
+    async with Server(cloud) as server, asyncio.TaskGroup() as tasks:
+        transport = SdkTransport(Credentials(server.metadata.issue_token()), server.api_endpoint)
+        with contextlib.closing(transport):
+            yield Project(server, transport, tasks)
+
+
+@pytest.mark.parametrize(
+    ("scope", "scheme"), [("global", "EXTERNAL"), (REGION, "EXTERNAL_MANAGED")]
+)
+async def test_a_load_balancer_is_built_changed_read_and_deleted(project, scope, scheme):
+    create, write = project.create, project.write
+    check = await create(scope, "healthChecks", type="HTTP", httpHealthCheck={"port": 80})
+    service = await create(
+        scope, "backendServices", loadBalancingScheme=scheme, healthChecks=[check.link]
+    )
+    maps = [await create(scope, "urlMaps", name, defaultService=service.link) for name in "ab"]
+    await project.update(check, checkIntervalSec=30)
+    await project.update(service, timeoutSec=77)
+    await project.update(maps[0], description="changed")
+
+    pem = dict(zip(("certificate", "privateKey"), self_signed("a.test"), strict=True))
+    certificates = [(await create(scope, "sslCertificates", name, **pem)).link for name in "ab"]
+    policy = project.cloud.hand.create(f"{scope}/sslPolicies/modern")["selfLink"]
+    plain = [await create(scope, "targetHttpProxies", n, urlMap=maps[0].link) for n in "ab"]
+    secure = await create(
+        scope,
+        "targetHttpsProxies",
+        urlMap=maps[0].link,
+        sslCertificates=certificates[:1],
+        sslPolicy=policy,
+    )
+    for proxy in (plain[0], secure):
+        await write(proxy, "setUrlMap", {"urlMap": maps[1].link})
+        assert project.stored(proxy)["urlMap"] == maps[1].link
+    await write(secure, "setSslCertificates", {"sslCertificates": certificates})
+    fingerprint = project.stored(secure)["fingerprint"]
+    await write(secure, "patch", {"sslPolicy": None, "fingerprint": fingerprint})
+    assert project.stored(secure)["sslCertificates"] == certificates
+    assert "sslPolicy" not in project.stored(secure)
+
+    ip = (await project.compute.get(await create(scope, "addresses")))["address"]
+    network = {"network": project.ref("global", "networks", "default").link}
+    rule = await create(
+        scope,
+        "forwardingRules",
+        target=plain[0].link,
+        IPAddress=ip,
+        IPProtocol="TCP",
+        portRange="80-80",
+        loadBalancingScheme=scheme,
+        **(network if scope == REGION else {}),
+    )
+    await write(rule, "setTarget", {"target": plain[1].link})
+    assert (project.stored(rule)["IPAddress"], project.stored(rule)["target"]) == (
+        ip,
+        plain[1].link,
+    )
+    await project.read_back_and_delete()
+
+
+async def test_security_policies_and_signed_url_keys_are_set_and_removed(project):
+    service = await project.create("global", "backendServices", enableCDN=True)
+    policy = project.cloud.hand.create("global/securityPolicies/armor")["selfLink"]
+    await project.write(service, "setSecurityPolicy", {"securityPolicy": policy})
+    await project.write(service, "addSignedUrlKey", {"keyName": "k", "keyValue": "A" * 22 + "=="})
+    assert project.stored(service)["securityPolicy"] == policy
+    assert project.stored(service)["cdnPolicy"]["signedUrlKeyNames"] == ["k"]
+    await project.write(service, "setSecurityPolicy", {})
+    await project.write(service, "deleteSignedUrlKey", None, {"keyName": "k"})
+    assert not project.stored(service).get("securityPolicy")
+    assert not project.stored(service)["cdnPolicy"].get("signedUrlKeyNames")
+
+
+async def test_endpoint_groups_take_list_and_lose_members(project):
+    subnet = project.ref(REGION, "subnetworks", "default")
+    group = await project.create(ZONE, "networkEndpointGroups", subnetwork=subnet.link)
+    members = [{"instance": "node", "ipAddress": f"10.4.0.{n}", "port": 80} for n in (2, 3, 4)]
+    await project.write(group, "attachNetworkEndpoints", {"networkEndpoints": members})
+    await project.write(group, "detachNetworkEndpoints", {"networkEndpoints": members[:1]})
+    project.cloud.page_size = 1
+    listed = await project.compute.items(group, "listNetworkEndpoints", {"healthStatus": "SHOW"})
+    assert sorted(each["networkEndpoint"]["ipAddress"] for each in listed) == [
+        "10.4.0.3",
+        "10.4.0.4",
+    ]
+    (found,) = await project.compute.items_everywhere(group.project, group.kind)
+    assert found["size"] == 2
+    await project.read_back_and_delete()
+
+
+async def test_instance_groups_take_ports_and_members_and_report_health(project):
+    group = await project.create(ZONE, "instanceGroups")
+    node = project.ref(ZONE, "instances", "node")
+    await project.write(group, "setNamedPorts", {"namedPorts": [{"name": "http", "port": 30080}]})
+    await project.write(group, "addInstances", {"instances": [{"instance": node.link}]})
+    (member,) = await project.compute.items(group, "listInstances", {"instanceState": "ALL"})
+    assert member["instance"] == node.link
+    check = await project.create("global", "healthChecks", type="HTTP", httpHealthCheck={})
+    service = await project.create(
+        "global", "backendServices", healthChecks=[check.link], backends=[{"group": group.link}]
+    )
+    health = await project.compute.call(service, "getHealth", {"group": group.link})
+    assert health["kind"] == "compute#backendServiceGroupHealth"
+    await project.write(group, "removeInstances", {"instances": [{"instance": node.link}]})
+    (found,) = await project.compute.items_everywhere(group.project, group.kind)
+    assert (found["size"], found["namedPorts"]) == (0, [{"name": "http", "port": 30080}])
+    await project.read_back_and_delete()
+
+
+async def test_a_firewall_rule_is_written_and_the_network_is_read(project):
+    allowed = [{"IPProtocol": "tcp", "ports": ["80"]}]
+    rule = await project.create("global", "firewalls", allowed=allowed, sourceRanges=["10.0.0.0/8"])
+    await project.update(rule, targetTags=["nodes"])
+    await project.read_back_and_delete()
+    node = await project.compute.get(project.ref(ZONE, "instances", "node"))
+    assert node["networkInterfaces"][0]["networkIP"] == "10.128.0.2"
+    assert len(await project.compute.items(project.ref(REGION, "subnetworks", ""))) == 2
+    asked = {"permissions": ["compute.firewalls.get", "compute.urlMaps.get"]}
+    project.cloud.iam.deny("compute.firewalls.*")
+    _, held = await project.transport.send(
+        "projects", "testIamPermissions", {"project": rule.project}, asked
+    )
+    assert held == {"permissions": ["compute.urlMaps.get"]}
+
+
+@pytest.mark.parametrize(
+    ("scope", "kind"), [("global", "addresses"), (REGION, "addresses"), (ZONE, "instanceGroups")]
+)
+async def test_running_operations_are_listed_and_polled_together(project, scope, kind):
+    async def listed():
+        while not any(call.method == "list" for call in project.cloud.calls):
+            await asyncio.sleep(0.01)
+
+    with project.cloud.faults.hold():
+        creating = asyncio.gather(*(project.create(scope, kind, name) for name in "ab"))
+        await listed()
+        assert len(await project.operations.running(project.ref(scope, kind))) == 2
+    await creating
+    assert await project.operations.running(project.ref(scope, kind)) == []
+
+
+@pytest.mark.parametrize("where", ["reply", "operation"])
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        (errors.rate_limited(), typed.Throttled),
+        (errors.quota_exceeded(), typed.QuotaExceeded),
+        (errors.forbidden("x.y"), typed.Denied),
+        (errors.not_ready(), typed.NotReady),
+    ],
+)
+async def test_the_fields_that_type_an_error_survive_the_sdk(project, error, kind, where):
+    project.cloud.faults.fail(error, where=where)
+    with pytest.raises(kind) as raised:
+        await project.create("global", "addresses")
+    assert str(raised.value) == str(error)
+
+
+async def test_the_request_id_reaches_the_cloud_past_an_html_error_page(project):
+    project.cloud.quirks = Quirks(html_server_errors=True)
+    project.cloud.faults.fail(errors.unavailable(), where="lost", method="insert")
+    await project.create("global", "addresses")
+    assert [call.status for call in project.cloud.writes] == [503, 200]
+
+
+async def test_a_dropped_connection_is_an_os_error(project):
+    project.server.outage = True
+    with pytest.raises(OSError):
+        await project.transport.send("urlMaps", "list", {"project": project.cloud.project}, None)
+
+
+async def test_a_token_that_cannot_be_renewed_is_a_denial(project):
+    project.server.metadata.revoke_tokens()
+    with pytest.raises(typed.Denied):
+        await project.compute.get(project.ref("global", "urlMaps"))
