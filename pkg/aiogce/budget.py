@@ -1,5 +1,6 @@
-"""Keeps calls inside a per-minute allowance, and decides who goes first when it runs short."""
+"""Keeps calls inside Google's limits, and decides who goes first when they run short."""
 
+import abc
 import asyncio
 import heapq
 import itertools
@@ -12,21 +13,13 @@ _RECOVERY = 60.0
 _FAIR_SHARE = 8
 
 
-class Window:
-    """At most `limit` calls in any `period` seconds, which may all be made at once."""
+class _Line(abc.ABC):
+    """Callers waiting for something scarce: urgent ones first, then the others in fair turns."""
 
-    def __init__(self, limit: int, period: float = 60.0, reserve: float = 0.0) -> None:
-        """`reserve` is the share that only urgent calls may spend."""
-        self._limit = limit
-        self._period = period
-        self._reserve = reserve
-        self._spent: deque[float] = deque()
+    def __init__(self) -> None:
         self._line: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
         self._waiting: Counter[Hashable] = Counter()
-        self._timer: asyncio.TimerHandle | None = None
-        self._cut_to = 1.0
-        self._cut_at = float("-inf")
 
     async def acquire(self, caller: Hashable = None, urgent: bool = False) -> None:
         turn = asyncio.get_running_loop().create_future()
@@ -41,6 +34,51 @@ class Window:
             if not self._waiting[caller]:
                 del self._waiting[caller]
 
+    def _admit(self) -> None:
+        while self._line:
+            rank, _, turn = self._line[0]
+            if not turn.cancelled():
+                if not self._take(urgent=rank < 0):
+                    return
+                turn.set_result(None)
+            heapq.heappop(self._line)
+
+    @abc.abstractmethod
+    def _take(self, urgent: bool) -> bool: ...
+
+
+class Slots(_Line):
+    """At most `limit` holders at once."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._free = limit
+
+    def release(self) -> None:
+        self._free += 1
+        self._admit()
+
+    def _take(self, urgent: bool) -> bool:
+        if not self._free:
+            return False
+        self._free -= 1
+        return True
+
+
+class Window(_Line):
+    """At most `limit` calls in any `period` seconds, which may all be made at once."""
+
+    def __init__(self, limit: int, period: float = 60.0, reserve: float = 0.0) -> None:
+        """`reserve` is the share that only urgent calls may spend."""
+        super().__init__()
+        self._limit = limit
+        self._period = period
+        self._reserve = reserve
+        self._spent: deque[float] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+        self._cut_to = 1.0
+        self._cut_at = float("-inf")
+
     def slow_down(self) -> None:
         """Halve the allowance. Refusals that come together count as one."""
         now = asyncio.get_running_loop().time()
@@ -50,25 +88,19 @@ class Window:
     def _share(self, now: float) -> float:
         return min(1.0, self._cut_to + (now - self._cut_at) / _RECOVERY)
 
-    def _admit(self) -> None:
+    def _take(self, urgent: bool) -> bool:
         loop = asyncio.get_running_loop()
         now = loop.time()
         while self._spent and self._spent[0] + self._period <= now + 1e-6:
             self._spent.popleft()
-        allowance = self._limit * self._share(now)
-        while self._line:
-            rank, _, turn = self._line[0]
-            if not turn.cancelled():
-                if len(self._spent) >= allowance * (1 if rank < 0 else 1 - self._reserve):
-                    break
-                self._spent.append(now)
-                turn.set_result(None)
-            heapq.heappop(self._line)
+        if len(self._spent) < self._limit * self._share(now) * (1 if urgent else 1 - self._reserve):
+            self._spent.append(now)
+            return True
         if self._timer:
             self._timer.cancel()
-        if self._line:
-            # A cut allowance grows back by the second, so look again at least that often.
-            self._timer = loop.call_at(min(self._spent[0] + self._period, now + 1), self._admit)
+        # A cut allowance grows back by the second, so look again at least that often.
+        self._timer = loop.call_at(min(self._spent[0] + self._period, now + 1), self._admit)
+        return False
 
 
 class Budget:

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 
 from opentelemetry.trace import Link, Span, StatusCode, use_span
 
-from aiogce.client import Compute
+from aiogce.budget import Slots
+from aiogce.client import Compute, caller
 from aiogce.errors import CloudError, Denied, Forgotten, NotFound, classify
 from aiogce.refs import Json, Ref
 
@@ -17,6 +19,8 @@ GROWTH = 1.25
 LONGEST_POLL = 5.0
 # How many operations one filtered listing asks for. It keeps the URL near 4 KB.
 _BATCH = 60
+# Google runs 500 operations of a type at once. A refusal beyond that still costs a write.
+_CONCURRENT = 400
 
 # Runs a coroutine in the background.
 Spawn = Callable[[Coroutine[object, None, None]], object]
@@ -37,6 +41,7 @@ class Operations:
         self._compute = compute
         self._spawn = spawn
         self._scopes: dict[Ref, list[_Pending]] = {}
+        self._slots: dict[tuple[str, str, str], Slots] = defaultdict(lambda: Slots(_CONCURRENT))
         self._arrived: dict[Ref, asyncio.Event] = {}
 
     def __len__(self) -> int:
@@ -52,9 +57,16 @@ class Operations:
         accepted: Callable[[], None] = lambda: None,
     ) -> None:
         """Make a change and wait for it. An error is typed alike whichever way it arrives."""
-        operation, call = await self._compute.traced_call(ref, method, body, urgent, query or {})
-        accepted()
-        await self.follow(ref, operation, method, [Link(call)])
+        slots = self._slots[ref.region, ref.kind, method]
+        await slots.acquire(caller.get(), urgent)
+        try:
+            operation, call = await self._compute.traced_call(
+                ref, method, body, urgent, query or {}
+            )
+            accepted()
+            await self.follow(ref, operation, method, [Link(call)])
+        finally:
+            slots.release()
 
     async def follow(
         self, target: Ref, operation: Json, method: str, links: list[Link] | None = None
