@@ -1,7 +1,5 @@
 """Builds one Ingress's frontend: address, certificates, URL maps, proxies and forwarding rules."""
 
-from dataclasses import dataclass
-
 from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
@@ -11,7 +9,7 @@ from glbc.model.plan import Plan
 from glbc.model.routes import Routes
 from glbc.model.stamps import Owner, Stamp, stamp_of
 from glbc.model.translate import MOST_CERTIFICATES
-from glbc.model.wants.base import Want
+from glbc.model.wants.base import Want, linked
 from glbc.model.wants.frontend import (
     Address,
     Certificate,
@@ -25,19 +23,8 @@ from glbc.model.wants.url_maps import UrlMap, acme_routes, read_routes, redirect
 from glbc.sync.context import Context
 from glbc.sync.outcomes import Sync
 from glbc.sync.pruning import Pruner
-
-
-@dataclass(frozen=True)
-class Published:
-    """What an Ingress shows of its load balancer."""
-
-    ip: str | None
-    annotations: dict[str, str]
-
-    @classmethod
-    def on(cls, ingress: Ingress) -> "Published":
-        shown = ingress.annotations.keys() & annotations.PUBLISHED
-        return cls(ingress.ip, {name: ingress.annotations[name] for name in shown})
+from glbc.sync.routing import BUILD_PATIENCE
+from glbc.sync.status import Published
 
 
 class Frontend:
@@ -223,7 +210,15 @@ class Frontend:
         tls = self._asked.tls
         issued = tls and certificates and all(each.pair or each.shared for each in tls)
         want = UrlMap(self._redirect_map, self._stamp, code, {} if issued else acme_routes(routes))
-        return want.ref if self._ensure(want) else None
+        ready = self._ensure(want)
+        # Browsers cache a redirect, so a live site gets none to a port that is about to open.
+        plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
+        opening = any(each.pair or each.shared for each in tls) and not self._changes.ready(
+            self._rules[443]
+        )
+        if plain and opening and self._sync.within(BUILD_PATIENCE, self._sync.waited("redirect")):
+            return self._url_map
+        return want.ref if ready else None
 
     def _serve(self, port: int, proxy: HttpProxy, address: Ref | None) -> None:
         if not self._ensure(proxy) or address is None:

@@ -6,13 +6,13 @@ from glbc.model.plan import Plan
 from glbc.model.problems import Problem, annotation_field
 from glbc.model.stamps import stamp_of
 from glbc.sync.context import Context
-from glbc.sync.frontend import Frontend, Published
+from glbc.sync.frontend import Frontend
 from glbc.sync.health import Health
 from glbc.sync.loop import Loop
 from glbc.sync.outcomes import Sync
 from glbc.sync.pruning import Pruner, inputs
 from glbc.sync.routing import Routing
-from glbc.sync.status import Status
+from glbc.sync.status import Published, Status
 from kubeloop.api import Key
 
 

@@ -5,8 +5,20 @@ from dataclasses import dataclass
 from glbc.model import annotations
 from glbc.model.objects import INGRESSES, Ingress
 from glbc.sync.context import Context
-from glbc.sync.frontend import Published
 from kubeloop.api import ApiError, Json, Key
+
+
+@dataclass(frozen=True)
+class Published:
+    """What an Ingress shows of its load balancer."""
+
+    ip: str | None
+    annotations: dict[str, str]
+
+    @classmethod
+    def on(cls, ingress: Ingress) -> "Published":
+        shown = ingress.annotations.keys() & annotations.PUBLISHED
+        return cls(ingress.ip, {name: ingress.annotations[name] for name in shown})
 
 
 @dataclass
