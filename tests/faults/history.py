@@ -1,0 +1,371 @@
+"""One history: a world, a controller that is restarted whenever it ends, and what befalls them."""
+
+import asyncio
+import contextlib
+import logging
+import random
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from unittest import mock
+
+from opentelemetry.trace import NoOpTracerProvider
+
+from fakegce import FAST, REALISTIC, ApiError, Quirks, errors, self_signed, uniform
+from fakekube import KUBE_SYSTEM_UID
+from glbc.bed import InProcessWorld, Options, objects
+from glbc.errors import SetupError
+from glbc.model.identity import Flavor, Identity
+from kubeloop.api import Key
+from tests.faults import project
+from tests.faults.invariants import Invariants, WatchedCloud
+from tests.faults.manifests import (
+    GLOBAL,
+    INGRESSES,
+    INTERNAL,
+    POD_PORTS,
+    SERVICES,
+    Secret,
+    Service,
+    Timeline,
+)
+from tests.faults.verdict import Verdict
+
+LATENCIES = {"fast": FAST, "even": uniform(1), "realistic": REALISTIC}
+# The slowest retry, a moved route's wait for health, the grace period, and slow operations.
+RECOVERY = 300 + 300 + 60 + 240
+# The longest that an informer waits before it tries again, with time to spare for a listing.
+_RECONNECT = 10
+
+_ERRORS = {
+    "5xx": (errors.unavailable, "reply", {}),
+    "lost reply": (errors.internal, "lost", {"write": True}),
+    "failed operation": (errors.internal, "operation", {}),
+    "throttling": (errors.rate_limited, "reply", {}),
+    "quota": (errors.quota_exceeded, "reply", {"method": "insert"}),
+    "stale fingerprint": (errors.stale_fingerprint, "reply", {"method": "update"}),
+    "failed listing": (errors.unavailable, "reply", {"method": "*[lL]ist*"}),
+}
+CLOUD_FAULTS = (*_ERRORS, "forgotten operation", "held operation", "not ready")
+KUBE_FAULTS = ("stale cache", "dropped watch", "expired watch", "API error", "API reply lost")
+HAND_EDITS = {
+    "urlMaps": {"hostRules": None, "pathMatchers": None},
+    "backendServices": {"backends": None, "iap": {"enabled": False}},
+    "healthChecks": {"httpHealthCheck": {"port": 1, "portSpecification": "USE_FIXED_PORT"}},
+    "firewalls": {"allowed": [{"IPProtocol": "tcp", "ports": ["1"]}]},
+}
+
+
+@cache
+def _pem(name, serial):
+    return self_signed(f"{name}.example.com")
+
+
+class _Crashes(logging.Handler):
+    def __init__(self, world, require):
+        super().__init__(logging.ERROR)
+        self._world, self._require = world, require
+
+    def emit(self, record):
+        killed = self._world.controller.task.cancelling()
+        self._require(killed, "error logged", self.format(record))
+
+
+class History:
+    """Each public coroutine is one step. `reached` counts what really happened."""
+
+    def __init__(self):
+        self.reached = Counter()
+        self._stack = contextlib.AsyncExitStack()
+        self._identity = Identity.derived(KUBE_SYSTEM_UID)
+        self._rules, self._timers, self._squatters, self._late = [], [], [], {}
+        self._fuse, self._downtime = None, 0
+        # What a hand does, or an operation that cannot be followed, shows only in a drift pass.
+        self._tampered, self._unseen = False, []
+        self._nodes = []
+
+    async def begin(self, seed=0, flipped=False, latency="fast", sync_period=1800):
+        random.seed(seed)
+        self._loop, self._period = asyncio.get_running_loop(), sync_period
+        quirks = Quirks().flipped() if flipped else Quirks()
+        self.cloud = WatchedCloud(clock=self._loop.time, latency=LATENCIES[latency], quirks=quirks)
+        self.asked = Timeline(self._loop.time)
+        self.invariants = Invariants(self.cloud, self.asked, self.reached)
+        self.cloud.before_call.append(self._burn_fuse)
+        self.world = InProcessWorld(Options(cloud=self.cloud, nodes=0, request_delay=0.02))
+        self.world.tracer_provider = NoOpTracerProvider()
+        # A bookmark a minute on every watch would be much of a history's cost.
+        self._stack.enter_context(mock.patch("fakekube.cluster.BOOKMARK_INTERVAL", 3600))
+        await self._stack.enter_async_context(self.world)
+        await self.add_node()
+        await self.add_node()
+        for path, body in project.foreign_resources(self.cloud, self._identity).items():
+            self._provide(path, body)
+        for name in SERVICES:
+            await self.put(name, Service())
+            await self.scale(name, 1)
+        handler = _Crashes(self.world, self.invariants.require)
+        logging.getLogger().addHandler(handler)
+        self._stack.callback(logging.getLogger().removeHandler, handler)
+        self._tasks = [
+            asyncio.create_task(self.world.kube.follow("Ingress", self.invariants.on_ingress)),
+            asyncio.create_task(self.world.kube.follow("Event", self.invariants.on_event)),
+            asyncio.create_task(self._supervise()),
+        ]
+        self._stack.callback(lambda: [task.cancel() for task in self._tasks])
+
+    async def close(self):
+        await self._stack.aclose()
+
+    async def wait(self, seconds):
+        await asyncio.sleep(seconds)
+        for task in self._tasks:
+            if task.done():
+                task.result()
+        self.invariants.check()
+
+    async def put(self, name, version):
+        if name in INGRESSES:
+            await self._prepare_ingress(name, version)
+        elif name in SERVICES and version.node_port:
+            await self._free_node_port(name, version.node_port)
+        self.asked[name] = version
+        await self.world.apply(version.manifest(name))
+
+    async def edit(self, name, **fields):
+        if self.asked[name]:
+            await self.put(name, replace(self.asked[name], **fields))
+
+    async def put_secret(self, name, serial):
+        """Serial 0 has a key that does not match."""
+        pem = _pem(name, serial)[0], _pem(name, serial or 1)[1]
+        await self.put(name, Secret(pem, valid=bool(serial)))
+
+    async def remove(self, name, force=False):
+        if version := self.asked[name]:
+            self.asked[name] = None
+            await self.world.delete(type(version).__name__, name, force=force)
+
+    async def recreate(self, name, version):
+        await self.remove(name, force=True)
+        await self.put(name, version)
+
+    async def scale(self, name, replicas, image="app:1"):
+        await self.world.apply(objects.deployment(name, replicas, image=image, ports=POD_PORTS))
+
+    async def add_node(self):
+        if len(self._nodes) < 4:
+            name = await self.world.add_node()
+            labels = (await self.world.kube.get("Node", name))["metadata"]["labels"]
+            self._nodes.append((name, zone := labels[objects.ZONE_LABEL]))
+            self.asked[zone] = (self.asked[zone] or 0) + 1
+
+    async def remove_node(self, index):
+        if len(self._nodes) > 1:
+            name, zone = self._nodes.pop(index % len(self._nodes))
+            self.asked[zone] -= 1
+            await self.world.remove_node(name)
+            self.reached["node removed"] += 1
+
+    async def crash(self, after, writes_only, downtime):
+        self._fuse, self._downtime = (after, writes_only), downtime
+
+    async def cloud_fault(self, fault, kind="*", times=None, seconds=60):
+        faults, path = self.cloud.faults, f"*{kind}*"
+        if fault == "forgotten operation":
+            rule = faults.forget_operations(times, path=path)
+        elif fault == "held operation":
+            rule = faults.hold(path=path)
+        elif fault == "not ready":
+            rule = faults.not_ready(path)
+        else:
+            error, where, match = _ERRORS[fault]
+            rule = faults.fail(error(), where=where, times=times, path=path, **match)
+        if fault == "throttling":
+            # A cut budget makes writes queue, for up to the minute in which it recovers.
+            self.invariants.slowed.append((self._loop.time(), self._loop.time() + seconds + 60))
+        if fault == "forgotten operation" or (fault == "lost reply" and times != 1):
+            self._unseen.append(rule)
+        self._rules.append((fault, rule))
+        self._timers.append(self._loop.call_later(seconds, rule.remove))
+
+    async def kube_fault(self, fault, path="", seconds=20):
+        link, now, lasts = self.world.kube_faults, self._loop.time(), seconds
+        match fault:
+            case "stale cache":
+                link.delay_watches(seconds, path=path)
+                lasts += seconds
+            case "dropped watch":
+                link.drop_watches(path=path, reset=True)
+                link.fail(None, method="WATCH", path=path)
+            case "expired watch":
+                link.expire_versions(path=path)
+                link.fail(503, method="GET", path=path, times=2)
+            case "API error":
+                link.fail(503, path=path)
+            case "API reply lost":
+                link.fail(None, method="PATCH", path=path, after_effect=True)
+        self.reached[fault] += 1
+        self.invariants.stale.append((now, now + lasts + _RECONNECT))
+        self._timers.append(self._loop.call_later(seconds, link.heal))
+
+    async def edit_by_hand(self, kind, index):
+        if not (path := self._pick(kind, index)):
+            return
+        hand = self.cloud.hand
+        with self._by_hand("edited by hand"):
+            if kind == "networkEndpointGroups":
+                hand.call(path, "detachNetworkEndpoints", {"networkEndpoints": hand.members(path)})
+            elif kind == "instanceGroups":
+                hand.call(path, "setNamedPorts", {"namedPorts": []})
+            else:
+                self.invariants.stripped.add(hand.edit(path, HAND_EDITS[kind])["selfLink"])
+
+    async def delete_by_hand(self, kind, index):
+        """With all that uses it, as anyone must who wants it gone."""
+        if path := self._pick(kind, index):
+            with self._by_hand("deleted by hand"):
+                self._delete_with_users(path)
+
+    async def squat(self, kind, index):
+        """Take a name before the controller first needs it."""
+        if kind == "addresses":
+            name, body = self._identity.frontend(Key("default", INGRESSES[index])).http_rule, {}
+        else:
+            name = self._identity.backend(Key("default", SERVICES[index]), 80, Flavor.GLOBAL)
+            body = project.TCP_CHECK if kind == "healthChecks" else {}
+        path = f"global/{kind}/{name}"
+        if path not in self._squatters and all(call.path != path for call in self.cloud.calls):
+            self._provide(path, body | {"description": "Made by hand"})
+            self._squatters.append(path)
+
+    async def settle(self):
+        """End all faults, and judge."""
+        self._heal()
+        needs_drift_pass = self._tampered or any(rule.hits for rule in self._unseen)
+        await self.wait(RECOVERY + self._period * needs_drift_pass)
+        await Verdict(self.world, self.asked, self.invariants).check()
+        before = len(self.cloud.calls), len(self.world.kube_faults.requests)
+        await self.wait(self._period)
+        writes = [call for call in self.cloud.calls[before[0] :] if call.write]
+        writes += [
+            each
+            for each in self.world.kube_faults.requests[before[1] :]
+            if each.method not in ("GET", "WATCH") and "/events" not in each.path
+        ]
+        self.invariants.require(not writes, "resync wrote", writes[:3])
+        self.invariants.check()
+
+    async def end(self):
+        await self.settle()
+        self._note_what_was_built()
+        for name in INGRESSES:
+            await self.remove(name)
+        await self.wait(240)
+        await Verdict(self.world, self.asked, self.invariants).check()
+        self.invariants.check()
+
+    async def _supervise(self):
+        while True:
+            flags = "--leader-elect=false", f"--sync-period={self._period}s"
+            controller = await self.world.start_controller(*flags, may_exit=True)
+            try:
+                await controller.wait()
+            except SetupError:
+                # It gives up on a Kubernetes API that is away when it starts.
+                if self.invariants.horizon(self.invariants.stale) > self._loop.time() - 5:
+                    raise
+            await asyncio.sleep(self._downtime)
+
+    def _burn_fuse(self, call):
+        if not self._fuse or (self._fuse[1] and not call.write):
+            return
+        after, writes_only = self._fuse
+        self._fuse = (after - 1, writes_only) if after else None
+        if not after:
+            self.world.controller.kill()
+            self.reached["crash"] += 1
+            self.reached["crash mid-operation"] += call.write or bool(self.cloud.operations.running)
+
+    def _heal(self):
+        self._fuse = None
+        for timer in self._timers:
+            timer.cancel()
+        self.cloud.faults.clear()
+        self.world.kube_faults.heal()
+        for fault, rule in self._rules:
+            self.reached[fault] += rule.hits
+        self._rules.clear()
+        for path, body in self._late.items():
+            self._provide(path, body)
+        for path in self._squatters:
+            self.reached["name collision"] += any(call.path == path for call in self.cloud.calls)
+            with self._by_hand("squatter removed"):
+                self.cloud.hand.delete(path)
+                del self.invariants.foreign[path]
+        self._squatters.clear()
+
+    def _provide(self, path, body):
+        if path not in self.invariants.foreign:
+            self.invariants.foreign[path] = self.cloud.hand.create(path, body)
+
+    async def _prepare_ingress(self, name, version):
+        old = self.asked[name]
+        if old is None and await self.world.kube.find("Ingress", name):
+            await self.world.delete("Ingress", name, force=True)
+        if old is None and any(self.asked.since(-1, name)):
+            self.reached["Ingress recreated"] += 1
+        elif old and (old.cls, old.address) != (version.cls, version.address):
+            self.invariants.moves[name] += 1
+            self.reached["class changed"] += old.cls != version.cls
+        if version.ours and version.address:
+            scope = "global" if version.cls == GLOBAL else f"regions/{self.cloud.region}"
+            path, body = f"{scope}/addresses/{version.address_name(name)}", {}
+            if version.cls == INTERNAL:
+                subnet = self.cloud.hand.get(f"{scope}/subnetworks/default")["selfLink"]
+                purpose = "SHARED_LOADBALANCER_VIP"
+                body = {"addressType": "INTERNAL", "purpose": purpose, "subnetwork": subnet}
+            if version.address == "late":
+                self._late[path] = body
+            else:
+                self._provide(path, body)
+
+    async def _free_node_port(self, name, port):
+        for other in SERVICES:
+            if other != name and self.asked[other] and self.asked[other].node_port == port:
+                await self.edit(other, node_port=None)
+        for resource in self.cloud.hand.resources("backendServices").values():
+            backend = project.backend_of(resource)
+            if backend.node_port == port and backend.service != name:
+                self.reached["node port reused"] += 1
+
+    def _pick(self, kind, index):
+        ours = sorted(self.cloud.hand.resources(kind).keys() - self.invariants.foreign.keys())
+        return ours[index % len(ours)] if ours else None
+
+    @contextlib.contextmanager
+    def _by_hand(self, what):
+        self._tampered = True
+        # The cloud refuses a change to what is busy.
+        with contextlib.suppress(ApiError):
+            yield
+            self.reached[what] += 1
+
+    def _delete_with_users(self, path):
+        hand, resource = self.cloud.hand, self.cloud.hand.get(path)
+        links = resource.get("users", ()) if resource else ()
+        for user in (*hand.users(path), *(link.partition("/v1/")[2] for link in links)):
+            if hand.get(user):
+                self._delete_with_users(user)
+        hand.delete(path)
+        if project.kind_of(path) == "addresses":
+            self.invariants.moves[project.ingress_of(resource)] += 1
+
+    def _note_what_was_built(self):
+        self.reached["flipped quirks"] += self.cloud.quirks != Quirks()
+        self.reached.update(f"class {self.asked[n].cls}" for n in INGRESSES if self.asked[n])
+        self.reached["static IP"] += any(self.asked[n] and self.asked[n].address for n in INGRESSES)
+        built = {project.kind_of(call.path) for call in self.cloud.writes if call.status == 200}
+        self.reached.update(
+            built & {"targetHttpsProxies", "instanceGroups", "networkEndpointGroups"}
+        )

@@ -1,0 +1,95 @@
+"""Reads a project as an operator would: what is each resource for, and what is somebody else's."""
+
+import json
+import re
+from typing import NamedTuple
+
+from fakegce import self_signed
+from fakegce.links import parse
+from tests.faults.manifests import (
+    ARMOR,
+    GLOBAL,
+    INGRESSES,
+    INTERNAL,
+    PRE_SHARED,
+    REGIONAL,
+    SERVICES,
+)
+
+BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
+TCP_CHECK = {"type": "TCP", "tcpHealthCheck": {"port": 80}}
+
+
+class Backend(NamedTuple):
+    service: str | None  # None for the 404 backend
+    cls: str | None  # None for an endpoint group, which all classes share
+    node_port: int | None
+
+
+def kind_of(path):
+    return path.split("/")[-2]
+
+
+def ingress_of(resource):
+    return _mentioned(INGRESSES, resource)
+
+
+def backend_of(resource):
+    ref = parse(resource["selfLink"])
+    cls = GLOBAL if ref.scope == "global" else REGIONAL if "-e-" in ref.name else INTERNAL
+    return Backend(
+        _mentioned(SERVICES, resource),
+        None if ref.kind == "networkEndpointGroups" else cls,
+        node_port_in(ref.name),
+    )
+
+
+def node_port_in(text):
+    found = re.search(r"k8s-be-(\d+)", text)
+    return int(found[1]) if found else None
+
+
+def backends_in(url_map):
+    return set(re.findall(r'https://[^"]*/backendServices/[^"]*', json.dumps(url_map)))
+
+
+def protections_of(service):
+    found = {"iap": service.get("iap", {}).get("enabled"), "armor": service.get("securityPolicy")}
+    return {name for name, on in found.items() if on}
+
+
+def is_claimed(backend, ingress, service):
+    """Whether these versions of an Ingress and of the backend's Service call for the backend."""
+    return bool(
+        ingress
+        and service
+        and ingress.ours
+        and backend.service in ingress.services
+        and backend.cls in (None, ingress.cls)
+        and backend.node_port == service.instance_group_port(ingress.cls)
+    )
+
+
+def _mentioned(names, resource):
+    return next((name for name in names if f"/{name}" in resource.get("description", "")), None)
+
+
+def foreign_resources(cloud, identity):
+    """What users provide, and look-alikes of what the controller builds."""
+    certificate, key = self_signed("uploaded.example.com")
+    pem = {"certificate": certificate, "privateKey": key}
+    stamp = {"v": 1, "cluster": "another", "mode": "gce", "for": "default/gone", "port": 80}
+    theirs = {
+        "kubernetes.io/service-name": "default/gone",
+        "kubernetes.io/service-port": "&ServiceBackendPort{Name:,Number:80,}",
+    }
+    lookalike = f"{identity.backend_prefix}default-gone-80-12345678"
+    return {
+        f"global/securityPolicies/{ARMOR}": {},
+        f"global/sslCertificates/{PRE_SHARED}": pem,
+        f"regions/{cloud.region}/sslCertificates/{PRE_SHARED}": pem,
+        f"global/healthChecks/{lookalike}": TCP_CHECK,
+        "global/healthChecks/k8s1-0123abcd-default-gone-80-12345678": TCP_CHECK
+        | {"description": json.dumps({"glbc": stamp})},
+        f"global/backendServices/{lookalike}": {"description": json.dumps(theirs)},
+    }

@@ -1,0 +1,44 @@
+"""Where a request belongs, by the Kubernetes Ingress specification. It shares no code with glbc."""
+
+HOSTS = ("", "a.example.com", "*.example.com")
+PATHS = (
+    ("Prefix", "/"),
+    ("Prefix", "/a"),
+    ("Prefix", "/a/b/"),
+    ("Exact", "/a"),
+    ("Exact", "/"),
+    ("ImplementationSpecific", "/c/*"),
+)
+# Google's wildcard also matches several labels, so no request here has more than one.
+REQUESTS = [
+    (host, path)
+    for host in ("a.example.com", "b.example.com", "example.org")
+    for path in ("/", "/a", "/a/", "/ab", "/a/b", "/a/b/c", "/c/d")
+]
+
+
+def destination(ingress, host, path):
+    """The Service for a request, or None if the Ingress names none."""
+    named = {route.host for route in ingress.routes}
+    wildcard = "*." + host.partition(".")[2]
+    chosen = next((each for each in (host, wildcard) if each in named), "")
+    matches = [each for each in ingress.routes if each.host == chosen and _matches(each, path)]
+    best = max(matches, key=_precedence, default=None)
+    return best.service if best else ingress.default
+
+
+def _matches(route, path):
+    if route.type == "Exact":
+        return path == route.path
+    if route.type == "Prefix":
+        prefix = _elements(route.path)
+        return _elements(path)[: len(prefix)] == prefix
+    return path.startswith(route.path.removesuffix("*"))
+
+
+def _precedence(route):
+    return len(_elements(route.path)), route.type == "Exact"
+
+
+def _elements(path):
+    return [element for element in path.split("/") if element]

@@ -1,0 +1,48 @@
+"""What the random histories have found, each as the shortest story that shows it."""
+
+import asyncio
+
+from fakegce import Quirks
+from glbc.bed.objects import app, ingress
+from glbc.model.annotations import ALLOW_HTTP
+
+NO_LEASE = "--leader-elect=false"
+
+
+async def test_a_firewall_update_that_outlives_a_crash_is_followed(make_world):
+    world = await make_world()
+    await world.start_controller(NO_LEASE, "--gc-grace=0")
+    await world.apply(app("web"), app("legacy", type="NodePort"))
+    await world.apply(ingress("shop", default="web"), ingress("blog", default="legacy"))
+    await world.until_serves("blog", "legacy")
+    with world.cloud.faults.hold(collection="firewalls") as closing:
+        await world.delete("Ingress", "blog")
+        await world.until(lambda: closing.hits)
+        world.controller.kill()
+        await world.apply(ingress("blog", default="legacy"))
+        await world.start_controller(NO_LEASE)
+        await world.until_serves("blog", "legacy")
+    await world.until(lambda: not world.cloud.pending_operations())
+    await world.until_serves("blog", "legacy", timeout=30)
+
+
+async def test_a_firewall_insert_that_outlives_a_crash_does_not_leak(make_world):
+    world = await make_world()
+    world.cloud.quirks = Quirks(visible_during_insert=False)
+    await world.start_controller(NO_LEASE)
+    with world.cloud.faults.hold(collection="firewalls") as creating:
+        await world.apply(app("web"), ingress("shop", default="web"))
+        await world.until(lambda: creating.hits)
+        world.controller.kill()
+        await world.delete("Ingress", "shop")
+        await world.start_controller(NO_LEASE)
+        await asyncio.sleep(100)
+    await world.until_empty(timeout=120)
+
+
+async def test_a_change_to_a_class_with_nothing_to_serve_removes_the_old_frontend(world):
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await world.until_serves("shop", "web")
+    closed = {ALLOW_HTTP: "false"}
+    await world.apply(ingress("shop", default="web", cls="gce-internal", annotations=closed))
+    await world.until(lambda: not any("/k8s2-" in p and "global/" in p for p in world.leftovers()))

@@ -1,0 +1,53 @@
+"""Random edits and faults against the real reconcilers.
+
+GLBC_HISTORIES and GLBC_SEED ask for a long run. The controller iterates over sets, so set
+PYTHONHASHSEED as well to replay one.
+"""
+
+import os
+
+import pytest
+
+from tests.faults.history import CLOUD_FAULTS, KUBE_FAULTS
+from tests.faults.machine import explore
+from tests.faults.manifests import SCHEMES
+
+SOAK = int(os.environ.get("GLBC_HISTORIES", 0))
+SEED = int(os.environ.get("GLBC_SEED", 0))
+HISTORIES = SOAK or 35
+
+COMMON = (
+    *(f"class {each}" for each in SCHEMES),
+    "networkEndpointGroups",
+    "instanceGroups",
+    "targetHttpsProxies",
+    "static IP",
+    "flipped quirks",
+    "protected backend routed to",
+    "Warning",
+    "crash mid-operation",
+    "Ingress recreated",
+    "deleted by hand",
+)
+RARE = (
+    *CLOUD_FAULTS,
+    *KUBE_FAULTS,
+    "class changed",
+    "IP moved",
+    "node removed",
+    "node port reused",
+    "edited by hand",
+    "name collision",
+)
+
+
+@pytest.mark.timeout(0 if SOAK else 180)
+def test_no_history_breaks_an_invariant_and_every_one_converges(capsys):
+    reached = explore(HISTORIES, SEED, shrink=bool(SOAK))
+    if SOAK:
+        with capsys.disabled():
+            print("", *(f"{count:6} {state}" for state, count in reached.most_common()), sep="\n")
+    assert reached["histories"] >= HISTORIES
+    # A test that never gets into trouble proves nothing.
+    expected = (*COMMON, *RARE) if HISTORIES >= 200 else COMMON if HISTORIES >= 35 else ()
+    assert [state for state in expected if not reached[state]] == []
