@@ -13,7 +13,7 @@ from tests.faults.machine import explore
 from tests.faults.manifests import SCHEMES
 
 SOAK = int(os.environ.get("GLBC_HISTORIES", 0))
-SEED = int(os.environ.get("GLBC_SEED", 0))
+SEED = int(os.environ.get("GLBC_SEED") or 0)
 HISTORIES = SOAK or 35
 
 COMMON = (
