@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 IMAGE ?= glbc
 HISTORIES ?= 2000
+SEED ?= 0
 
 .PHONY: demo sandbox test e2e-real soak bench lint image constraints
 
@@ -19,7 +20,8 @@ e2e-real: $(VENV)/.dev  ## e2e/ on a real etcd and kube-apiserver
 	GLBC_E2E_KUBE=real $(BIN)/pytest e2e $(ARGS)
 
 soak: $(VENV)/.dev  ## the fault test, at length
-	GLBC_HISTORIES=$(HISTORIES) $(BIN)/pytest tests/faults/test_histories.py $(ARGS)
+	PYTHONHASHSEED=0 GLBC_HISTORIES=$(HISTORIES) GLBC_SEED=$(SEED) \
+		$(BIN)/pytest tests/faults/test_histories.py e2e/test_recovery.py $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m e2e.bench $(ARGS)

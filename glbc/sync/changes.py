@@ -65,7 +65,7 @@ class Changes:
         self._clock = asyncio.get_running_loop().time
         self._changes: dict[Ref, _Change] = {}
         self._troubles: dict[Ref, Trouble] = {}
-        self._waiters: dict[Ref, set[Waker]] = {}
+        self._waiters: dict[Ref, dict[Waker, None]] = {}  # each once, in order
         self._needed: Counter[Ref] = Counter()
         self._by_owner: dict[Owner | None, set[Ref]] = {}
 
@@ -112,7 +112,7 @@ class Changes:
         change = _Change(_UPDATING if current else _CREATING, intent, want.stamp.owner, needs)
         for need in change.needs:
             if not self.ready(need):
-                self._waiters.setdefault(need, set()).add(sync.wake)
+                self._waiters.setdefault(need, {})[sync.wake] = None
                 return sync.provisioning(str(ref), f"waiting for {need}")
         return self._start(ref, change, lambda: self._converge(want, change), sync)
 
@@ -177,7 +177,7 @@ class Changes:
         return trouble if trouble and trouble.intent == intent else None
 
     def _join(self, ref: Ref, intent: object, sync: Sync) -> Outcome:
-        self._waiters.setdefault(ref, set()).add(sync.wake)
+        self._waiters.setdefault(ref, {})[sync.wake] = None
         change = self._changes[ref]
         if trouble := self._trouble(ref, intent):
             return sync.add(trouble.outcome(str(ref), retrying=True))
@@ -188,7 +188,7 @@ class Changes:
     ) -> Outcome:
         trouble = self._trouble(ref, change.intent)
         if trouble and not trouble.due(self._clock()):
-            self._waiters.setdefault(ref, set()).add(sync.wake)
+            self._waiters.setdefault(ref, {})[sync.wake] = None
             return sync.add(trouble.outcome(str(ref)))
         self._launch(ref, change, work)
         return self._join(ref, change.intent, sync)

@@ -31,7 +31,7 @@ class _Watched:
     state: str | None = None  # None until it has been read
     changed_at: float | None = None  # when its members last changed
     ingresses: set[Key] = field(default_factory=set)
-    waiters: set[Waker] = field(default_factory=set)
+    waiters: dict[Waker, None] = field(default_factory=dict)
     waiting_until: float = 0.0
 
 
@@ -52,7 +52,7 @@ class Health:
     def wait(self, service: Ref, wake: Waker) -> None:
         """Wake the caller when the backend is healthy. It must ask again at every requeue."""
         watched = self._watch(service)
-        watched.waiters.add(wake)
+        watched.waiters[wake] = None
         watched.waiting_until = self._clock() + 2 * self._context.settings.requeue
         self.loop.add(service, POLL)
 
@@ -106,8 +106,9 @@ class Health:
             for ingress in watched.ingresses:
                 self.annotator.add(ingress)
         if state == HEALTHY:
-            while watched.waiters:
-                watched.waiters.pop()()
+            for wake in watched.waiters:
+                wake()
+            watched.waiters.clear()
         elif waited_for:
             sync.again_in(POLL)
         elif groups:
