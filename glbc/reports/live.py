@@ -1,0 +1,213 @@
+"""`glbc plan --live`: runs the real controller as a rehearsal, and tells what it came to."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from aiogce import client
+from aiogce.refs import Json, Ref
+from glbc.controller import Controller
+from glbc.errors import SetupError
+from glbc.model.ownership import BACKEND_KINDS, FRONTEND_KINDS
+from glbc.model.site import Site
+from glbc.model.stamps import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, stamp_of
+from glbc.reports import differences
+from glbc.reports.rehearsal import Edit, Rehearsal
+from glbc.reports.screen import Screen, count, printable
+from glbc.reports.survey import lease_holder
+from glbc.reports.takeback import Stranded, stranded
+from glbc.settings import Settings
+from glbc.takeover import leases
+from glbc.telemetry import Telemetry
+from kubeloop import api
+from kubeloop.api import Key
+
+# Longer than any pause that a reconciler makes before a write that it is going to make.
+_QUIET = 15.0
+_LONGEST = 3600.0
+_ORDER = (*FRONTEND_KINDS, *BACKEND_KINDS, "instanceGroups", "firewalls")
+_MARKS = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "replace": ("!", "bold red"),
+    "delete": ("-", "bold red"),
+}
+_MEMBERS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str  # create, update, replace or delete
+    resource: str  # a path in the project, or a kind and name in the cluster
+    owner: str
+    details: list[str]
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A Warning Event that `run` would write."""
+
+    object: str
+    reason: str
+    message: str
+
+
+@dataclass
+class LivePlan:
+    project: str
+    refusal: str | None = None
+    lease: str = ""
+    lease_holder: str | None = None
+    cloud: list[Change] = field(default_factory=list)
+    cluster: list[Change] = field(default_factory=list)
+    warnings: list[Complaint] = field(default_factory=list)
+    no_way_back: list[Stranded] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+
+    def fails(self, strict: bool) -> bool:
+        return bool(self.refusal or self.unread or (strict and self.warnings))
+
+
+async def plan_live(
+    settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
+) -> LivePlan:
+    rehearsal = Rehearsal(settings, kube, cloud)
+    controller = Controller(
+        rehearsal.settings, site, rehearsal.cluster, rehearsal.cloud, Telemetry()
+    )
+    plan = LivePlan(site.project, lease=str(leases(settings)[0]))
+    try:
+        with rehearsal.without_waits():
+            await _run_until_settled(controller, rehearsal)
+    except SetupError as error:
+        # Without all the facts, it is we who cannot go on, and `run` may have other rights.
+        if rehearsal.failures or not controller.cluster.nodes.filled.is_set():
+            raise SetupError(printable(str(error))) from None
+        plan.refusal = str(error)
+    if not (plan.refusal or controller.acting.is_set()):
+        if rehearsal.failures:
+            raise SetupError(f"cannot {printable(rehearsal.failures[0])} (try `glbc check`)")
+        plan.refusal = "it would wait for a Node that is a VM of this project, to learn the network"
+    plan.unread = rehearsal.failures
+    plan.cloud = list(_cloud_changes(rehearsal))
+    plan.cluster = list(filter(None, map(_object_change, rehearsal.cluster.edits.values())))
+    plan.cluster.sort(key=lambda change: change.resource)
+    warnings = (_complaint(each) for each in rehearsal.cluster.events if each["type"] == "Warning")
+    plan.warnings = sorted(set(warnings), key=lambda each: (each.object, each.message))
+    if not settings.alongside:
+        plan.no_way_back = stranded(controller.cluster, site, settings.options)
+    plan.lease_holder = await lease_holder(controller.cluster.api, settings) or None
+    return plan
+
+
+async def _run_until_settled(controller: Controller, rehearsal: Rehearsal) -> None:
+    running = asyncio.create_task(controller.run())
+    try:
+        for _ in range(int(_LONGEST / _QUIET)):
+            before = rehearsal.progress
+            await asyncio.wait([running], timeout=_QUIET)
+            if running.done():
+                return running.result()
+            if before is not None and rehearsal.progress == before:
+                return None
+        raise SetupError("its changes would not come to an end; --log-level=debug shows them")
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+
+
+def _cloud_changes(rehearsal: Rehearsal) -> Iterator[Change]:
+    edits, members = rehearsal.cloud.edits, rehearsal.cloud.members
+    for ref in sorted({*edits, *members}, key=lambda ref: (_ORDER.index(ref.kind), ref)):
+        edit, details = edits.get(ref), _moves(members.get(ref, {}))
+        action = _action(edit) if edit else "update"
+        if edit and edit.before and edit.after:
+            details = differences.of_resource(ref, edit.before, edit.after) + details
+        elif edit and edit.after and ref.kind == "addresses" and edit.after["address"][0] != "(":
+            details = [f"reserves {edit.after['address']}, which it has already"]
+        if action:
+            yield Change(action, str(ref), _owner(ref, edit), details)
+
+
+def _action(edit: Edit) -> str | None:
+    """None for what came and went, such as a stand-in backend."""
+    if edit.before and edit.after:
+        return "replace" if edit.was_deleted else "update"
+    return "create" if edit.after else "delete" if edit.before else None
+
+
+def _moves(members: dict[str, Json | None]) -> list[str]:
+    lines = []
+    for verb, added in (("adds", True), ("removes", False)):
+        if names := sorted(name for name, item in members.items() if bool(item) == added):
+            rest = len(names) - _MEMBERS_NAMED
+            more = f" and {rest} more" if rest > 0 else ""
+            lines.append(f"{verb} {', '.join(names[:_MEMBERS_NAMED])}{more}")
+    return lines
+
+
+def _owner(ref: Ref, edit: Edit | None) -> str:
+    resource = (edit.after or edit.before) if edit else None
+    theirs = described(resource)
+    name = stamp_of(resource).get("for") or theirs.get(INGRESS_NAME) or theirs.get(SERVICE_NAME)
+    if name == str(NO_BACKEND.key):
+        return "the stand-in for a 404 Service"
+    return f"{'Ingress' if ref.kind in FRONTEND_KINDS else 'Service'} {name}" if name else ""
+
+
+def _object_change(edit: Edit) -> Change | None:
+    obj, action = edit.after or edit.before or {}, _action(edit)
+    details = ["its last finalizer is removed"]
+    if edit.after:
+        details = differences.of_object(edit.before or {}, edit.after)
+    if not (action and details):
+        return None
+    return Change(action, f"{obj['kind']} {Key.of(obj)}", "", details)
+
+
+def _complaint(event: Json) -> Complaint:
+    about = event["involvedObject"]
+    name = f"{about['kind']} {Key(about['namespace'], about['name'])}"
+    return Complaint(name, event["reason"], event["message"])
+
+
+def show(plan: LivePlan, screen: Screen) -> None:
+    for title, changes in ((f"Project {plan.project}", plan.cloud), ("Cluster", plan.cluster)):
+        if changes:
+            screen.line((title, "bold"))
+            for change in changes:
+                mark, style = _MARKS[change.action]
+                action = f"{mark} {change.action:8}", style
+                # A takeover marks nearly every resource, which should not hide the real changes.
+                marked = change.details == [differences.MARKED]
+                aside = ", ".join(filter(None, (change.owner, "description only" * marked)))
+                screen.line(action, change.resource, (f"  {aside}", "dim"), indent=2)
+                for detail in () if marked else change.details:
+                    screen.line(detail, indent=14)
+            screen.line()
+    if plan.warnings:
+        screen.line(("Warnings that it would give", "bold"))
+        for each in plan.warnings:
+            screen.line(f"{each.object}: ", (each.reason, "yellow"), f": {each.message}", indent=2)
+        screen.line()
+    if plan.no_way_back:
+        screen.line(("ingress-gce could not take these back as they are", "bold"))
+        for stuck in plan.no_way_back:
+            screen.line((f"{stuck.kind} {stuck.name}", "yellow"), f": {stuck.reason}", indent=2)
+            screen.command(stuck.command, indent=4)
+        screen.line()
+    for failure in plan.unread:
+        screen.line(("The plan is incomplete", "bold red"), f": cannot {failure}")
+    if plan.refusal:
+        screen.line(("`glbc run` would not start", "bold red"), f": {plan.refusal}")
+        return
+    if plan.lease_holder:
+        holder = f"{plan.lease_holder} holds Lease {plan.lease}"
+        screen.line(f"{holder}; a new controller acts once that one has stopped.")
+    totals = Counter(change.action for change in plan.cloud)
+    summary = ", ".join(f"{totals[action]} to {action}" for action in _MARKS)
+    objects = count(len(plan.cluster), "Kubernetes object")
+    screen.line(
+        (f"Cloud resources: {summary}. {objects} to write.", "bold"), " Nothing was changed."
+    )

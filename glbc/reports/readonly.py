@@ -1,0 +1,56 @@
+"""Transports that can only read. A report's code holds these, and never the real ones."""
+
+from collections.abc import AsyncIterator, Mapping
+
+from aiogce import client
+from aiogce.refs import Json
+from kubeloop import api
+
+CLOUD_READS = (
+    "get",
+    "list",
+    "aggregatedList",
+    "getHealth",
+    "listInstances",
+    "listNetworkEndpoints",
+)
+
+
+class WriteRefused(RuntimeError):
+    """A report tried to write, which is a bug in it."""
+
+
+class ReadOnlyCloud:
+    def __init__(self, real: client.Transport) -> None:
+        self._real = real
+
+    async def send(
+        self, collection: str, method: str, params: Json, body: Json | None
+    ) -> tuple[int, Json]:
+        if method not in CLOUD_READS:
+            raise WriteRefused(f"{collection}.{method}")
+        return await self._real.send(collection, method, params, body)
+
+
+class ReadOnlyCluster:
+    def __init__(self, real: api.Transport) -> None:
+        self._real = real
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+        content_type: str = api.JSON,
+        accept: str = api.JSON,
+    ) -> tuple[int, Json]:
+        if method != "GET":
+            raise WriteRefused(f"{method} {path}")
+        return await self._real.request("GET", path, query=query, accept=accept)
+
+    def stream(
+        self, path: str, *, query: Mapping[str, str], accept: str = api.JSON
+    ) -> AsyncIterator[Json]:
+        return self._real.stream(path, query=query, accept=accept)

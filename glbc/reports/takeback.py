@@ -1,0 +1,90 @@
+"""Finds the objects that glbc serves but ingress-gce would not, if one went back to it."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from glbc.model import annotations
+from glbc.model.identity import Identity
+from glbc.model.objects import Service
+from glbc.model.options import Options
+from glbc.model.plan import Backend
+from glbc.model.problems import BadInput
+from glbc.model.site import Site
+from glbc.model.translate import translate
+from glbc.sync.cluster import Cluster
+from glbc.sync.plans import ClusterView
+from kubeloop.api import Key
+
+
+@dataclass(frozen=True)
+class Stranded:
+    kind: str
+    name: str
+    reason: str
+    annotation: str
+    value: str
+    command: str
+
+
+def stranded(cluster: Cluster, site: Site, options: Options) -> list[Stranded]:
+    # Only classes and the forms of backends matter here, and no UID changes those.
+    identity, view = Identity.derived(""), ClusterView(cluster)
+    classes = {flavor: name for name, flavor in identity.classes.items()}
+    found = []
+    backends: dict[Key, list[Backend]] = {}
+    for key, ingress in sorted(cluster.ingresses.items()):
+        if (plan := translate(ingress, identity, site, options, view)) is None:
+            continue
+        if plan.claim.by_class_name:
+            reason = "ingress-gce ignores spec.ingressClassName"
+            found.append(
+                _fix("Ingress", key, reason, annotations.CLASS, classes[plan.claim.flavor])
+            )
+        for backend in plan.backends.values():
+            backends.setdefault(backend.key, []).append(backend)
+    for key in sorted(backends.keys() - options.default_backends):
+        found += _of_service(cluster.services[key], backends[key])
+    return found
+
+
+def _of_service(service: Service, backends: list[Backend]) -> Iterator[Stranded]:
+    try:
+        request = annotations.neg_request(service)
+    except BadInput:
+        request = annotations.NegRequest()
+    if not request.ingress and any(
+        each.endpoint_groups and not each.alternative for each in backends
+    ):
+        value: dict[str, object] = {"ingress": True}
+        if request.exposed:
+            value["exposed_ports"] = {str(port): {} for port in request.exposed}
+        reason = "ingress-gce builds endpoint groups only for a Service that asks for them"
+        if any(request.exposed.values()):
+            reason += " (the annotation cannot keep its custom group names)"
+        yield _fix("Service", service.key, reason, annotations.NEG, json.dumps(value))
+
+    # Any port's protocol that ingress-gce would read differently, had it no appProtocol.
+    try:
+        read = {port.name: annotations.app_protocol(service, port) for port in service.ports}
+        differs = any(
+            annotations.app_protocol(service, each.port._replace(app_protocol=""))
+            != read[each.port.name]
+            for each in backends
+            if each.port
+        )
+    except BadInput:
+        return
+    if differs:
+        present = (name for name in annotations.APP_PROTOCOLS if name in service.annotations)
+        name = next(present, annotations.APP_PROTOCOLS[-1])
+        yield _fix(
+            "Service", service.key, "ingress-gce ignores appProtocol", name, json.dumps(read)
+        )
+
+
+def _fix(kind: str, key: Key, reason: str, annotation: str, value: str) -> Stranded:
+    words = ["kubectl", "-n", key.namespace, "annotate", "--overwrite", kind.lower(), key.name]
+    command = shlex.join([*words, f"{annotation}={value}"])
+    return Stranded(kind, str(key), reason, annotation, value, command)
