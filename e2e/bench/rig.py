@@ -7,16 +7,16 @@ import asyncio
 import gc
 import shlex
 import time
-from collections import deque
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import psutil
 
 from fakegce import uniform
 from fakekube import RealCluster
 from glbc.bed import Options, ServedWorld
-from glbc.bed.objects import app, ingress, ref_of
+from glbc.bed.objects import deployment, ingress, ref_of, service
 from glbc.bed.served import GLBC
 
 ZONES = 3
@@ -74,11 +74,15 @@ class Site:
         return {f"/{n}": f"{self.name}-{n}" for n in range(self.backends)}
 
     def apps(self, pods):
-        return [each for service in self.routes.values() for each in app(service, pods)]
+        # ingress-gce makes endpoint groups for a ClusterIP Service only when it is asked to.
+        names = self.routes.values()
+        return [
+            each for name in names for each in (service(name, neg=True), deployment(name, pods))
+        ]
 
     def manifest(self, more=None):
         routes = self.routes | (more or {})
-        return ingress(self.name, {self.host + path: service for path, service in routes.items()})
+        return ingress(self.name, {self.host + path: name for path, name in routes.items()})
 
 
 def sites(count, backends=1):
@@ -154,26 +158,28 @@ class Rig:
     def routes(self):
         return [(site, *route) for site in self.fleet for route in site.routes.items()]
 
-    def serves(self, site, path, service):
-        """Whether a request to the published address reaches one of the Service's pods."""
-        ip = self.addresses.get(site.name)
-        answer = ip and self.cloud.request(ip, site.host, path)
-        return bool(answer) and answer.status == 200 and answer.pod in self.world.pods(service)
+    def serves(self, site, path, app):
+        """Whether requests to the published address reach every pod, as they do in turn."""
+        if not (ip := self.addresses.get(site.name)):
+            return False
+        unreached = set(self.world.pods(app))
+        while True:
+            answer = self.cloud.request(ip, site.host, path)
+            if answer.status != 200 or answer.pod not in unreached:
+                return False
+            unreached.remove(answer.pod)
+            if not unreached:
+                return True
 
     async def until_serving(self, routes):
         """Only the first route that does not serve yet is tried, since the last decides."""
-        waiting = deque(routes)
-
-        def done():
-            while waiting and self.serves(*waiting[0]):
-                waiting.popleft()
-            return not waiting
-
-        await self.until(done)
+        for route in routes:
+            await self.until(partial(self.serves, *route))
+            await asyncio.sleep(0)
 
     def confirm_serving(self):
-        for site, path, service in self.routes():
-            if not self.serves(site, path, service):
+        for site, path, app in self.routes():
+            if not self.serves(site, path, app):
                 raise RuntimeError(f"{site.host}{path} has stopped serving")
 
     async def until(self, predicate):

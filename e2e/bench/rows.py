@@ -161,12 +161,14 @@ class Rows:
             big = await self._plot(rig)
             yield _time(work, "until all serve", big.cost, 1.3 * big.limit, big.limit)
             yield _calls(work, big.cost)
-            for figure in await self._add_path(rig):
-                yield figure
             before, first = rig.cpu(), len(rig.cloud.calls)
             await asyncio.sleep(idle)
             share, calls = (rig.cpu() - before) / idle, rig.cloud.calls[first:]
             rig.confirm_serving()
+            # Only now, since the build may have spent its last minute's write budget.
+            await rig.settle()
+            for figure in await self._add_path(rig):
+                yield figure
         note = f"over {idle:.0f} s, with {len(calls)} calls"
         yield Figure(work, "idle CPU", 100 * share, "%", 3, note)
         yield Figure(work, "idle writes", sum(call.write for call in calls), "", 0)
