@@ -42,7 +42,7 @@ def test_the_demo_serves_warns_and_cleans_up(installed):
     assert (demo.returncode, demo.stderr) == (0, ""), demo.stdout
     for line in (
         r"shop: .*serving at 198\.",
-        r"http://shop.example.com/ +301 +redirect to https://shop.example.com/",
+        r"http://shop.example.com/ +301 +to https://shop.example.com/",
         r"https://shop.example.com/api +200 +pod api-",
         r"https://shop.example.com/api/docs +200 +pod storefront-",
         r"http://any.blog.example.com/ +200 +pod blog-",

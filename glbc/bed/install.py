@@ -9,8 +9,9 @@ from glbc.bed.objects import manifest, namespace, ref_of
 
 NAMESPACE = "glbc-system"
 SERVICE_ACCOUNT = "glbc"
-MANIFESTS = Path(__file__).parents[2] / "manifests"
-"""Present in a checkout only."""
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries them inside the package. In a checkout they lie beside it.
+MANIFESTS = (_PACKAGE if (_PACKAGE / "manifests").is_dir() else _PACKAGE.parent) / "manifests"
 
 
 def read_manifests(*paths: Path) -> list[Json]:
@@ -35,11 +36,10 @@ def definition(kind: str, group: str, *versions: str) -> Json:
 
 
 def config_definitions(*, shipped: bool) -> list[Json]:
-    """BackendConfig and FrontendConfig: as shipped if asked for and at hand, otherwise lax."""
+    """BackendConfig and FrontendConfig: as shipped if asked for, otherwise lax."""
     if shipped:
         found = read_manifests(*sorted(MANIFESTS.glob("crds/*.yaml")))
-        if found := [doc for doc in found if doc.get("kind") == "CustomResourceDefinition"]:
-            return found
+        return [doc for doc in found if doc.get("kind") == "CustomResourceDefinition"]
     return [
         definition("BackendConfig", "cloud.google.com", "v1", "v1beta1"),
         definition("FrontendConfig", "networking.gke.io", "v1beta1"),

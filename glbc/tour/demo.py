@@ -206,7 +206,7 @@ def _name(ingress: Ingress) -> str:
 
 def _destination(answer: Answer) -> str:
     if answer.location:
-        return f"redirect to {answer.location}"
+        return f"to {answer.location}"
     if answer.pod and answer.pod.startswith(DEFAULT_BACKEND):
         return "the 404 backend"
     return f"pod {answer.pod}" if answer.pod else answer.reason

@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Sequence
 from typing import TypeVar
 
 from fakekube import ProgramError
-from glbc.bed.shipped import EXAMPLES
+from glbc.bed.install import MANIFESTS
 from glbc.errors import SetupError
 from glbc.reports import documents
 from glbc.reports.manifests import Manifests
@@ -29,7 +29,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def load(names: Sequence[str] | None) -> Scenario:
     """Refuse, as `glbc plan` does, whatever an API server would."""
-    files = list(documents.read_files(names or [str(EXAMPLES)]))
+    files = list(documents.read_files(names or [str(MANIFESTS / "examples")]))
     errors = [each for each in Manifests(files, "default").findings if each.severity == "error"]
     if errors:
         first = errors[0]

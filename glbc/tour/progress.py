@@ -31,5 +31,4 @@ class Project:
             "backends": "urlMaps" in own or (bool(backends) and all(backends)),
             "URL map": "urlMaps" in own,
             "proxy": bool(own & {"targetHttpProxies", "targetHttpsProxies"}),
-            "rule": "forwardingRules" in own,
         }

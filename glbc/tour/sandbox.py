@@ -103,7 +103,8 @@ async def _announce_ingresses(world: ServedWorld, jaeger: Jaeger, narrator: Narr
             if lines and lines != announced.get(key):
                 announced[key] = lines
                 narrator.heading(f"Ingress {key} is at {ingress.ip}")
-                query = urlencode({"service": "glbc", "tags": json.dumps({"ingress": str(key)})})
+                tags = json.dumps({"ingress": str(key)}, separators=(",", ":"))
+                query = urlencode({"service": "glbc", "tags": tags})
                 narrator.offer([*lines, f"Traces: {jaeger.url}/search?{query}"])
 
     following = asyncio.create_task(world.kube.follow("Ingress", note))
@@ -118,10 +119,12 @@ async def _announce_ingresses(world: ServedWorld, jaeger: Jaeger, narrator: Narr
 
 async def _curl_lines(world: ServedWorld, ingress: Ingress) -> list[str]:
     """A load balancer's address is only a label, so curl is sent to its loopback port."""
+    if not ingress.ip:
+        return []
     lines = []
-    for visit in visits(ingress) if ingress.ip else ():
+    for visit in (each for each in visits(ingress) if each.backend):
         secure = visit.scheme == "https"
-        port = await world.front.listen(ingress.ip or "", 443 if secure else 80)
+        port = await world.front.listen(ingress.ip, 443 if secure else 80)
         route = ["--noproxy", "*", "--connect-to", f"::127.0.0.1:{port}"]
         lines.append(shlex.join(["curl", "-kw" if secure else "-w", r"\n", *route, visit.url]))
     return lines
