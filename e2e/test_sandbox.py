@@ -23,7 +23,9 @@ async def shell(line):
     done = await asyncio.to_thread(
         subprocess.run, line, shell=True, capture_output=True, text=True, timeout=60
     )
-    assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+    # `glbc status` exits with 1 while an Ingress is not ready, and one example never is.
+    allowed = (0, 1) if "glbc status" in line and not done.stderr else (0,)
+    assert done.returncode in allowed, f"{line}\n{done.stdout}{done.stderr}"
     return done.stdout
 
 
@@ -56,7 +58,8 @@ async def test_the_printed_lines_work_and_ctrl_c_leaves_nothing(sandbox, scratch
     assert json.loads(await shell(curl))["pod"].startswith("api-")
 
     listing, status, *_ = [await shell(line) for line in await printed(sandbox, r"/.*")]
-    assert "shop.example.com" in listing and "promo" in status
+    assert "shop.example.com" in listing and re.search(r"default/shop .* ready", status)
+    assert "forbidden" not in status
     (curl,) = await printed(sandbox, "curl .* http://hello.example.com/")
 
     async def hello_serves():

@@ -57,11 +57,15 @@ async def run_sandbox(scenario: Scenario, narrator: Narrator) -> None:
 def _write_commands(world: ServedWorld, kubectl: Path) -> None:
     """Scripts that can reach the sandbox only, so the user's shell and credentials stay out."""
     directory = world.directory
-    access = [f"--kubeconfig={world.admin_kubeconfig}", f"--cache-dir={directory / 'cache'}"]
-    _write_script(directory / "kubectl", [str(kubectl), *access])
+    admin = f"--kubeconfig={world.admin_kubeconfig}"
+    _write_script(
+        directory / "kubectl", [str(kubectl), admin, f"--cache-dir={directory / 'cache'}"]
+    )
     ours = [*world.server.env, "CLOUDSDK_CONFIG", "NO_PROXY", "no_proxy"]
     env = ["env", "-u", "GOOGLE_APPLICATION_CREDENTIALS", *(f"{k}={world.env[k]}" for k in ours)]
-    _write_script(directory / "glbc", [*env, *GLBC], world.flags)
+    _write_script(
+        directory / "glbc", [*env, *GLBC], [admin, f"--config-file-path={world.gce_conf}"]
+    )
 
 
 def _write_script(path: Path, before: Sequence[str], after: Sequence[str] = ()) -> None:
