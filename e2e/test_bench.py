@@ -24,7 +24,7 @@ class InProcess(Setup):
         return os.getpid()
 
 
-SMALL = InProcess(burst=2, width=2, sizes=(1, 2), large=10, idle=1, patience=100)
+SMALL = InProcess(burst=2, width=2, sizes=(1, 2), large=10, idle=1, quiet=1, poll=0.2, patience=100)
 
 
 def test_every_row_gives_figures_and_the_chart_has_each_size(tmp_path, capsys):
@@ -39,7 +39,7 @@ def test_every_row_gives_figures_and_the_chart_has_each_size(tmp_path, capsys):
 
 def test_a_load_balancer_that_reaches_no_pod_is_never_timed():
     async def build_behind_a_closed_firewall():
-        async with open_rig(InProcess(patience=30), sites(1)) as rig:
+        async with open_rig(InProcess(poll=1, patience=30), sites(1)) as rig:
             rig.cloud.faults.fail(
                 errors.forbidden(), times=None, collection="firewalls", write=True
             )

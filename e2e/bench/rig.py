@@ -21,7 +21,6 @@ from glbc.bed.served import GLBC
 
 ZONES = 3
 _PODS_PER_NODE = 100
-_POLL = 0.01
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Setup:
     """So long without a call, and the controller has finished. It outlasts a 5 s requeue."""
     idle: float = 600.0
     """One sync period, which holds one drift pass wherever it begins."""
+    poll: float = 0.01
     patience: float = 3600.0
 
     @asynccontextmanager
@@ -189,7 +189,7 @@ class Rig:
             self.world.controller.check()
             if self.cloud.clock() > deadline:
                 await self.world.until(predicate, timeout=0)  # It raises, with Warnings and logs.
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(self.setup.poll)
         return value
 
     async def measure(self, work):
