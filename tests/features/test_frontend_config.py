@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from fakegce import uniform
 from glbc.bed.objects import app, frontend_config, ingress, tls_secret
 from tests.features.reading import (
     GLOBAL,
@@ -62,6 +63,20 @@ async def test_the_ssl_policy_is_set_changed_and_reverted(world, cls, scope):
     assert policy(world) == ""
     assert await resync_writes(world) == []
     assert await world.warnings("shop") == []
+
+
+async def test_adding_tls_with_a_redirect_never_redirects_to_a_closed_port(world):
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await settle(world)
+    world.cloud.latency = uniform(2)
+    async with (
+        world.traffic("shop", "example.com/") as plain,
+        world.traffic("shop", HTTPS) as secure,
+    ):
+        await configure(world, redirectToHttps={"enabled": True})
+    pairs = {(http.status, https.status) for http, https in zip(plain, secure, strict=False)}
+    assert (301, 200) in pairs
+    assert (301, 0) not in pairs
 
 
 async def test_an_ssl_policy_set_by_hand_survives_until_the_config_clears_it(world):

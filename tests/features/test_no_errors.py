@@ -51,6 +51,20 @@ async def test_a_rolling_update_of_gated_pods_that_drain_drops_nothing(make_worl
     assert not failures(await rolling_update(make_world, cls, late, gate=True, drain=10))
 
 
+async def test_a_rolling_update_that_moves_a_named_port_drops_nothing(make_world):
+    def web(port):
+        return deployment("web", 2, ports={"http": port}, gate=True, drain=10)
+
+    shop = ingress("shop", default="web")
+    world = await serving(make_world, service("web", target="http"), web(8080), shop)
+    async with world.traffic("shop", every=EVERY) as answers:
+        await world.apply(web(9000))
+        await world.until_rolled_out("web", timeout=200)
+        await asyncio.sleep(30)
+    assert not failures(answers)
+    assert answers[-1].endpoint.endswith(":9000")
+
+
 async def test_the_same_rolling_update_drops_requests_without_the_gate(make_world):
     assert failures(await rolling_update(make_world, drain=10))
 
@@ -100,6 +114,16 @@ async def test_moving_a_service_from_node_ports_to_endpoint_groups_drops_nothing
     async with world.traffic("shop", every=EVERY) as answers:
         await world.apply(service("web", type="NodePort", neg=True))
         await world.until(lambda: not world.cloud.hand.resources("instanceGroups"))
+        await asyncio.sleep(30)
+    assert not failures(answers)
+
+
+@late_probes
+async def test_moving_one_path_of_a_shared_backend_drops_nothing(make_world, late):
+    world = await serving(make_world, app("web"), ingress("shop", {"/": "web"}), late=late)
+    async with world.traffic("shop", "/api/v1", every=EVERY) as answers:
+        await world.apply(app("next"), ingress("shop", {"/": "web", "/api": "next"}))
+        await world.until_serves("shop", "next", "/api/v1")
         await asyncio.sleep(30)
     assert not failures(answers)
 

@@ -8,7 +8,7 @@ import logging
 
 import pytest
 
-from fakegce import errors, self_signed
+from fakegce import Delays, errors, self_signed
 from glbc.bed.objects import (
     app,
     backend_config,
@@ -169,6 +169,39 @@ async def test_a_renewal_uploads_then_swaps_then_deletes_within_seconds(world):
         "setSslCertificates",
         "delete",
     ]
+
+
+async def test_renewing_one_of_fifteen_drops_nothing_while_proxies_lag(world):
+    names = ["a", *(f"cert-{n}" for n in range(14))]
+    await world.apply(app("web"), [tls_secret(name, f"{name}.example.com") for name in names])
+    await world.apply(shop(*names))
+    await settle(world)
+    world.cloud.delays, renewed = Delays(propagation=20), self_signed("a.example.com")
+    async with world.traffic("shop", HTTPS, every=0.5) as answers:
+        await world.apply(tls_secret("a", pem=renewed))
+        await settle(world)
+    assert not failures(answers)
+    assert await presented(world) == renewed[0]
+
+
+async def test_a_secret_that_cannot_be_read_at_the_start_does_not_turn_https_off(world):
+    await world.apply(app("web"), tls_secret("a", "a.example.com"), shop("a"))
+    await settle(world)
+    await world.controller.stop()
+    world.kube_faults.fail(500, method="GET", path="secrets/a", times=20)
+    await world.start_controller()
+    world.cloud.calls.clear()
+    await asyncio.sleep(200)
+    assert world.cloud.writes == []
+
+
+async def test_a_managed_certificate_is_attached_while_google_still_provisions_it(world):
+    body = {"type": "MANAGED", "managed": {"domains": ["a.example.com"]}}
+    world.cloud.hand.create("global/sslCertificates/mcrt-1", body)
+    await world.apply(app("web"), shop(annotations={PRE_SHARED: "mcrt-1"}))
+    await settle(world)
+    assert listed(world) == ["mcrt-1"]
+    assert len(world.cloud.hand.resources("forwardingRules")) == 2
 
 
 async def test_a_renewal_that_the_cloud_refuses_leaves_the_old_certificate(world):
