@@ -143,6 +143,8 @@ class Ownership:
             return [int(number[1])]
         # A port given by name shows only in the resource's name, perhaps cut short.
         digits = ref.name.split("-")[-2]
+        if not digits:  # Long names leave no room for it at all.
+            return range(1, 65536)
         if not re.fullmatch("[0-9]{1,5}", digits):
             return ()
         scales = (10**missing for missing in range(6 - len(digits)))
