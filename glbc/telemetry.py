@@ -117,6 +117,7 @@ def log_as_json(level: str) -> None:
     # The libraries stay at WARNING whatever is asked: below that they log bodies, Secrets included.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    for name in ("urllib3", "google.auth"):  # They warn of each retry; we report the outcome.
+        logging.getLogger(name).setLevel(logging.ERROR)
     for name in ("glbc", "aiogce", "kubeloop"):
         logging.getLogger(name).setLevel(level.upper())

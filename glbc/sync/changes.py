@@ -100,8 +100,7 @@ class Changes:
         ref, current = want.ref, self._inventory.get(want.ref)
         ours = current is None or self._inventory.belongs(ref, want.stamp.owner)
         write = want.next_write(current) if ours else None
-        # The failure clock runs for as long as we would send the same thing.
-        intent = write and (write.method, (write.body or {}) | {"fingerprint": None})
+        intent = _intent(want, write) if write else None
         if ref in self._changes:
             return self._join(ref, intent, sync)
         if ours and write is None and ref not in self._inventory.unsure:
@@ -279,3 +278,9 @@ class Changes:
             await self._read(ref)
         else:
             self._inventory.put(ref, write.after or None)
+
+
+def _intent(want: Want, write: Write) -> object:
+    """What we are after, without what the server adds. A failure clock lasts as long as it."""
+    ours = want.next_write(None) if write.method == "update" else write
+    return write.method, ours and (ours.body or {}) | {"fingerprint": None}
