@@ -169,7 +169,7 @@ def _object_change(edit: Edit) -> Change | None:
 def _complaint(event: Json) -> Complaint:
     about = event["involvedObject"]
     name = f"{about['kind']} {Key(about['namespace'], about['name'])}"
-    return Complaint(name, event["reason"], event["message"])
+    return Complaint(name, event["reason"], event["message"].removeprefix(f"{name}: "))
 
 
 def show(plan: LivePlan, screen: Screen) -> None:

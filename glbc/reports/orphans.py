@@ -196,7 +196,7 @@ class _Sweep:
             return "no load balancer uses it"
         if owner.key not in self._context.cluster.services:
             return f"Service {owner.key} no longer exists"
-        return f"nothing asks for it on behalf of {owner}"
+        return "no Ingress or annotation asks for it any more"
 
     def _note(self, ref: Ref, owner: Owner, why: str) -> None:
         why = "the cluster no longer exists" if self._vanished else why

@@ -240,7 +240,8 @@ class _Inspection:
 
     def _causes(self, plan: Plan) -> Iterator[Cause]:
         for problem in [plan.claim.frozen] if plan.claim.frozen else plan.problems:
-            yield Cause(FAILING, problem.place, problem.message)
+            subject = problem.field if problem.kind == "Ingress" else problem.place
+            yield Cause(FAILING, subject, problem.message)
         if plan.claim.frozen:
             return
         yield from self._provided(plan)

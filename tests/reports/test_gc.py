@@ -56,10 +56,10 @@ async def test_the_list_is_what_the_controller_would_collect(built, connect, pri
     before = built.leftovers()
     garbage = await orphans.find(*connect(built))
     assert not built.cloud.writes
-    assert {each.why for each in garbage.orphans} == {
-        "Ingress default/blog no longer exists",
-        "nothing asks for it on behalf of Service default/blog",
-        "nothing asks for it on behalf of Service default/api port 80",
+    assert {(each.owner, each.why) for each in garbage.orphans} == {
+        ("Ingress default/blog", "Ingress default/blog no longer exists"),
+        ("Service default/blog", "no Ingress or annotation asks for it any more"),
+        ("Service default/api port 80", "no Ingress or annotation asks for it any more"),
     }
     assert all(each in printed(orphans.show, garbage) for each in resources(garbage))
     await built.start_controller("--leader-elect=false")
@@ -167,3 +167,10 @@ async def test_a_living_cluster_is_never_taken_for_a_vanished_one(built, connect
     with pytest.raises(SetupError, match=r"seems to exist|another cluster"):
         await orphans.delete(orphans.Garbage("", "", []), *connections)
     assert not built.cloud.writes
+
+
+async def test_one_clusters_uid_with_anothers_kubeconfig_is_refused(built, make_world, connect):
+    other = await make_world(cloud=built.cloud, first_node=10, kube_system_uid=OTHER_UID)
+    uid = Identity.derived(built.options.uid).uid
+    with pytest.raises(SetupError, match="another cluster"):
+        await orphans.find(*connect(other, f"--cluster-uid={uid}"))

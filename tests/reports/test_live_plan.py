@@ -159,6 +159,26 @@ async def test_running_alongside_is_foretold(make_world, connect, recording):
     assert plan.no_way_back == []
 
 
+async def test_drift_is_foretold_with_its_values(make_world, connect):
+    world = await make_world()
+    await world.apply(app("web", probe="/ready"), ingress("shop", {"a.example.com/": "web"}))
+    await converge(world)
+    hand = world.cloud.hand
+    (check,) = (path for path in hand.resources("healthChecks") if "default-web" in path)
+    ((path, url_map),) = hand.resources("urlMaps").items()
+    (matcher,) = url_map["pathMatchers"]
+    web = matcher["pathRules"][0]["service"]
+    hand.edit(path, {"pathMatchers": [matcher | {"defaultService": web}]})
+    hand.edit(check, {"httpHealthCheck": {"requestPath": "/other"}})
+    hand.edit(*hand.resources("firewalls"), {"sourceRanges": ["35.191.0.0/16", "0.0.0.0/0"]})
+    plan = await plan_then_run(world, connect)
+    assert [line for each in plan.cloud for line in each.details] == [
+        f"defaults of single hosts: -{web.rpartition('/')[2]}",
+        "requestPath: /other -> /ready",
+        "sources: +130.211.0.0/22 -0.0.0.0/0",
+    ]
+
+
 async def test_a_refusal_to_run_is_the_plan(make_world, connect, printed):
     world = await make_world()
     await world.apply(config_map("kube-system/ingress-uid", {"uid": ""}))
