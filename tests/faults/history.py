@@ -219,7 +219,7 @@ class History:
             elif kind == "instanceGroups":
                 hand.call(path, "setNamedPorts", {"namedPorts": []})
             else:
-                self.invariants.stripped.add(hand.edit(path, HAND_EDITS[kind])["selfLink"])
+                self.invariants.edited.add(hand.edit(path, HAND_EDITS[kind])["selfLink"])
 
     async def delete_by_hand(self, kind, index):
         """With all that uses it, as anyone must who wants it gone."""
@@ -248,9 +248,10 @@ class History:
         before = len(self.cloud.calls), len(self.world.kube_faults.requests)
         await self.wait(self._period)
         writes = [call for call in self.cloud.calls[before[0] :] if call.write]
+        # The health annotation shows a repair only at the drift pass after it.
         writes += [
             each
-            for each in self.world.kube_faults.requests[before[1] :]
+            for each in ([] if needs_drift_pass else self.world.kube_faults.requests[before[1] :])
             if each.method not in ("GET", "WATCH") and "/events" not in each.path
         ]
         self.invariants.require(not writes, "resync wrote", writes[:3])

@@ -54,8 +54,8 @@ class Invariants:
         # When the caches may have been behind, and when a write may have waited for its turn.
         self.stale = []
         self.slowed = []
-        # Backend services whose protection was removed by hand. Only a drift pass can see that.
-        self.stripped = set()
+        # The links of what was edited by hand, which only a drift pass can see.
+        self.edited = set()
         # How many new IPs each Ingress has been given cause for.
         self.moves = Counter()
         self._cloud, self._asked, self._reached = cloud, asked, reached
@@ -149,7 +149,7 @@ class Invariants:
         return None
 
     def _needs(self, name, ingress, path, resource):
-        if not (ingress and ingress.ours) or path.startswith("global") != (ingress.cls == GLOBAL):
+        if not (ingress and ingress.ours and ingress.is_home_of(path)):
             return False
         match project.kind_of(path):
             case "forwardingRules":
@@ -176,7 +176,7 @@ class Invariants:
         store, horizon, found = self._cloud.store, self.horizon(self.stale + self.slowed), set()
         for url_map in (each for each in store if each.ref.kind == "urlMaps"):
             for link in project.backends_in([url_map.body, url_map.latest]):
-                if link in self.stripped or not (service := store.get(parse(link))):
+                if link in self.edited or not (service := store.get(parse(link))):
                     continue
                 held = project.protections_of(service.body) & project.protections_of(service.latest)
                 lacking = self._protections_asked(project.backend_of(service.body), horizon) - held

@@ -51,6 +51,10 @@ class Ingress:
     def services(self):
         return {route.service for route in self.routes} | {self.default} - {None}
 
+    def is_home_of(self, path):
+        """Whether a resource is global or regional as this class's are."""
+        return path.startswith("global/") == (self.cls == GLOBAL)
+
     def address_name(self, name):
         return self.address and f"{name}-{self.cls}-{self.address}"
 

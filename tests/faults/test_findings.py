@@ -3,7 +3,7 @@
 import asyncio
 
 from fakegce import Quirks
-from glbc.bed.objects import app, ingress
+from glbc.bed.objects import app, backend_config, ingress, service
 from glbc.model.annotations import ALLOW_HTTP
 
 NO_LEASE = "--leader-elect=false"
@@ -46,3 +46,16 @@ async def test_a_change_to_a_class_with_nothing_to_serve_removes_the_old_fronten
     closed = {ALLOW_HTTP: "false"}
     await world.apply(ingress("shop", default="web", cls="gce-internal", annotations=closed))
     await world.until(lambda: not any("/k8s2-" in p and "global/" in p for p in world.leftovers()))
+
+
+async def test_a_security_policy_that_is_withdrawn_while_it_is_being_set_goes_again(world):
+    world.cloud.hand.create("global/securityPolicies/armor")
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await world.until_serves("shop", "web")
+    with world.cloud.faults.hold(method="setSecurityPolicy") as setting:
+        await world.apply(backend_config("guard", securityPolicy={"name": "armor"}))
+        await world.apply(service("web", backend_config="guard"))
+        await world.until(lambda: setting.hits)
+        await world.apply(service("web"))
+    await asyncio.sleep(60)
+    assert (await world.until_serves("shop", "web")).security_policy is None

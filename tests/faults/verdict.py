@@ -15,6 +15,7 @@ class Verdict:
     def __init__(self, world, asked, invariants):
         self._world, self._asked = world, asked
         self._foreign, self._require = invariants.foreign, invariants.require
+        self._edited = invariants.edited
         self._resources = world.cloud.hand.resources()
         self._ingresses = {n: asked[n] for n in INGRESSES if asked[n] and asked[n].ours}
 
@@ -35,6 +36,12 @@ class Verdict:
 
     async def _check_ingress(self, name, ingress):
         ip = await self._world.address(name) or ""
+        rules = self._world.cloud.hand.resources("forwardingRules")
+        if self._awaits_certificate(ingress) and any(
+            project.ingress_of(rule) == name and not ingress.is_home_of(path)
+            for path, rule in rules.items()
+        ):
+            return
         certificates = [each for each in ingress.tls if self._certificate(each, ingress)]
         if (named := ingress.address_name(name)) and (ingress.http or certificates):
             wanted = self._find("addresses", named, ingress)["address"]
@@ -79,9 +86,17 @@ class Verdict:
         elif answer.status == 404:
             # With no usable config, a backend that exists keeps its settings, and none is built.
             return True
+        elif self._edited.intersection(backend.get("healthChecks", ())):
+            # Nor is there anything to restore its health check from.
+            return project.backend_of(backend).service == name
         if pods := self._world.pods(name):
             return answer.status == 200 and answer.pod in pods
         return answer.status == 502 and project.backend_of(backend).service == name
+
+    def _awaits_certificate(self, ingress):
+        """If so, the frontend of an earlier class serves on as it was."""
+        lacking = not any(self._certificate(each, ingress) for each in ingress.tls)
+        return ingress.tls and lacking and not ingress.http
 
     def _certificate(self, source, ingress):
         if source == PRE_SHARED:
@@ -102,10 +117,8 @@ class Verdict:
         ingress = self._ingresses.get(project.ingress_of(resource))
         if not ingress:
             return False
-        if path.startswith("global") != (ingress.cls == GLOBAL):
-            # An earlier class's frontend serves on while the new one waits for a certificate.
-            lacking = not any(self._certificate(each, ingress) for each in ingress.tls)
-            return ingress.tls and lacking and not ingress.http
+        if not ingress.is_home_of(path):
+            return self._awaits_certificate(ingress)
         if kind == "forwardingRules":
             name = project.ingress_of(resource)
             twins = [
