@@ -22,6 +22,7 @@ from glbc.reports.screen import Screen, count
 from glbc.reports.survey import survey
 from glbc.reports.vanished import VanishedCluster, refuse_living
 from glbc.settings import Settings
+from glbc.sync import firewall
 from glbc.sync.backends import Backends
 from glbc.sync.context import Context
 from glbc.sync.gc import Collector
@@ -183,9 +184,7 @@ class _Sweep:
     def _is_needed(self, ref: Ref, owner: Owner) -> bool:
         if ref != self._firewall:
             return self._collector.is_needed(ref, owner)
-        built = map(self._inventory.owners.get, self._inventory.of_kind("backendServices"))
-        wanted = self._context.plans.services() - {NO_BACKEND.key}
-        return bool(wanted or set(built) - {None, NO_BACKEND})
+        return firewall.is_needed(self._context)
 
     async def _is_still_garbage(self, ref: Ref, owner: Owner) -> bool:
         await self._context.plans.settle()
