@@ -10,7 +10,7 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiogce.client import Compute
 from aiogce.errors import (
@@ -26,7 +26,7 @@ from aiogce.errors import (
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.model.stamps import Owner
-from glbc.model.wants.base import Want, Write
+from glbc.model.wants.base import Want, Write, references
 from glbc.sync.inventory import Inventory
 from glbc.sync.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
 
@@ -256,6 +256,11 @@ class Changes:
             return
         change.activity = _UPDATING if current else _CREATING
         await self._submit(ref, write, change)
+        if write.unrecorded:
+            await self._converge(want, replace(change, needs=change.needs | self._kept_by(ref)))
+
+    def _kept_by(self, ref: Ref) -> set[Ref]:
+        return references(ref.kind, self._inventory.get(ref) or {})
 
     async def _delete(self, ref: Ref, owner: Owner, confirm: Confirm, change: _Change) -> None:
         if await self._read(ref) is None or not self._inventory.belongs(ref, owner):

@@ -24,6 +24,17 @@ _GATHER = 0.5
 _SUBNET_RETRY = 60.0
 
 
+def is_needed(context: Context) -> bool:
+    """Whether any backend, wanted or only still there, has pods to be reached."""
+    return bool(_built(context) or context.plans.services() - {NO_BACKEND.key})
+
+
+def _built(context: Context) -> list[tuple[Ref, Owner]]:
+    inventory = context.inventory
+    owners = ((ref, inventory.owners.get(ref)) for ref in inventory.of_kind("backendServices"))
+    return [(ref, owner) for ref, owner in owners if owner and owner != NO_BACKEND]
+
+
 class FirewallRule:
     def __init__(self, context: Context) -> None:
         self.loop = Loop("firewall", self._reconcile, context.reporter)
@@ -52,8 +63,8 @@ class FirewallRule:
         tags, trouble = await self._look_up(sync)
         await context.plans.settle()
         needs = {key: self._needs(context.plans.backends(key), tags) for key in context.plans}
-        built = self._built()
-        if not (built or context.plans.services() - {NO_BACKEND.key}):
+        built = _built(context)
+        if not is_needed(context):
             if self._ref in context.inventory.owners or self._ref in context.inventory.unsure:
                 context.changes.remove(self._ref, CLUSTER, self._is_unused, sync)
             return
@@ -77,7 +88,7 @@ class FirewallRule:
         """The target tags and the proxy-only subnet, if there is any backend to need them."""
         context, tags, trouble = self._context, frozenset[str](), None
         backends = [each for key in context.plans for each in context.plans.backends(key)]
-        services = [*(each.ref for each in backends), *(ref for ref, _ in self._built())]
+        services = [*(each.ref for each in backends), *(ref for ref, _ in _built(context))]
         try:
             if services:
                 nodes = [node for node in context.cluster.nodes.values() if node.worker]
@@ -104,11 +115,6 @@ class FirewallRule:
             and subnet.get("role") == "ACTIVE"
             and linked(subnet, "network") == site.network_ref
         )
-
-    def _built(self) -> list[tuple[Ref, Owner]]:
-        inventory = self._context.inventory
-        owners = ((ref, inventory.owners.get(ref)) for ref in inventory.of_kind("backendServices"))
-        return [(ref, owner) for ref, owner in owners if owner and owner != NO_BACKEND]
 
     def _needs(self, backends: list[Backend], tags: frozenset[str]) -> Opening:
         openings = []
@@ -160,7 +166,7 @@ class FirewallRule:
 
     async def _is_unused(self) -> bool:
         await self._context.plans.settle()
-        return not (self._built() or self._context.plans.services() - {NO_BACKEND.key})
+        return not is_needed(self._context)
 
     def _report(
         self, trouble: Outcome, want: Firewall | None, needs: dict[Key, Opening], sync: Sync

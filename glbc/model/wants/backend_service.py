@@ -162,7 +162,9 @@ def _set_by_calls(settings: BackendSettings) -> set[str]:
 
 
 def _set_policy(current: Json, link: str) -> Write:
-    return Write("setSecurityPolicy", {_POLICY: link} if link else {}, current | {_POLICY: link})
+    body = {_POLICY: link} if link else {}
+    unrecorded = bool(link) and _POLICY not in stamp_of(current).get("fields", ())
+    return Write("setSecurityPolicy", body, current | {_POLICY: link}, unrecorded=unrecorded)
 
 
 def _key_names(service: Json) -> list[str]:
