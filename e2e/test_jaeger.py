@@ -47,4 +47,4 @@ async def test_one_search_finds_a_whole_provisioning_and_why_a_call_failed(
         assert {f"compute.{kind}.insert", f"operation {kind}.insert"} <= spans.keys()
     refused, accepted = spans["compute.urlMaps.insert"]
     assert (refused["error.type"], refused["gcp.reason"]) == ("quota", "quotaExceeded")
-    assert "Quota" in refused["otel.status_description"] and "error" not in accepted
+    assert "Quota" in refused["error.message"] and "error" not in accepted

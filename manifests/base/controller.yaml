@@ -56,7 +56,7 @@ spec:
           # docs/install.md has the measurements. A CPU limit could starve the Lease's renewal.
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 512Mi}
+            limits: {memory: 768Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
