@@ -14,8 +14,8 @@ NO_LEASE = "--leader-elect=false"
 SITES = [f"site-{number}" for number in range(6)]
 # After how many writes each stage is cut short. The first round is the same everywhere.
 _random = random.Random(os.environ.get("GLBC_SEED", "0"))
-ROUNDS = [(22, 6, 12)] + [
-    (_random.randint(1, 36), _random.randint(1, 15), _random.randint(1, 35))
+ROUNDS = [(22, 12, 18)] + [
+    (_random.randint(1, 30), _random.randint(1, 24), _random.randint(1, 42))
     for _ in range(SOAK // 100)
 ]
 
