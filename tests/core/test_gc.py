@@ -137,17 +137,12 @@ async def test_an_ingress_removed_while_we_were_down_is_cleaned_up(any_world):
 async def test_a_user_that_comes_before_the_delete_keeps_the_backend(any_world):
     world = any_world
     await serving(world, "web")
-    world.request_delay = 0.5
+    await asyncio.sleep(60)
+    # GC reads a backend once it has chosen it. Retrying that read leaves a second to slip into.
+    match = {"collection": "backendServices", "method": "get"}
+    last_read = world.cloud.faults.fail(errors.unavailable(), times=2, **match)
     await world.delete("Ingress", "web")
-    world.cloud.calls.clear()
-    backend = the(world, "backendServices")
-    await world.until(lambda: calls(world, "urlMaps", "delete"))
-    # GC has chosen the backend, and its last read of it is on the way.
-    metric = world.controller.instance.telemetry.metrics.registry.get_sample_value
-    async with asyncio.timeout(60):
-        while not metric("glbc_gc_backlog") or paths(world, "urlMaps"):
-            await asyncio.sleep(0.05)
-    assert not calls(world, "backendServices", part=backend)
+    await world.until(lambda: last_read.hits)
     await world.apply(ingress("next", default="web"))
     await world.until_serves("next", "web")
     await at_rest(world, 70)
