@@ -43,7 +43,7 @@ class WatchedCloud(Cloud):
     def call(self, collection, method, params, body=None):
         reply = super().call(collection, method, params, body)
         if self.calls[-1].write:
-            self.after_write(self.calls[-1])
+            self.after_write(self.calls[-1], body)
         return reply
 
 
@@ -56,6 +56,8 @@ class Invariants:
         self.slowed = []
         # The links of what was edited by hand, which only a drift pass can see.
         self.edited = set()
+        # Backend services that were given a security policy, but no record that it is ours.
+        self.unrecorded = set()
         # How many new IPs each Ingress has been given cause for.
         self.moves = Counter()
         self._cloud, self._asked, self._reached = cloud, asked, reached
@@ -104,6 +106,8 @@ class Invariants:
         if not call.write:
             return
         self._exposed = self._exposures(call)
+        if project.kind_of(call.path) == "backendServices":
+            self._note_record(call)
         # An insert cannot harm what exists, and is how a collision is found.
         harmless = call.path not in self.foreign or call.method == "insert"
         self.require(harmless, "foreign resource touched", f"{call.method} {call.path}")
@@ -112,7 +116,26 @@ class Invariants:
             user = resource and self._user_of(call.path, resource)
             self.require(not user, "live resource deleted", f"{user} needs {call.path}")
 
-    def _after_write(self, call):
+    def _note_record(self, call):
+        service = self._cloud.hand.get(call.path) or {}
+        if not service or '"securityPolicy"' in service.get("description", ""):
+            self.unrecorded.discard(service.get("selfLink"))
+        elif call.method == "setSecurityPolicy":
+            self.unrecorded.add(service["selfLink"])
+
+    def _check_detach(self, path, endpoints):
+        backend = project.backend_of(self._cloud.hand.get(path))
+        service, *edits = self._asked.since(self.horizon(self.stale + self.slowed), backend.service)
+        if edits or not (user := self._claimant(backend)):
+            return
+        for each in endpoints:
+            pod = self._cloud.pods.live((each["ipAddress"], each["port"]))
+            serving = pod and each["port"] == service.target_port
+            self.require(not serving, "live endpoint detached", f"{user} needs {each} in {path}")
+
+    def _after_write(self, call, body):
+        if call.method == "detachNetworkEndpoints" and call.status == 200:
+            self._check_detach(call.path, body["networkEndpoints"])
         if call.method == "insert" and (resource := self._cloud.hand.get(call.path)):
             self._descriptions[call.path] = resource.get("description", "")
         for exposure in self._exposures(call) - self._exposed:
@@ -121,10 +144,8 @@ class Invariants:
     def _user_of(self, path, resource):
         """The live Ingress, if any, whose requests pass through a resource."""
         kind = project.kind_of(path)
-        if path.startswith("zones/") and not self._cloud.hand.users(path):
-            nodes = self._asked.since(self.horizon(self.stale + self.slowed), path.split("/")[1])
-            if not all(nodes):
-                return None
+        if path.startswith("zones/") and not self._has_nodes(path):
+            return None
         if kind in project.BACKEND_KINDS:
             return self._claimant(project.backend_of(resource))
         if kind in ("instanceGroups", "firewalls"):
@@ -136,6 +157,10 @@ class Invariants:
         # A frontend is deleted only after an uncached read, so a stale cache is no excuse.
         versions = self._asked.since(self.horizon(self.slowed), name)
         return name if all(self._needs(name, each, path, resource) for each in versions) else None
+
+    def _has_nodes(self, group):
+        """No request goes to a group in a zone that has none."""
+        return all(self._asked.since(self.horizon(self.stale + self.slowed), group.split("/")[1]))
 
     def _claimant(self, backend):
         horizon = self.horizon(self.stale + self.slowed)

@@ -85,6 +85,10 @@ class Service:
     target: int | str = 8080
     config: str | None = None
 
+    @property
+    def target_port(self):
+        return POD_PORTS.get(self.target, self.target)
+
     def instance_group_port(self, cls):
         """The node port through which a class reaches it; None for endpoint groups."""
         return self.node_port if cls == GLOBAL and not self.neg else None

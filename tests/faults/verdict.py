@@ -5,7 +5,6 @@ from tests.faults.manifests import (
     FRONTEND_CONFIG,
     GLOBAL,
     INGRESSES,
-    POD_PORTS,
     PRE_SHARED,
     BackendConfig,
 )
@@ -15,7 +14,7 @@ class Verdict:
     def __init__(self, world, asked, invariants):
         self._world, self._asked = world, asked
         self._foreign, self._require = invariants.foreign, invariants.require
-        self._edited = invariants.edited
+        self._edited, self._unrecorded = invariants.edited, invariants.unrecorded
         self._resources = world.cloud.hand.resources()
         self._ingresses = {n: asked[n] for n in INGRESSES if asked[n] and asked[n].ours}
 
@@ -76,6 +75,9 @@ class Verdict:
         backend = self._find("backendServices", answer.backend_service, ingress)
         held = project.protections_of(backend)
         if config and config.suits(ingress.cls):
+            if backend.get("selfLink") in self._unrecorded and not config.armor:
+                # A fault came between attaching the policy and recording it, so it may stay.
+                held.discard("armor")
             form = service.instance_group_port(ingress.cls)
             if (held, backend.get("timeoutSec"), project.node_port_in(backend.get("name", ""))) != (
                 config.protections,
@@ -144,7 +146,7 @@ class Verdict:
         )
 
     def _check_members(self, path, name, service):
-        cloud, port = self._world.cloud, POD_PORTS.get(service.target, service.target)
+        cloud, port = self._world.cloud, service.target_port
         for member in cloud.hand.members(path):
             pod = cloud.pods.live((member["ipAddress"], member["port"]))
             right = pod and pod.name in self._world.pods(name) and member["port"] == port
