@@ -347,10 +347,13 @@ class History:
     @contextlib.contextmanager
     def _by_hand(self, what):
         self._tampered = True
+        self.cloud.tick()
+        routes = self.invariants.routes()
         # The cloud refuses a change to what is busy.
         with contextlib.suppress(ApiError):
             yield
             self.reached[what] += 1
+        self.invariants.cut_by_hand |= routes - self.invariants.routes()
 
     def _delete_with_users(self, path):
         hand, resource = self.cloud.hand, self.cloud.hand.get(path)

@@ -56,6 +56,8 @@ class Invariants:
         self.slowed = []
         # The links of what was edited by hand, which only a drift pass can see.
         self.edited = set()
+        # Routes that the controller still takes to be live, though a hand has removed them.
+        self.cut_by_hand = set()
         # Backend services that were given a security policy, but no record that it is ours.
         self.unrecorded = set()
         # How many new IPs each Ingress has been given cause for.
@@ -81,6 +83,15 @@ class Invariants:
             if began <= time + lag and time <= ended:
                 time = min(time, began - lag)
         return time
+
+    def routes(self):
+        """Each Ingress with each backend service that it leads to, now or once operations end."""
+        return {
+            (project.ingress_of(record.body), link)
+            for record in self._cloud.store
+            if record.ref.kind == "urlMaps"
+            for link in project.backends_in([record.body, record.latest])
+        }
 
     def on_ingress(self, _, ingress):
         metadata = ingress["metadata"] if ingress else {}
@@ -195,19 +206,17 @@ class Invariants:
         return self._ips.get(self._uids.get(name))
 
     def _exposures(self, call):
-        """The routes to a backend that lacks what it asks for, now or once operations end."""
+        """The routes to a backend that lacks the protection that it asks for."""
         if project.kind_of("/" + call.path) not in ("urlMaps", "backendServices"):
             return set()
-        store, horizon, found = self._cloud.store, self.horizon(self.stale + self.slowed), set()
-        for url_map in (each for each in store if each.ref.kind == "urlMaps"):
-            for link in project.backends_in([url_map.body, url_map.latest]):
-                if link in self.edited or not (service := store.get(parse(link))):
-                    continue
-                held = project.protections_of(service.body) & project.protections_of(service.latest)
-                lacking = self._protections_asked(project.backend_of(service.body), horizon) - held
-                name = project.ingress_of(url_map.body)
-                found |= {f"{name} reaches {service.ref.name} without {each}" for each in lacking}
-                self._reached["protected backend routed to"] += bool(held)
+        horizon, found = self.horizon(self.stale + self.slowed), set()
+        for name, link in self.routes() - self.cut_by_hand:
+            if link in self.edited or not (service := self._cloud.store.get(parse(link))):
+                continue
+            held = project.protections_of(service.body) & project.protections_of(service.latest)
+            lacking = self._protections_asked(project.backend_of(service.body), horizon) - held
+            found |= {f"{name} reaches {service.ref.name} without {each}" for each in lacking}
+            self._reached["protected backend routed to"] += bool(held)
         return found
 
     def _protections_asked(self, backend, horizon):
