@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _CREATING, _UPDATING, _DELETING, _READING = "creating", "updating", "deleting", "reading"
 _ABANDONED_AFTER = 600.0
+_BUDGET_PERIOD = 60.0
 
 # Asked last thing before a delete. False puts the delete off, and a CloudError fails it.
 Confirm = Callable[[], Awaitable[bool]]
@@ -45,6 +46,7 @@ class _Change:
     intent: object
     owner: Owner | None = None
     needs: set[Ref] = field(default_factory=set)
+    launched: float = 0.0
     accepted: float | None = None
 
 
@@ -68,6 +70,8 @@ class Changes:
         self._waiters: dict[Ref, dict[Waker, None]] = {}  # each once, in order
         self._needed: Counter[Ref] = Counter()
         self._by_owner: dict[Owner | None, set[Ref]] = {}
+        self._verified: dict[Ref, tuple[Want, Json]] = {}
+        inventory.listen(self._on_resource)
 
     def __len__(self) -> int:
         return len(self._changes)
@@ -99,7 +103,7 @@ class Changes:
         """None once the resource is as wanted."""
         ref, current = want.ref, self._inventory.get(want.ref)
         ours = current is None or self._inventory.belongs(ref, want.stamp.owner)
-        write = want.next_write(current) if ours else None
+        write = self._next_write(want, current) if ours else None
         intent = _intent(want, write) if write else None
         if ref in self._changes:
             return self._join(ref, intent, sync)
@@ -171,6 +175,18 @@ class Changes:
                 del self._troubles[ref]
         self._waiters = {ref: each for ref, each in self._waiters.items() if ref in self._changes}
 
+    def _on_resource(self, ref: Ref, *_: Json | None) -> None:
+        self._verified.pop(ref, None)
+
+    def _next_write(self, want: Want, current: Json | None) -> Write | None:
+        """Most syncs find most resources as they left them, and need not compare again."""
+        if self._verified.get(want.ref) == (want, current):
+            return None
+        write = want.next_write(current)
+        if write is None and current:
+            self._verified[want.ref] = want, current
+        return write
+
     def _trouble(self, ref: Ref, intent: object) -> Trouble | None:
         trouble = self._troubles.get(ref)
         return trouble if trouble and trouble.intent == intent else None
@@ -180,6 +196,10 @@ class Changes:
         change = self._changes[ref]
         if trouble := self._trouble(ref, intent):
             return sync.add(trouble.outcome(str(ref), retrying=True))
+        if change.accepted is None and sync.now - change.launched >= self._requeue:
+            # It waits for our own rate budget. With thousands in line, asking often is a cost.
+            outcome = sync.provisioning(str(ref), "waiting for the rate budget")
+            return sync.add(replace(outcome, retry_at=sync.now + _BUDGET_PERIOD))
         return sync.provisioning(str(ref), change.activity, change.accepted)
 
     def _start(
@@ -193,7 +213,7 @@ class Changes:
         return self._join(ref, change.intent, sync)
 
     def _launch(self, ref: Ref, change: _Change, work: Callable[[], Awaitable[None]]) -> None:
-        self._changes[ref] = change
+        self._changes[ref], change.launched = change, self._clock()
         self._inventory.changing.add(ref)
         self._needed.update(change.needs)
         self._by_owner.setdefault(change.owner, set()).add(ref)
