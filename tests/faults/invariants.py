@@ -8,7 +8,7 @@ import re
 from collections import Counter
 
 from fakegce import Cloud
-from fakegce.links import parse
+from fakegce.links import parse, references
 from tests.faults import project
 from tests.faults.manifests import (
     BACKEND_CONFIGS,
@@ -200,7 +200,10 @@ class Invariants:
             case "addresses":
                 return not self.moves[name] and resource.get("address") == self._shown(name)
             case _:
-                return bool(self._cloud.hand.users(path))
+                # A user that is letting go of it may read as if it had, if its operation was
+                # forgotten. The cloud then refuses the delete.
+                store, ref = self._cloud.store, parse(resource["selfLink"])
+                return any(ref in references(store[user].latest) for user in store.users(ref))
 
     def _shown(self, name):
         return self._ips.get(self._uids.get(name))
