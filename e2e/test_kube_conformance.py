@@ -39,7 +39,7 @@ async def refusal(call):
 
 async def gone(kube, kind, ref):
     async with asyncio.timeout(60):
-        while await kube.find(kind, ref):  # noqa: ASYNC110
+        while await kube.find(kind, ref):
             await asyncio.sleep(0.05)
 
 
