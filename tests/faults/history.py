@@ -104,6 +104,9 @@ class History:
         for name in SERVICES:
             await self.put(name, Service())
             await self.scale(name, 1)
+        # pytest keeps every record, and through the errors in them every world.
+        logging.disable(logging.WARNING)
+        self._stack.callback(logging.disable, logging.NOTSET)
         handler = _Crashes(self.world, self.invariants.require)
         logging.getLogger().addHandler(handler)
         self._stack.callback(logging.getLogger().removeHandler, handler)

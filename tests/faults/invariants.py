@@ -203,7 +203,14 @@ class Invariants:
                 # A user that is letting go of it may read as if it had, if its operation was
                 # forgotten. The cloud then refuses the delete.
                 store, ref = self._cloud.store, parse(resource["selfLink"])
-                return any(ref in references(store[user].latest) for user in store.users(ref))
+                users = {
+                    user.path_from(self._cloud.project): store[user].latest
+                    for user in store.users(ref)
+                }
+                return any(
+                    ref in references(user) and self._needs(name, ingress, where, user)
+                    for where, user in users.items()
+                )
 
     def _shown(self, name):
         return self._ips.get(self._uids.get(name))
