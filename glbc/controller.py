@@ -65,7 +65,7 @@ class Controller:
             telemetry.metrics.observe_call,
             _method_limits(settings),
         )
-        holder = f"{socket.gethostname()}_glbc-{uuid.uuid4().hex[:8]}"
+        holder = f"{socket.gethostname()}{takeover.HOLDER_MARK}{uuid.uuid4().hex[:8]}"
         self.elector = Elector(
             self.cluster.api, takeover.leases(settings), holder, settings.lease_timing
         )
@@ -86,6 +86,7 @@ class Controller:
                 await self.cluster.filled()
                 # A refusal comes before the election, so that it takes no Lease from ingress-gce.
                 await self._identify()
+                await _persist(lambda: takeover.refuse_to_stand_by(self.cluster, self.settings))
                 tasks.create_task(self._check_while_standing_by())
                 await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
         except ExceptionGroup as group:
@@ -158,7 +159,6 @@ class Controller:
             await asyncio.sleep(self.settings.sync_period)
 
     async def _identify(self) -> Identity:
-        takeover.refuse_l4(self.cluster, self.settings)
         return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
 
     async def _lead(self) -> None:
@@ -167,6 +167,7 @@ class Controller:
             with self.telemetry.tracer.start_as_current_span("start"):
                 identity = await self._identify()
                 context = await _persist(lambda: self.prepare(partial(_spawn, tasks), identity))
+                takeover.refuse_to_begin(context)
                 await _persist(lambda: takeover.refuse_rivals(context))
                 await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
             tasks.create_task(context.reporter.recorder.run())

@@ -12,8 +12,10 @@ from glbc.settings import Settings
 from glbc.sync.cluster import Cluster
 from glbc.sync.context import Context
 from kubeloop.api import Api, Key
+from kubeloop.election import LEASES
 
 UID_CONFIG_MAP = Key("kube-system", "ingress-uid")
+HOLDER_MARK = "_glbc-"  # in the identity under which we hold a Lease
 _ALONGSIDE = "or use --alongside, which has names of its own"
 
 
@@ -93,6 +95,22 @@ def refuse_l4(cluster: Cluster, settings: Settings) -> None:
             f"Service {services[0]} is an L4 load balancer whose endpoint groups ingress-gce "
             "maintains under the Lease that glbc would take; keep ingress-gce and use --alongside"
         )
+
+
+async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
+    """Where the Lease shows that we have not taken over, refuse without touching it."""
+    if not settings.leader_elect:
+        return
+    lease = await cluster.api.get(LEASES, leases(settings)[-1])
+    holder = (lease or {}).get("spec", {}).get("holderIdentity")
+    if lease is None or (holder and HOLDER_MARK not in holder):
+        refuse_l4(cluster, settings)
+
+
+def refuse_to_begin(context: Context) -> None:
+    """Only the takeover is refused. After it, stopping would help no Service and hurt Ingresses."""
+    if not any(stamp_of(context.inventory.get(ref)) for ref in context.inventory.owners):
+        refuse_l4(context.cluster, context.settings)
 
 
 async def refuse_rivals(context: Context) -> None:

@@ -32,9 +32,15 @@ FRONTEND_KINDS = (
 )
 BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
 
+KEEP_LABEL = "glbc-keep"
+
 _L4 = "networking.gke.io/service-name"
 _THEIR_FIREWALL = "GCE L7 firewall rule"
 _THEIR_CHECKS = ("Default kubernetes L7 Loadbalancing", "Kubernetes L7 health check generated")
+
+
+def is_given_away(resource: Json) -> bool:
+    return KEEP_LABEL in resource.get("labels", ())
 
 
 @dataclass(frozen=True)
@@ -43,12 +49,14 @@ class Ownership:
 
     def proven(self, ref: Ref, resource: Json) -> Owner | None:
         """The owner, if the resource's own description proves one."""
+        if is_given_away(resource):
+            return None
         if stamp := stamp_of(resource):
             return self._stamped(ref, stamp)
         if self.identity.alongside:
             return None
         if ref.kind in ("instanceGroups", "firewalls"):
-            ours = self._names(CLUSTER, ref) and self.permits(ref, resource, CLUSTER)
+            ours = self.names(CLUSTER, ref) and self.permits(ref, resource, CLUSTER)
             return CLUSTER if ours else None
         owner = self._as_ingress_gce_describes(ref, resource)
         if owner and owner.kind == "Ingress" and not self._distinctive(ref):
@@ -57,6 +65,8 @@ class Ownership:
 
     def permits(self, ref: Ref, resource: Json, owner: Owner) -> bool:
         """Whether a resource is `owner`'s, given a live object or sibling that yields its name."""
+        if is_given_away(resource):
+            return False
         if stamp := stamp_of(resource):
             return self._stamped(ref, stamp) == owner
         if self.identity.alongside:
@@ -71,7 +81,7 @@ class Ownership:
                 return bool(text.startswith(_THEIR_CHECKS)) or "k8sResource" in described(resource)
             case "networkEndpointGroups":
                 if not text:  # The oldest releases of ingress-gce wrote none.
-                    return self._names(owner, ref)
+                    return self.names(owner, ref)
                 return self.group_owner(resource) == owner
         return self._as_ingress_gce_describes(ref, resource) == owner
 
@@ -108,7 +118,7 @@ class Ownership:
         else:
             return None
         custom = ref.kind == "networkEndpointGroups" and stamp.get("name") == ref.name
-        return owner if custom or self._names(owner, ref) else None
+        return owner if custom or self.names(owner, ref) else None
 
     def _as_ingress_gce_describes(self, ref: Ref, resource: Json) -> Owner | None:
         description = described(resource)
@@ -121,7 +131,7 @@ class Ownership:
             service = Key.parse(str(description[SERVICE_NAME]))
             ports = () if _L4 in description else self._ports(ref, description)
             candidates = (Owner("Service", service, port) for port in ports)
-        return next((owner for owner in candidates if owner and self._names(owner, ref)), None)
+        return next((owner for owner in candidates if owner and self.names(owner, ref)), None)
 
     def group_owner(self, group: Json) -> Owner | None:
         description = described(group)
@@ -150,7 +160,8 @@ class Ownership:
         scales = (10**missing for missing in range(6 - len(digits)))
         return (int(digits) * scale + rest for scale in scales for rest in range(scale))
 
-    def _names(self, owner: Owner, ref: Ref) -> bool:
+    def names(self, owner: Owner, ref: Ref) -> bool:
+        """Whether this exact name follows from our identity and `owner`."""
         identity = self.identity
         if owner.kind == "Ingress":
             schemes = (False,) if identity.alongside else (False, True)

@@ -69,7 +69,7 @@ class Endpoints:
             annotations.NEG_STATUS,
         }
         return bool(
-            (annotated and not context.identity.alongside)
+            ((annotated or (service and service.l4_groups)) and not context.identity.alongside)
             or key in self._told
             or context.plans.uses(key)
             or context.inventory.owned_by("Service", key)
@@ -94,6 +94,12 @@ class Endpoints:
             self._told.pop(key, None)
             return
         sync.about = [service.target]
+        if service.l4_groups and not context.identity.alongside:
+            message = (
+                "this L4 load balancer needs ingress-gce, which glbc has replaced; "
+                "go back to it, and run glbc with --alongside"
+            )
+            sync.invalid(Problem("L4NotServed", "Service", key, "spec.type", message))
         for problem in (problem for each in backends for problem in each.problems):
             if problem.reason == "InvalidAnnotation":
                 sync.invalid(problem)

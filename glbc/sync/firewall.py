@@ -15,7 +15,7 @@ from glbc.model.wants.firewall import Firewall, Opening
 from glbc.model.wants.health_check import read_check
 from glbc.sync.context import Context
 from glbc.sync.loop import Loop
-from glbc.sync.outcomes import Outcome, State, Sync
+from glbc.sync.outcomes import Collision, Outcome, State, Sync
 from kubeloop.api import Key
 
 _PROXY_ONLY = ("REGIONAL_MANAGED_PROXY", "INTERNAL_HTTPS_LOAD_BALANCER")
@@ -182,16 +182,27 @@ class FirewallRule:
             and not opened.covers(need)
             and (ingress := context.cluster.ingresses.get(key))
         ]
-        if not (want and isinstance(trouble.error, Denied) and trouble.subject == str(self._ref)):
+        # In a Shared VPC, a rule that is not ours is the one that its administrators made for us.
+        shared = self._ref.project != context.site.project
+        theirs = isinstance(trouble.error, Denied | Collision if shared else Denied)
+        if not (want and theirs and trouble.subject == str(self._ref)):
             sync.about = [ingress.target for ingress in blocked]
             return
-        command = want.command(current)
+        command, preface = (
+            want.command(current),
+            "The firewall needs a change that glbc may not make.",
+        )
+        if self._ref in context.inventory.unsure:
+            preface = (
+                "glbc may not read the firewall rule. If it exists, use `update` without "
+                "--network and --description in place of `create`."
+            )
         for ingress in blocked:
             muted = annotations.parse_bool(
                 ingress.annotations.get(annotations.SUPPRESS_FIREWALL, "")
             )
             if not muted and self._told.get(ingress.uid) != command:
-                message = f"The firewall needs a change that glbc may not make. Run: {command}"
+                message = f"{preface} Run: {command}"
                 context.reporter.event(ingress.target, "Warning", "XPN", message)
         self._told = {ingress.uid: command for ingress in blocked}
 

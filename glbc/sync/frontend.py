@@ -1,6 +1,5 @@
-"""Builds one Ingress's frontend: address, certificates, URL maps, proxies and forwarding rules."""
+"""Builds one Ingress's frontend: certificates, URL maps, proxies and forwarding rules."""
 
-from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
@@ -11,7 +10,6 @@ from glbc.model.stamps import Owner, Stamp, stamp_of
 from glbc.model.translate import MOST_CERTIFICATES
 from glbc.model.wants.base import Want, linked
 from glbc.model.wants.frontend import (
-    Address,
     Certificate,
     HttpProxy,
     HttpsProxy,
@@ -20,6 +18,7 @@ from glbc.model.wants.frontend import (
     suits,
 )
 from glbc.model.wants.url_maps import UrlMap, acme_routes, read_routes, redirect_code
+from glbc.sync.addressing import Addressing
 from glbc.sync.context import Context
 from glbc.sync.outcomes import Sync
 from glbc.sync.pruning import Pruner
@@ -52,6 +51,13 @@ class Frontend:
         self._http_proxy = self._ref("targetHttpProxies", names.http_proxy)
         self._https_proxy = self._ref("targetHttpsProxies", names.https_proxy)
         self._keep: set[Ref] = {self._url_map}
+        # Whether the Ingress's status is this load balancer's, and no other controller's.
+        self._was_published = ingress.annotations.get(annotations.URL_MAP) == names.url_map
+        shown = ingress.ip if self._was_published else None
+        rules = tuple(self._rules.values())
+        self._addressing = Addressing(
+            context, plan, self._stamp, self._own_address, rules, shown, sync
+        )
 
     def finalizer(self, by_class_name: bool) -> str:
         if by_class_name or self._context.identity.alongside:
@@ -59,16 +65,17 @@ class Frontend:
         return V1_FINALIZER if self.v1 else V2_FINALIZER
 
     def live_routes(self) -> Routes[Ref] | None:
-        """What its URL map does now, unless that map was built for another class."""
+        """What its URL map does now, unless it was built for the other regional class."""
         routes = read_routes(self._ours(self._url_map))
         default = routes and self._inventory.get(routes.default)
         scheme = (default or {}).get("loadBalancingScheme", self._flavor.value)
-        return routes if scheme == self._flavor.value else None
+        return routes if scheme == self._flavor.value or not self._flavor.regional else None
 
     def apply(self, routes: Routes[Ref] | None) -> Published:
-        if self._clear_other_class():
+        if self._flavor.regional and self._clear_other_class():
             return self._published(None)
-        address = self._address()
+        address = self._addressing.choose()
+        self._keep |= self._addressing.keep
         certificates = self._certificates()
         if routes:
             self._ensure(UrlMap(self._url_map, self._stamp, routes.default, routes.hosts))
@@ -120,54 +127,6 @@ class Frontend:
         if (address := self._ours(self._own_address)) and not suits(address, self._flavor):
             wrong.add(self._own_address)
         return bool(wrong) and not self._pruner.prune(self._pruner.owned - wrong)
-
-    def _address(self) -> Ref | None:
-        """The reserved address that the rules are to use, once it is there."""
-        if named := self._asked.address:
-            self._keep.add(named)
-            if self._changes.require(named, self._sync, self._fault) is None:
-                return named
-            self._keep.add(self._own_address)
-            return None
-        rules = filter(None, map(self._ours, self._rules.values()))
-        serving = [rule["IPAddress"] for rule in rules if "IPAddress" in rule]
-        shown = self._ingress.ip if self._was_published() else None
-        ip = shown if shown in serving or not serving else serving[0]
-        own = self._ours(self._own_address)
-        # An address that the Ingress once named stays its address.
-        if ip and ip != (own or {}).get("address") and (reserved := self._reserved(ip)):
-            if serving or not own:
-                return reserved
-        if self._asked.address_unreadable and not (serving or own):
-            return None
-        subnetwork = self._context.site.subnetwork_ref
-        promoted = ip if serving else None
-        want = Address(self._own_address, self._stamp, self._flavor, subnetwork, promoted)
-        if self._ensure(want) and self._ip(want.ref):
-            if not promoted or self._ip(want.ref) == promoted:
-                return want.ref
-            # The rules have an ephemeral IP, and this address has the name that it needs.
-            self._keep.remove(want.ref)
-        elif own:
-            self._changes.require(want.ref, self._sync, self._fault)
-        # Until an ephemeral IP is reserved, deleting its rule would lose it.
-        self._keep.update(self._rules.values())
-        return None
-
-    def _fault(self, address: Json) -> CloudError | None:
-        if not suits(address, self._flavor):
-            kind = address.get("addressType", "EXTERNAL").lower()
-            return Invalid(f"an {kind} address does not fit this Ingress class; name another")
-        return None if address.get("address") else NotReady("it has no IP yet")
-
-    def _reserved(self, ip: str) -> Ref | None:
-        for ref, address in self._inventory.of_kind("addresses").items():
-            if address.get("address") == ip and ref.scope == self._own_address.scope:
-                return ref if suits(address, self._flavor) and self._changes.ready(ref) else None
-        return None
-
-    def _ip(self, address: Ref | None) -> str | None:
-        return (self._inventory.get(address) or {}).get("address") if address else None
 
     def _certificates(self) -> tuple[Ref, ...]:
         """In order. Where a source is not available, what is being served stays in its place."""
@@ -238,25 +197,21 @@ class Frontend:
     def _serves(self, address: Ref | None) -> bool:
         return address is not None and any(
             self._changes.ready(ref)
-            and (self._ours(ref) or {}).get("IPAddress") == self._ip(address)
+            and (self._ours(ref) or {}).get("IPAddress") == self._addressing.ip_of(address)
             for ref in self._keep.intersection(self._rules.values())
         )
 
-    def _was_published(self) -> bool:
-        """Whether the Ingress's status is this load balancer's, and no other controller's."""
-        return self._ingress.annotations.get(annotations.URL_MAP) == self._url_map.name
-
     def _published(self, address: Ref | None) -> Published:
         shown = Published.on(self._ingress)
-        owned = map(self._inventory.get, self._pruner.owned)
+        owned = map(self._inventory.get, (*self._pruner.owned, *self._rules.values()))
         held = {each.get("IPAddress") or each.get("address") for each in owned if each}
         if self._serves(address):
-            ip = self._ip(address)
-        elif not self._was_published():
+            ip = self._addressing.ip_of(address)
+        elif not self._was_published:
             return shown
         else:
             # While a rule is being replaced, DNS should go on pointing at an IP that is still ours.
-            ip = shown.ip if shown.ip in (*held, self._ip(address)) else None
+            ip = shown.ip if shown.ip in (*held, self._addressing.ip_of(address)) else None
         parts = {
             annotations.URL_MAP: self._url_map,
             annotations.REDIRECT_MAP: self._redirect_map,

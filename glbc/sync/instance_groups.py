@@ -25,7 +25,7 @@ class InstanceGroups:
         inventory = context.inventory
         ref = context.site.zonal(zone, "instanceGroups", context.identity.instance_group)
         users, claimants = inventory.users.get(ref, set()), context.plans.claimants(ref)
-        if ref not in inventory.owners or not (claimants or users & inventory.owners.keys()):
+        if ref not in inventory.owners or not (claimants or users):
             return
         if not context.changes.ready(ref):
             sync.provisioning(str(ref), "waiting for its operation")

@@ -11,7 +11,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.ownership import FRONTEND_KINDS, Ownership
 from glbc.model.site import Site
 from glbc.model.stamps import Owner, stamp_of
-from glbc.model.wants.base import references
+from glbc.model.wants.base import linked, references
 from kubeloop.api import Key
 
 _SCOPED_KINDS = (*FRONTEND_KINDS, "backendServices", "healthChecks")
@@ -60,15 +60,18 @@ class Inventory:
         resource = self.get(ref)
         if resource is None or ref in self.owners:
             return self.owners.get(ref) == owner
-        # A backend service of ours vouches for its own health check, whatever that says.
-        service = ref.sibling("backendServices")
-        vouched = (
-            ref.kind == "healthChecks"
-            and self.owners.get(service) == owner
-            and service in self.users.get(ref, ())
-            and not stamp_of(resource)
-        )
-        return vouched or self.ownership.permits(ref, resource, owner)
+        return self.ownership.permits(ref, resource, owner) or self._vouched(ref, resource, owner)
+
+    def _vouched(self, ref: Ref, resource: Json, owner: Owner) -> bool:
+        """A part that was edited or remade by hand is known by its place in our load balancer."""
+        if ref.kind == "healthChecks":
+            service = ref.sibling("backendServices")
+            used = service in self.users.get(ref, ()) and self.owners.get(service) == owner
+            return used and not stamp_of(resource)
+        onward = linked(resource, "target") or linked(resource, "urlMap")
+        if onward is None or resource.get("description"):
+            return False
+        return self.ownership.names(owner, onward) and self.belongs(onward, owner)
 
     def adopt(self, ref: Ref, owner: Owner) -> None:
         """Remember a proof that rests on a live object, since the object may go first."""
@@ -128,7 +131,11 @@ class Inventory:
             self.users.setdefault(used, set()).add(ref)
         for used in before - after:
             _remove(self.users, used, ref)
-        if not (old and new and old.get("description") == new.get("description")):
+        if not (
+            old
+            and new
+            and all(old.get(part) == new.get(part) for part in ("description", "labels"))
+        ):
             if owner := self.owners.pop(ref, None):
                 _remove(self._owned, (owner.kind, owner.key), ref)
             if new and (owner := self.ownership.proven(ref, new)):

@@ -10,8 +10,10 @@ from functools import cache
 from aiogce.refs import Ref
 from glbc.model.identity import node_port_of
 from glbc.model.plan import Backend, Plan
+from glbc.model.problems import Problem
 from glbc.model.routes import Match, Routes
 from glbc.model.stamps import NO_BACKEND
+from glbc.model.wants.backend_service import is_protected, protection_by_hand
 from glbc.model.wants.url_maps import STAGING_HOST
 from glbc.sync.backends import Backends
 from glbc.sync.context import Context
@@ -133,7 +135,9 @@ class Routing:
     ) -> bool:
         sync, moved = self._sync, bool(self._live and self._live.has(match))
         if backend and obstacle is None:
-            return backend.ref not in self._routed and self._is_warming(backend)
+            return self._would_expose(old, backend) or (
+                backend.ref not in self._routed and self._is_warming(backend)
+            )
         if obstacle is None or obstacle.state is State.INVALID:
             broken = bool(obstacle or self._plan.unresolved)
             return moved and broken and sync.within(INPUT_PATIENCE, sync.waited(match))
@@ -154,6 +158,21 @@ class Routing:
         if obstacle := self._obstacles.get(ref):  # It exists, so it lacks its protection.
             waited = self._sync.waited(("unprotected", ref))
             return obstacle.waiting and self._sync.within(PROTECTION_PATIENCE, waited)
+        return True
+
+    def _would_expose(self, old: Ref, backend: Backend) -> bool:
+        """A Service that changes its kind of backend would lose protection that was set by hand."""
+        inventory, settings = self._context.inventory, backend.service.settings
+        if old == backend.ref or inventory.owners[old].key != backend.key:
+            return False
+        by_hand = protection_by_hand(inventory.get(old) or {}, settings)
+        if is_protected(inventory.get(backend.ref) or {}, by_hand):
+            return False
+        message = (
+            f"its routes stay on {old.name}, whose IAP or Cloud Armor was set by hand and is not "
+            f"on {backend.ref.name}; set iap or securityPolicy in a BackendConfig, if only to off"
+        )
+        self._sync.invalid(Problem("ProtectionNotCarried", "Service", backend.key, "spec", message))
         return True
 
     def _is_warming(self, backend: Backend) -> bool:

@@ -34,7 +34,7 @@ class Elector:
         self._leases = leases
         self._identity = identity
         self._timing = timing
-        self._held: dict[Key, Json] = {}
+        self._taken: list[Key] = []  # by others
         # Another machine's clock means nothing here: a Lease expires when we have watched it
         # stay unchanged for its whole duration.
         self._seen: dict[Key, tuple[Json, float]] = {}
@@ -60,9 +60,9 @@ class Elector:
         """Hand over at once. Call it only when `run` has ended."""
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_RELEASE_TIMEOUT):
-                for key in reversed(self._held):
+                for key in reversed(self._leases):
                     lease = await self._api.get(LEASES, key)
-                    if lease and lease["spec"].get("holderIdentity") == self._identity:
+                    if lease and self._is_ours(lease):
                         await self._write(key, lease, {"holderIdentity": ""})
 
     async def _renew_during(self, work: asyncio.Future[None], renewed: float) -> None:
@@ -79,31 +79,34 @@ class Elector:
             # One request that is never answered must leave time for another.
             limit = min(timing.renew_deadline / 2, deadline - clock())
             renewed = await self._round(limit) or renewed
-            if len(self._held) < len(self._leases):
+            if self._taken:
                 raise LeadershipLost("another controller took the leader's Lease")
 
     async def _round(self, limit: float) -> float | None:
-        """Take or renew each Lease in order. Return when that began, if all are now ours."""
+        """Take or renew every Lease, in order. Return when that began, if all are now ours."""
         started = asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(limit):
-                for position, key in enumerate(self._leases):
-                    if not await self._take(key):
-                        # Watch the later ones age too, so that they all expire together.
-                        for later in self._leases[position + 1 :]:
-                            self._is_free(later, await self._api.get(LEASES, later))
-                        self.standing_by.set()
-                        return None
+                leases = {key: await self._api.get(LEASES, key) for key in self._leases}
+                self._taken = [key for key, each in leases.items() if not self._is_free(key, each)]
+                if not self._taken:
+                    for key, lease in leases.items():
+                        await self._take(key, lease)
+                    return started
         except (ApiError, TimeoutError) as error:
             log.warning("cannot take or renew a Lease: %s", str(error) or "timed out")
             return None
-        return started
+        if not self.leading:
+            self.standing_by.set()
+            # Holding some without the rest would keep the other controller from its work too.
+            if any(map(self._is_ours, leases.values())):
+                await self.release()
+        return None
 
-    async def _take(self, key: Key) -> bool:
-        lease = await self._api.get(LEASES, key)
-        if not self._is_free(key, lease):
-            self._held.pop(key, None)
-            return False
+    def _is_ours(self, lease: Json | None) -> bool:
+        return bool((lease or {}).get("spec", {}).get("holderIdentity") == self._identity)
+
+    async def _take(self, key: Key, lease: Json | None) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = {
             "holderIdentity": self._identity,
@@ -112,13 +115,12 @@ class Elector:
         }
         if lease is None:
             created = {"metadata": key._asdict(), "spec": spec | {"acquireTime": now}}
-            self._held[key] = await self._api.create(LEASES, created)
-            return True
+            await self._api.create(LEASES, created)
+            return
         before = lease.get("spec", {})
         if before.get("holderIdentity") != self._identity:
             spec |= {"acquireTime": now, "leaseTransitions": before.get("leaseTransitions", 0) + 1}
-        self._held[key] = await self._write(key, lease, spec)
-        return True
+        await self._write(key, lease, spec)
 
     def _is_free(self, key: Key, lease: Json | None) -> bool:
         spec = (lease or {}).get("spec", {})

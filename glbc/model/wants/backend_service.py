@@ -26,6 +26,16 @@ def is_protected(service: Json, asked: Protection) -> bool:
     return not asked.iap or bool(service.get("iap", {}).get("enabled"))
 
 
+def protection_by_hand(service: Json, settings: BackendSettings | None) -> Protection:
+    """What protects it that we did not set, and that `settings` do not speak of."""
+    spoken = {*stamp_of(service).get("fields", ()), *(settings.fields if settings else ())}
+    policy = linked(service, _POLICY)
+    if _POLICY in spoken or (settings and settings.security_policy is not None):
+        policy = None
+    iap = "iap" not in spoken and service.get("iap", {}).get("enabled", False)
+    return Protection(iap, policy.name if policy else "")
+
+
 def is_half_built(service: Json) -> bool:
     """It was created for a security policy, which takes a second call that has not succeeded."""
     return _POLICY in stamp_of(service).get("fields", ()) and not service.get(_POLICY)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from aiogce.refs import Json, Ref
 from glbc.model.certificates import KeyPair
 from glbc.model.identity import Flavor
+from glbc.model.ownership import KEEP_LABEL, is_given_away
 from glbc.model.site import Site
 from glbc.model.stamps import INGRESS_NAME, Stamp, stamp_of
 from glbc.model.wants.base import Want, Write, linked
@@ -27,6 +28,7 @@ class Address(Want):
     flavor: Flavor
     subnetwork: Ref
     ip: str | None = None  # an ephemeral address to promote
+    tier: str = "PREMIUM"
 
     def next_write(self, current: Json | None) -> Write | None:
         if current:
@@ -40,8 +42,20 @@ class Address(Want):
                 "subnetwork": self.subnetwork.link,
             }
         else:
-            fields["networkTier"] = "PREMIUM"
+            fields["networkTier"] = self.tier
         return Write.whole(self.ref, None, fields)
+
+
+@dataclass(frozen=True)
+class GivenAway(Want):
+    """An address of ours that is now the user's. Only its labels can change to say so."""
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current is None or is_given_away(current):
+            return None
+        labels = {"labels": current.get("labels", {}) | {KEEP_LABEL: "true"}}
+        guarded = labels | {"labelFingerprint": current.get("labelFingerprint")}
+        return Write("setLabels", guarded, current | labels)
 
 
 @dataclass(frozen=True)

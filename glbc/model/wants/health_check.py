@@ -26,6 +26,7 @@ _TIMING = ("checkIntervalSec", "timeoutSec")
 _THRESHOLDS = ("healthyThreshold", "unhealthyThreshold")
 _GROUPS = {name: group for group in (_TARGET, _TIMING, _THRESHOLDS) for name in group}
 _LONGEST_INTERVAL = 300
+_UNKNOWN = "?"
 
 
 def read_check(check: Json) -> Json:
@@ -52,7 +53,8 @@ class HealthCheck(Want):
     @property
     def ports(self) -> set[int]:
         """The ports other than the serving port that it may probe."""
-        return {self.config.get("port", 0), *(each.port for each in self.probes if each)} - {0}
+        probes = filter(None, map(self._usable, self.probes))
+        return {self.config.get("port", 0), *(each.port for each in probes)} - {0}
 
     def source(self, current: Json | None) -> str:
         """Where the values come from, for an Event."""
@@ -102,8 +104,13 @@ class HealthCheck(Want):
         """The probe in force stays while any pod has it, or there are none. So it cannot flap."""
         recorded = self._recorded(current)
         if not self.probes or (recorded and recorded in self.probes):
-            return recorded
-        return self.probes[0]
+            return self._usable(recorded)
+        return self._usable(self.probes[0])
+
+    def _usable(self, probe: Probe | None) -> Probe | None:
+        """A config that says what to check means the serving port, unless it names another."""
+        aimed = probe and probe.port and self.config.keys() & set(_TARGET)
+        return None if probe and aimed and self.config.get("port") != probe.port else probe
 
     def _base(self, probe: Probe | None) -> Json:
         interval, unhealthy = (60, 10) if self.node_port else (15, 2)
@@ -143,11 +150,13 @@ class HealthCheck(Want):
         if stamp := stamp_of(current):
             kept = stamp.get("kept", {})
         else:
-            kept = {name: sources[name] for name in base if base[name] != actual[name]}
+            kept = {name: _UNKNOWN for name in base if base[name] != actual[name]}
             if actual["type"] != self.protocol:
                 kept.pop("type", None)
+        if self.probes:  # Until there are pods, we cannot know what the source is.
+            kept = {name: sources[name] if was == _UNKNOWN else was for name, was in kept.items()}
         return {
             name: source
             for name, source in kept.items()
-            if source == sources.get(name) and name not in self.config
+            if source in (_UNKNOWN, sources.get(name)) and name not in self.config
         }
