@@ -9,6 +9,7 @@ includedPermissions:
   - compute.addresses.deleteInternal
   - compute.addresses.get
   - compute.addresses.list
+  - compute.addresses.setLabels
   - compute.addresses.use
   - compute.addresses.useInternal
   - compute.backendServices.addSignedUrlKey
@@ -33,6 +34,7 @@ includedPermissions:
   - compute.globalAddresses.delete
   - compute.globalAddresses.get
   - compute.globalAddresses.list
+  - compute.globalAddresses.setLabels
   - compute.globalAddresses.use
   - compute.globalForwardingRules.create
   - compute.globalForwardingRules.delete

@@ -23,8 +23,8 @@ _OWN = "create delete get list"
 LOAD_BALANCERS = _permissions(
     {
         "globalForwardingRules forwardingRules": f"{_OWN} setTarget",
-        "globalAddresses": f"{_OWN} use",
-        "addresses": f"{_OWN} use createInternal deleteInternal useInternal",
+        "globalAddresses": f"{_OWN} use setLabels",
+        "addresses": f"{_OWN} use setLabels createInternal deleteInternal useInternal",
         "targetHttpProxies regionTargetHttpProxies": f"{_OWN} use setUrlMap",
         "targetHttpsProxies regionTargetHttpsProxies": (
             f"{_OWN} use update setUrlMap setSslCertificates"
