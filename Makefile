@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 IMAGE ?= glbc
+PLATFORM ?= linux/amd64
 HISTORIES ?= 2000
 SEED ?= 0
 
@@ -33,7 +34,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 image:
-	docker build -t $(IMAGE) .
+	docker build --platform $(PLATFORM) -t $(IMAGE) .
 
 constraints: $(VENV)/.dev
 	$(BIN)/pip install -q --upgrade --upgrade-strategy eager -e '.[dev]'
