@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 
 from glbc.errors import SetupError
 
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="A Kubernetes Ingress controller for Google Cloud HTTP(S) load balancers.",
         epilog="`glbc COMMAND --help` lists a command's flags.",
     )
+    parser.add_argument("--version", action="version", version=f"glbc {version('glbc')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)

@@ -90,7 +90,10 @@ class Controller:
                 tasks.create_task(self._check_while_standing_by())
                 await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
         except ExceptionGroup as group:
-            raise _first(group) from None
+            error = _first(group)
+            if isinstance(error.__cause__, Denied):
+                await self._check()  # No pod will be left to run `glbc check` in.
+            raise error from None
 
     async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Context:
         """Learn who and where we are, and take inventory. Needs filled caches; writes nothing."""
@@ -152,11 +155,14 @@ class Controller:
         """So that bad IAM shows before the cutover, and not after."""
         await self.elector.standing_by.wait()
         while not self.elector.leading:
-            with self.telemetry.tracer.start_as_current_span("check"):
-                for finding in await run_checks(self):
-                    if finding.level is not Level.OK:
-                        log.warning("check %s", finding)
+            await self._check()
             await asyncio.sleep(self.settings.sync_period)
+
+    async def _check(self) -> None:
+        with self.telemetry.tracer.start_as_current_span("check"):
+            for finding in await run_checks(self):
+                if finding.level is not Level.OK:
+                    log.warning("check %s", finding)
 
     async def _identify(self) -> Identity:
         return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
@@ -182,7 +188,7 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
         try:
             return await step()
         except (Denied, NotFound, Invalid) as error:
-            raise SetupError(f"cannot read the project: {error} (try `glbc check`)") from None
+            raise SetupError(f"cannot read the project: {error}") from error
         except (CloudError, ApiError) as error:
             if isinstance(error, ApiError) and error.status == 403:
                 raise SetupError(f"cannot use the Kubernetes API: {error}") from None

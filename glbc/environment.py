@@ -37,6 +37,8 @@ async def open_cluster(settings: Settings, read_only: bool = False) -> AsyncIter
         if settings.in_cluster and not read_only:
             raise SetupError("not running in a cluster; pass --kubeconfig")
         path = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    if path and not _any_exists(path):
+        raise SetupError(f"there is no kubeconfig at {path}; pass --kubeconfig")
     try:
         transport = HttpTransport(await configure(path, settings.apiserver_host))
     except yaml.YAMLError:  # Its message would quote the file, credentials and all.
@@ -63,6 +65,10 @@ async def open_cloud(settings: Settings) -> AsyncIterator[tuple[Site, SdkTranspo
         yield site, transport
     finally:
         transport.close()
+
+
+def _any_exists(paths: str) -> bool:
+    return any(Path(each).expanduser().is_file() for each in paths.split(os.pathsep))
 
 
 async def _metadata(path: str, key: str) -> str:

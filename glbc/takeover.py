@@ -22,7 +22,7 @@ _ALONGSIDE = "or use --alongside, which has names of its own"
 def leases(settings: Settings) -> list[Key]:
     """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
     if settings.alongside:
-        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "default")
+        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "glbc-system")
         return [Key(namespace, settings.lease_name or "glbc-alongside-lock")]
     names = (settings.lease_name or "ingress-gce-lock", "ingress-gce-neg-lock")
     return [Key(settings.lease_namespace or "kube-system", name) for name in names]

@@ -43,12 +43,12 @@ def main(argv: Sequence[str]) -> int:
 
 
 async def _run(settings: Settings, telemetry: Telemetry) -> None:
-    # Importing the SDK takes seconds, which `--help` and a mistyped flag should not cost.
-    from glbc.environment import in_pod, open_cloud, open_cluster
-
     stop = asyncio.Event()
     for each in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
+    # Importing the SDK takes seconds, which `--help` and a mistyped flag should not cost.
+    from glbc.environment import in_pod, open_cloud, open_cluster
+
     async with open_cluster(settings) as kube, open_cloud(settings) as (site, cloud):
         controller = Controller(settings, site, kube, cloud, telemetry)
         async with _health_server(controller, "0.0.0.0" if in_pod() else "127.0.0.1"):

@@ -16,6 +16,7 @@ ALLOW_HTTP = "kubernetes.io/ingress.allow-http"
 GLOBAL_IP = "kubernetes.io/ingress.global-static-ip-name"
 REGIONAL_IP = "kubernetes.io/ingress.regional-static-ip-name"
 PRE_SHARED = "ingress.gcp.kubernetes.io/pre-shared-cert"
+MANAGED_CERTIFICATES = "networking.gke.io/managed-certificates"
 FRONTEND_CONFIG = "networking.gke.io/v1beta1.FrontendConfig"
 SUPPRESS_FIREWALL = "networking.gke.io/suppress-firewall-xpn-error"
 

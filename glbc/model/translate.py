@@ -123,7 +123,8 @@ class _Translation:
             self._report("InvalidAnnotation", bad)
             unreadable = True
         tls = self._tls()
-        if allow_http is False and not tls:
+        # GKE's certificate controller turns that annotation into pre-shared certificates.
+        if allow_http is False and not (tls or given.get(annotations.MANAGED_CERTIFICATES)):
             message = "HTTP is off and there is no TLS, so nothing is served; add spec.tls"
             self._report("NoFrontend", BadInput(annotation_field(annotations.ALLOW_HTTP), message))
         return Frontend(allow_http, self._settings(), address, unreadable, tls)
