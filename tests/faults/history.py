@@ -80,8 +80,7 @@ class History:
         self._identity = Identity.derived(KUBE_SYSTEM_UID)
         self._rules, self._timers, self._squatters, self._late = [], [], [], {}
         self._fuse, self._downtime = None, 0
-        # What a hand does, or an operation that cannot be followed, shows only in a drift pass.
-        self._tampered, self._unseen = False, []
+        self._tampered = False
         self._nodes = []
 
     async def begin(self, seed=0, flipped=False, latency="fast", sync_period=1800):
@@ -188,7 +187,7 @@ class History:
             # A cut budget makes writes queue, for up to the minute in which it recovers.
             self.invariants.slowed.append((self._loop.time(), self._loop.time() + seconds + 60))
         if fault == "forgotten operation" or (fault == "lost reply" and times != 1):
-            self._unseen.append(rule)
+            self.invariants.unseen.append(rule)
         self._rules.append((fault, rule))
         self._timers.append(self._loop.call_later(seconds, rule.remove))
 
@@ -245,7 +244,8 @@ class History:
     async def settle(self):
         """End all faults, and judge."""
         self._heal()
-        needs_drift_pass = self._tampered or any(rule.hits for rule in self._unseen)
+        # What a hand does, or an operation that cannot be followed, shows only in a drift pass.
+        needs_drift_pass = self._tampered or self.invariants.has_unseen_writes()
         await self.wait(RECOVERY + self._period * needs_drift_pass)
         await Verdict(self.world, self.asked, self.invariants).check()
         before = len(self.cloud.calls), len(self.world.kube_faults.requests)

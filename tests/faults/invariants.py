@@ -8,7 +8,7 @@ import re
 from collections import Counter
 
 from fakegce import Cloud
-from fakegce.links import parse, references
+from fakegce.links import parse
 from tests.faults import project
 from tests.faults.manifests import (
     BACKEND_CONFIGS,
@@ -60,6 +60,8 @@ class Invariants:
         self.cut_by_hand = set()
         # Backend services that were given a security policy, but no record that it is ours.
         self.unrecorded = set()
+        # The fault rules after which a write may take effect unseen.
+        self.unseen = []
         # How many new IPs each Ingress has been given cause for.
         self.moves = Counter()
         self._cloud, self._asked, self._reached = cloud, asked, reached
@@ -76,6 +78,9 @@ class Invariants:
     def check(self):
         if self.violations:
             raise Violation("\n".join(self.violations[:5]))
+
+    def has_unseen_writes(self):
+        return any(rule.hits for rule in self.unseen)
 
     def horizon(self, blind, lag=DECISION_LAG):
         time = self._cloud.clock() - lag
@@ -200,17 +205,9 @@ class Invariants:
             case "addresses":
                 return not self.moves[name] and resource.get("address") == self._shown(name)
             case _:
-                # A user that is letting go of it may read as if it had, if its operation was
-                # forgotten. The cloud then refuses the delete.
-                store, ref = self._cloud.store, parse(resource["selfLink"])
-                users = {
-                    user.path_from(self._cloud.project): store[user].latest
-                    for user in store.users(ref)
-                }
-                return any(
-                    ref in references(user) and self._needs(name, ingress, where, user)
-                    for where, user in users.items()
-                )
+                # After a write that could not be followed, only the cloud knows what is in use,
+                # and its refusal is the guard.
+                return bool(self._cloud.hand.users(path)) and not self.has_unseen_writes()
 
     def _shown(self, name):
         return self._ips.get(self._uids.get(name))
