@@ -13,25 +13,24 @@ from glbc.controller import Controller
 from glbc.errors import SetupError
 from glbc.preflight import Finding, Level, run_checks
 from glbc.preflight.cluster import refusal
-from glbc.settings import Parser, Settings, add_flags, parse_flags, settings_from
+from glbc.reports.flags import ReportParser
+from glbc.settings import Settings
 from glbc.telemetry import Telemetry
 from kubeloop.api import ApiError
 
+_DESCRIPTION = """\
+Test credentials, permissions, node tags, alias IPs, quotas, Leases and IngressClasses,
+and give a remedy for each failure. Nothing is ever written.
+"""
+_EPILOG = """\
+Exit code: 1 if a check fails. A warning leaves it at 0.
+"""
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.FAILED: "bold red"}
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = Parser(
-        prog="glbc check",
-        description="Test credentials, permissions, node tags, alias IPs, quotas and Leases, "
-        "without writing anything. Give it the flags that you give `glbc run`.",
-        epilog="It exits with 1 if a check fails; a warning leaves the exit code at 0.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text", help="format")
-    add_flags(parser)
-    flags = parse_flags(parser, argv)
-    findings = asyncio.run(_check(settings_from(flags)))
+    flags, settings = ReportParser("check", "", _DESCRIPTION, _EPILOG).parse(argv)
+    findings = asyncio.run(_check(settings))
     passed = all(each.level is not Level.FAILED for each in findings)
     if flags.output == "json":
         report = {"passed": passed, "findings": [dataclasses.asdict(each) for each in findings]}

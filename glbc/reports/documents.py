@@ -1,6 +1,7 @@
 """Reads manifest files into objects that know which file and line each field came from."""
 
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ DEEPEST = 100
 MOST_ALIASED = 1_000_000  # the values that all of a file's aliases may stand for
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 _STEP = re.compile(r"\[([^\]]*)\]|([^.\[]+)")
 
 
@@ -108,6 +110,11 @@ def parse(file: str, data: bytes) -> Iterator[Document | Finding]:
     def error(message: str, mark: Any = None) -> Finding:
         return Finding("error", file, mark.line + 1 if mark else None, "", "", message)
 
+    if Path(file).name in _KUSTOMIZATIONS:
+        command = f"kubectl kustomize {shlex.quote(str(Path(file).parent))} | glbc plan -f -"
+        message = f"a kustomization is skipped, not applied; to check its result, run: {command}"
+        yield Finding("warning", file, None, "", "", message)
+        return
     if len(data) > LARGEST_FILE:
         yield error(f"the file is over {LARGEST_FILE // 10**6} MB; split it")
         return
@@ -133,6 +140,11 @@ def parse(file: str, data: bytes) -> Iterator[Document | Finding]:
         yield error(f"{bad.reason} at byte {bad.position}; save the file as UTF-8 text")
     except yaml.MarkedYAMLError as bad:
         cause = ", ".join(filter(None, (bad.context, bad.problem)))
+        if "<document start>" in cause:
+            cause = (
+                "one object follows another with no `---` between them, as when kubectl prints "
+                "several with `-o json`; use `-o yaml`, or pipe them through `jq -s`"
+            )
         yield error(f"not valid YAML or JSON: {cause}", bad.problem_mark)
 
 

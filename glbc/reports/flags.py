@@ -20,7 +20,7 @@ class ReportParser(Parser):
     def __init__(self, command: str, usage: str, description: str, epilog: str) -> None:
         super().__init__(
             prog=f"glbc {command}",
-            usage=f"glbc {command} {usage} [-o json] [flags of run]",
+            usage=f"glbc {command} {usage}".rstrip() + " [-o json] [flags of run]",
             description=description,
             epilog=epilog + _RUN_FLAGS,
             formatter_class=argparse.RawDescriptionHelpFormatter,

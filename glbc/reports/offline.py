@@ -1,7 +1,8 @@
 """`glbc plan -f`: the routes, resources and problems that a set of manifests would give."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from aiogce.refs import Ref
 from glbc.model import annotations
@@ -9,12 +10,13 @@ from glbc.model.backends import BackendTranslator
 from glbc.model.identity import Identity
 from glbc.model.objects import Ingress, Service
 from glbc.model.plan import Backend, Plan, TlsSource
-from glbc.model.problems import BadInput, Problem, quote
+from glbc.model.problems import BadInput, Problem, annotation_field, quote
 from glbc.model.routes import DEFAULT
 from glbc.model.site import Site
 from glbc.model.stamps import Owner
 from glbc.model.translate import translate
 from glbc.reports.documents import Document, Finding
+from glbc.reports.lacks import awaited_certificates, unknown_target
 from glbc.reports.manifests import UNASSIGNED, Manifests
 from glbc.reports.screen import Screen, count
 from glbc.settings import Settings
@@ -103,11 +105,7 @@ class _Planner:
         manifests.assumed_secrets.clear()
         plan = translate(ingress, self._identity, _SITE, options, manifests)
         if plan is None:
-            name = ingress.annotations.get(annotations.CLASS) or ingress.class_name
-            reason = f"class {quote(name)} is not glbc's" if name else "it names no class"
-            if not options.watches(ingress.key):
-                reason = "it is outside --watch-namespace"
-            self._report.skipped.append(Skipped(str(ingress.key), reason))
+            self._report.skipped.append(Skipped(str(ingress.key), self._skip(ingress, document)))
             return
         if plan.claim.frozen:
             self._add_problem(plan.claim.frozen, document)
@@ -129,9 +127,30 @@ class _Planner:
                 document.file,
                 name,
                 routes[1:] + routes[:1],
-                list(self._frontend(ingress.key, plan)) if routes else [],
+                list(self._frontend(ingress, plan)) if routes else [],
             )
         )
+
+    def _skip(self, ingress: Ingress, document: Document) -> str:
+        """Why it is not ours. A class that looks like a slip of the hand gets a warning too."""
+        identity, annotated = self._identity, ingress.annotations.get(annotations.CLASS)
+        name = annotated or ingress.class_name
+        if not self._settings.options.watches(ingress.key):
+            return "it is outside --watch-namespace"
+        if not name:
+            return "it names no class"
+        other = replace(identity, alongside=not identity.alongside)
+        if translate(ingress, other, _SITE, self._settings.options, self._manifests):
+            need = "needs --alongside" if other.alongside else "is not served with --alongside"
+            return f"class {quote(name)} {need}"
+        # Other controllers have classes such as "nginx-internal", which are not slips.
+        alike = [each for each in (*identity.classes, *other.classes) if each[0] == name[0].lower()]
+        meant = get_close_matches(name.lower(), alike, 1, 0.82)
+        if meant and meant != [name] and self._manifests.class_controller(name) is None:
+            field = annotation_field(annotations.CLASS) if annotated else "spec.ingressClassName"
+            message = f"glbc does not serve class {quote(name)}; did you mean {quote(meant[0])}?"
+            self._report.problems.append(document.finding(field, message, "warning"))
+        return f"class {quote(name)} is not glbc's"
 
     def _add_problems(self, ingress: Ingress, plan: Plan, document: Document) -> None:
         manifests, namespace = self._manifests, ingress.key.namespace
@@ -147,6 +166,16 @@ class _Planner:
                 manifests.assumed_secrets.add(problem.key)
             elif not (problem.kind == "Ingress" and problem.field in echoes):
                 self._add_problem(problem, document)
+        for backend in plan.backends.values():
+            self._check_target(backend)
+        if awaited_certificates(ingress):
+            served = plan.frontend.allow_http or plan.frontend.tls
+            message = (
+                f"{'these are not' if served else 'nothing is'} served until GKE's certificate "
+                f"controller names them in {annotations.PRE_SHARED}; glbc does not issue them"
+            )
+            field = annotation_field(annotations.MANAGED_CERTIFICATES)
+            self._report.problems.append(document.finding(field, message, "warning"))
         for key in sorted(manifests.assumed_secrets):
             field, need = "", "its BackendConfig is not applied"
             if key.name in ingress.secrets:
@@ -157,6 +186,19 @@ class _Planner:
             if ("Secret", key) not in manifests.rejected:
                 self._report.problems.append(document.finding(field, message, "warning"))
 
+    def _check_target(self, backend: Backend) -> None:
+        manifests, port = self._manifests, backend.port
+        service = manifests.service(backend.key)
+        document = manifests.document("Service", backend.key)
+        if not (port and service and document):
+            return
+        if lack := unknown_target(port, manifests.pods(service)):
+            given = [
+                (each["port"], each.get("targetPort")) for each in document.body["spec"]["ports"]
+            ]
+            field = f"spec.ports[{given.index((port.number, port.target))}].targetPort"
+            self._report.problems.append(document.finding(field, f"{lack}; correct either name"))
+
     def _is_awaited(self, key: Key) -> bool:
         """Whether a TLS Secret is absent, or a placeholder for an issuer to fill."""
         secret = self._manifests.document("Secret", key) and self._manifests.secret(key)
@@ -166,8 +208,8 @@ class _Planner:
         document = self._manifests.document(problem.kind, problem.key) or fallback
         self._report.problems.append(document.finding(problem.field, problem.message))
 
-    def _frontend(self, key: Key, plan: Plan) -> Iterator[Resource]:
-        names, asked = self._identity.frontend(key), plan.frontend
+    def _frontend(self, ingress: Ingress, plan: Plan) -> Iterator[Resource]:
+        names, asked = self._identity.frontend(ingress.key), plan.frontend
 
         def resource(kind: str, name: str, detail: str = "") -> Resource:
             return _resource(_SITE.ref(plan.claim.flavor.regional, kind, name), detail)
@@ -181,7 +223,8 @@ class _Planner:
             yield resource("targetHttpProxies", names.http_proxy)
             if asked.settings and asked.settings.redirect:
                 yield resource("urlMaps", names.redirect_map, "redirects HTTP to HTTPS")
-        if sources := [each for each in asked.tls if self._will_serve(key, each)]:
+        sources = [each for each in asked.tls if self._will_serve(ingress.key, each)]
+        if sources or awaited_certificates(ingress):
             policy = asked.settings and asked.settings.ssl_policy
             yield resource("forwardingRules", names.https_rule, "port 443")
             detail = f"SSL policy {policy}" if policy else ""

@@ -2,7 +2,6 @@
 
 import asyncio
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -22,7 +21,9 @@ from glbc.model.wants.firewall import Opening
 from glbc.model.wants.frontend import served_certificates
 from glbc.model.wants.health_check import read_check
 from glbc.model.wants.url_maps import STAGING_HOST, read_routes
+from glbc.reports.events import Event, Stamped, read_events, unanswered
 from glbc.reports.health import NOT_CHECKED, GroupHealth, group_health
+from glbc.reports.lacks import awaited_certificates, unknown_target
 from glbc.reports.readonly import ReadOnlyCloud, ReadOnlyCluster
 from glbc.reports.survey import lease_holder, survey
 from glbc.reports.tree import Part, build_tree
@@ -33,21 +34,10 @@ from glbc.sync.pruning import Pruner
 from glbc.takeover import leases
 from kubeloop import api
 from kubeloop.api import ApiError, Key
-from kubeloop.events import EVENTS
-from kubeloop.informer import Informer
 
 READY, WAITING, FAILING, DELETING = "ready", "waiting", "failing", "deleting"
 
 _PATIENCE = "the controller does this next; if it lasts, see the Warnings and `glbc check`"
-# The translation tells afresh whether these still hold.
-_INPUT_REASONS = {
-    "InvalidAnnotation",
-    "InvalidBackend",
-    "InvalidBackendConfig",
-    "InvalidCertificate",
-    "InvalidFrontendConfig",
-    "InvalidPath",
-}
 
 
 @dataclass(frozen=True)
@@ -56,28 +46,6 @@ class Cause:
     subject: str
     message: str
     remedy: str = ""  # empty where the message ends with it
-
-
-@dataclass(frozen=True)
-class Event:
-    object: str
-    type: str
-    reason: str
-    message: str
-    count: int
-    last_seen: str
-
-    @classmethod
-    def parse(cls, obj: Json) -> "Event":
-        about = obj["involvedObject"]
-        return cls(
-            f"{about.get('kind')} {Key(about.get('namespace', ''), about.get('name', ''))}",
-            obj.get("type") or "",
-            obj.get("reason") or "",
-            obj.get("message") or "",
-            obj.get("count") or 1,
-            obj.get("lastTimestamp") or obj.get("eventTime") or "",
-        )
 
 
 @dataclass(frozen=True)
@@ -120,7 +88,11 @@ async def read_status(
         if await lease_holder(context.cluster.api, settings) == "" and settings.leader_elect:
             lease = leases(settings)[0]
             status.notes.append(f"No controller holds Lease {lease}; is `glbc run` running?")
-        events = await _events(context, status.notes)
+        try:
+            events = await read_events(context.cluster.api)
+        except ApiError as error:
+            events = {}
+            status.notes.append(f"Events are left out, and with them the cloud's refusals: {error}")
         opening = await _firewall(context)
         status.ingresses = await asyncio.gather(
             *(_Inspection(context, each, opening).status(events) for each in ours)
@@ -136,23 +108,6 @@ def _why_not_ours(key: Key, ingress: Ingress | None) -> str:
         f"Ingress {key}, of class {quote(name)}, is not one that glbc serves with these flags; "
         "give the controller's own, such as --alongside"
     )
-
-
-async def _events(context: Context, notes: list[str]) -> dict[str, list[Event]]:
-    """By the UID of their object, the latest first."""
-    listing = Informer(
-        context.cluster.api,
-        EVENTS,
-        lambda obj: (obj["involvedObject"].get("uid", ""), Event.parse(obj)),
-    )
-    try:
-        await listing.load()
-    except ApiError as error:
-        notes.append(f"Events are left out: {error}")
-    found: dict[str, list[Event]] = defaultdict(list)
-    for uid, event in sorted(listing.values(), key=lambda each: each[1].last_seen, reverse=True):
-        found[uid].append(event)
-    return found
 
 
 async def _firewall(context: Context) -> Opening | None:
@@ -181,7 +136,7 @@ class _Inspection:
         self._names = [context.identity.frontend(ingress.key, v1) for v1 in (False, True)]
         self._health: dict[Ref, list[GroupHealth]] = {}
 
-    async def status(self, events: dict[str, list[Event]]) -> IngressStatus:
+    async def status(self, events: dict[str, list[Stamped]]) -> IngressStatus:
         context, ingress, plan = self._context, self._ingress, self._plan
         tables = filter(None, map(read_routes, self._of_kind("urlMaps").values()))
         for ref in {target for table in tables for _, target in table.items()}:
@@ -191,13 +146,17 @@ class _Inspection:
         keys = {each.key for each in wanted.values()} | (plan.unresolved if plan else set())
         services = filter(None, map(context.cluster.services.get, sorted(keys)))
         uids = ingress.uid, *(each.uid for each in services)
-        told = [event for uid in uids for event in events.get(uid, ())]
+        latest = sorted((each for uid in uids for each in events.get(uid, ())), reverse=True)
+        told = [event for _, event in latest]
         warnings = [event for event in told if event.type == "Warning"]
-        warnings.sort(key=lambda event: event.last_seen, reverse=True)
 
         causes = list(self._causes(plan) if plan else self._remains())
-        if causes:
-            causes += self._refusals(told, warnings)
+        own = {problem.reason for problem in plan.problems} if plan else set()
+        causes += [
+            Cause(FAILING, event.reason, event.message)
+            for event in unanswered(told, context.identity, troubled=bool(causes))
+            if event.reason not in own
+        ]
         causes = sorted(dict.fromkeys(causes), key=lambda cause: cause.state != FAILING)
         counted = [
             group
@@ -229,15 +188,6 @@ class _Inspection:
         left = ", ".join(sorted({ref.kind for ref in self._owned})) or "its finalizer"
         yield Cause(WAITING, "load balancer", f"being removed; still there: {left}", _PATIENCE)
 
-    def _refusals(self, told: list[Event], warnings: list[Event]) -> Iterator[Cause]:
-        """Only Events know what the cloud answered. One from before the last success is history."""
-        plan = self._plan
-        own = {problem.reason for problem in plan.problems} if plan else set()
-        synced = max((each.last_seen for each in told if each.reason == "Synced"), default="")
-        for event in warnings:
-            if event.last_seen >= synced and event.reason not in own | _INPUT_REASONS:
-                yield Cause(FAILING, event.reason, event.message)
-
     def _causes(self, plan: Plan) -> Iterator[Cause]:
         for problem in [plan.claim.frozen] if plan.claim.frozen else plan.problems:
             subject = problem.field if problem.kind == "Ingress" else problem.place
@@ -254,6 +204,11 @@ class _Inspection:
     def _provided(self, plan: Plan) -> Iterator[Cause]:
         """The address and the certificates that the user is to create."""
         asked = plan.frontend
+        for name in awaited_certificates(self._ingress):
+            message = f"GKE's certificate controller has not named it in {annotations.PRE_SHARED}"
+            words = ["kubectl", "-n", self._ingress.key.namespace, "describe", "managedcertificate"]
+            remedy = f"glbc does not issue it; if this lasts: {shlex.join([*words, name])}"
+            yield Cause(WAITING, f"managed certificate {name}", message, remedy)
         for ref in filter(None, (asked.address, *(source.shared for source in asked.tls))):
             resource = self._inventory.get(ref)
             if resource is None:
@@ -315,10 +270,16 @@ class _Inspection:
         elif current and not is_protected(current, backend.protection):
             message = "it gets no traffic until IAP or its Cloud Armor policy is in force"
             yield Cause(WAITING, subject, message, _PATIENCE)
+        cluster = self._context.cluster
+        service = cluster.services.get(backend.key)
+        if service and (lack := unknown_target(backend.port, cluster.pods_of(service))):
+            remedy = "correct the Service's targetPort, or the name of the pods' port"
+            yield Cause(FAILING, subject, lack, remedy)
+            return
         if groups is None or any(group.healthy for group in groups):
             return
         states = {state for group in groups for state in group.states.values()}
-        slices = self._context.cluster.slices.find(backend.key).values()
+        slices = cluster.slices.find(backend.key).values()
         if not any(each.endpoints for each in slices):
             words = [
                 "kubectl",

@@ -59,14 +59,16 @@ class FaultyLink(Transport):
         *,
         method: str = "",
         path: str = "",
-        times: float = math.inf,
+        times: int | None = None,
         after_effect: bool = False,
     ) -> None:
         """Answer with `status`, or with None break the connection.
 
         With `after_effect` the request is carried out and only its reply is lost.
+        With no `times` it lasts until `heal`.
         """
-        self._failures.append(_Failure(status, method, path, times, after_effect))
+        count = math.inf if times is None else times
+        self._failures.append(_Failure(status, method, path, count, after_effect))
 
     def hang(self, *, method: str = "", path: str = "") -> None:
         """Leave requests unanswered and watches silent until `heal`."""

@@ -252,7 +252,64 @@ def test_directories_and_standard_input_are_read_together(tmp_path, monkeypatch,
     assert cli.main(["plan", "-f", str(tmp_path / "absent")]) == 2
 
 
-@pytest.mark.parametrize("command", ["plan", "status", "gc"])
+def test_a_kustomization_is_skipped_with_the_line_that_renders_it(tmp_path, capsys):
+    (tmp_path / "shop.yaml").write_text(SHOP)
+    (tmp_path / "kustomization.yaml").write_text("resources: [shop.yaml]")
+    assert cli.main(["plan", "-f", str(tmp_path), "-o", "json"]) == 0
+    (problem,) = json.loads(capsys.readouterr().out)["problems"]
+    assert problem["message"].endswith(f"kubectl kustomize {tmp_path} | glbc plan -f -")
+
+
+def test_json_objects_in_a_row_are_refused_with_the_remedy(plan):
+    code, report = plan("\n".join(json.dumps(each, indent=4) for each in OBJECTS))
+    (problem,) = report["problems"]
+    assert code == 1 and "`-o json`; use `-o yaml`" in problem["message"]
+
+
+def test_a_target_port_that_no_workload_in_the_files_has_is_an_error(plan):
+    ports = [{"name": "dns", "port": 53, "protocol": "UDP"}]
+    ports += [{"name": "web", "port": 80, "targetPort": "htpp"}]
+    objects = [ingress("shop", default="web"), service("web", ports=ports)]
+    assert plan(objects)[0] == 0
+    assert plan([*objects, deployment("web", ports={"htpp": 8080})])[0] == 0
+    code, report = plan([*objects, deployment("web", ports={"http": 8080})])
+    (problem,) = report["problems"]
+    assert (code, problem["field"]) == (1, "spec.ports[1].targetPort")
+    assert 'no pod has a container port named "htpp"' in problem["message"]
+
+
+def test_a_managed_certificate_is_planned_for_with_a_warning(plan):
+    given = {
+        "kubernetes.io/ingress.allow-http": "false",
+        "networking.gke.io/managed-certificates": "shop-cert",
+    }
+    code, report = plan([service("web"), ingress("shop", default="web", annotations=given)])
+    (problem,) = report["problems"]
+    assert code == 0 and "nothing is served until GKE" in problem["message"]
+    details = [each["detail"] for each in report["load_balancers"][0]["resources"]]
+    assert "port 443" in details and "port 80" not in details
+
+
+@pytest.mark.parametrize("field", ["cls", "class_name"])
+@pytest.mark.parametrize(
+    ("name", "flags", "reason", "meant"),
+    [
+        ("glbc", [], "needs --alongside", None),
+        ("gce-internal", ["--alongside"], "not served with --alongside", None),
+        ("gce-interal", [], "is not glbc's", "gce-internal"),
+        ("gcee", [], "is not glbc's", "gce"),
+        ("alb-internal", [], "is not glbc's", None),
+        ("gce-multi-cluster", [], "is not glbc's", None),
+    ],
+)
+def test_a_skipped_class_is_explained(plan, field, name, flags, reason, meant):
+    code, report = plan([service("web"), ingress("shop", default="web", **{field: name})], *flags)
+    assert code == 0 and reason in report["skipped"][0]["reason"]
+    hints = [each["message"].partition("did you mean ")[2] for each in report["problems"]]
+    assert hints == ([f'"{meant}"?'] if meant else [])
+
+
+@pytest.mark.parametrize("command", ["plan", "status", "gc", "check"])
 def test_help_fits_on_a_screen(command, capsys):
     with pytest.raises(SystemExit):
         cli.main([command, "--help"])

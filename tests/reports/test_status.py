@@ -8,7 +8,7 @@ from dataclasses import asdict
 import pytest
 
 from fakegce import errors, self_signed
-from glbc.bed.objects import app, ingress, service, tls_secret
+from glbc.bed.objects import app, deployment, frontend_config, ingress, service, tls_secret
 from glbc.errors import SetupError
 from glbc.reports.screen import Screen
 from glbc.reports.status import read_status
@@ -155,8 +155,69 @@ async def test_an_events_text_is_neither_markup_nor_escapes(world, connect, monk
 async def test_what_cannot_be_read_is_one_line(world, connect):
     await world.apply(app("web"), ingress("shop", default="web"))
     await world.until_serves("shop", "web")
-    world.kube_faults.fail(403, method="GET", path="events", times=1000)
+    world.kube_faults.fail(403, method="GET", path="events", times=None)
     assert "Events are left out" in (await read_status(*connect(world))).notes[0]
     world.cloud.iam.deny("compute.urlMaps.list")
     with pytest.raises(SetupError, match="cannot read the project"):
         await read_status(*connect(world))
+
+
+async def test_a_setting_that_the_cloud_refuses_is_failing_until_it_is_corrected(world, status_of):
+    shop = ingress("shop", default="web", tls=["cert"], frontend_config="f")
+    await world.apply(app("web"), tls_secret("cert"), frontend_config("f"), shop)
+    assert (await status_of(world)).state == "ready"
+    await world.apply(frontend_config("f", sslPolicy="nope"))
+    status = await status_of(world)
+    assert status.state == "failing" and "nope" in status.causes[0].message
+    await world.apply(frontend_config("f"))
+    status = await status_of(world)
+    assert status.state == "ready" and status.warnings
+
+
+async def test_an_input_problem_that_was_corrected_with_no_write_is_history(world, status_of):
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await status_of(world)
+    await world.apply(ingress("shop", default="web", frontend_config="f"))
+    assert (await status_of(world)).state == "failing"
+    await world.apply(frontend_config("f"))
+    status = await status_of(world)
+    assert status.state == "ready" and status.warnings
+
+
+@pytest.mark.parametrize("collection", ["firewalls", "networkEndpointGroups", "instanceGroups"])
+async def test_a_refusal_that_ends_with_no_synced_event_is_history(world, status_of, collection):
+    shop = ingress("shop", {"/": "web", "/old": "old"})
+    await world.apply(app("web"), app("old", type="NodePort"), shop)
+    await status_of(world)
+    with world.cloud.faults.fail(errors.quota_exceeded(), times=None, collection=collection):
+        await world.apply(app("web", 2), service("web", target=8081))
+        await world.apply(deployment("web", 2, ports={"http": 8081}))
+        await world.add_node()
+        await asyncio.sleep(30)
+    assert (await status_of(world, settle=120)).causes == []
+
+
+@pytest.mark.parametrize("type", ["ClusterIP", "NodePort"])
+async def test_a_target_port_that_no_pod_has_is_named(world, status_of, type):
+    await world.apply(deployment("web", ports={"http": 8080}), ingress("shop", default="web"))
+    await world.apply(service("web", type=type, target="htpp"))
+    (cause,) = (await status_of(world)).causes
+    assert cause.message == 'no pod has a container port named "htpp" (they have "http")'
+    await world.apply(service("web", type=type, target="http"))
+    assert (await status_of(world)).state == "ready"
+
+
+async def test_a_managed_certificate_that_is_still_to_come_is_a_wait(world, status_of):
+    given = {
+        "kubernetes.io/ingress.allow-http": "false",
+        "networking.gke.io/managed-certificates": "shop-cert",
+    }
+    await world.apply(app("web"), ingress("shop", default="web", annotations=given))
+    shop = await status_of(world)
+    assert (shop.state, shop.causes[0].subject) == ("waiting", "managed certificate shop-cert")
+    certificate, key = self_signed("shop.example.com")
+    fields = {"certificate": certificate, "privateKey": key}
+    world.cloud.hand.create("global/sslCertificates/mcrt-1", fields)
+    given["ingress.gcp.kubernetes.io/pre-shared-cert"] = "mcrt-1"
+    await world.apply(ingress("shop", default="web", annotations=given))
+    assert (await status_of(world)).state == "ready"
