@@ -67,6 +67,9 @@ async def test_the_printed_lines_work_and_ctrl_c_leaves_nothing(sandbox, scratch
 
     await sandbox.until_up(hello_serves)
 
+    kubectl = (await printed(sandbox, r"/.*"))[0].partition(" get ")[0]
+    assert re.search(r"hello-\S+ +1/1 +Running", await shell(f"{kubectl} get pods"))
+
     (search,) = await printed(sandbox, "Traces: .*hello.*")
     query = search.removeprefix("Traces: ").replace("/search?", "/api/traces?")
 
@@ -83,3 +86,15 @@ async def test_the_printed_lines_work_and_ctrl_c_leaves_nothing(sandbox, scratch
     assert [child for child in children if child.is_running()] == []
     assert os.listdir(scratch) == []
     assert "Traceback" not in sandbox.log.read_text()
+
+
+async def test_a_controller_that_dies_ends_the_sandbox_with_one_line(sandbox, scratch):
+    await printed(sandbox, "Each Ingress appears below.*")
+    children = psutil.Process(sandbox.pid).children(recursive=True)
+    (controller,) = (each for each in children if each.cmdline()[2:4] == ["glbc", "run"])
+    controller.kill()
+    assert await sandbox.wait() == 2
+    output = sandbox.log.read_text()
+    assert output.endswith("glbc sandbox: stopped, because the controller was ended by signal 9\n")
+    assert "Traceback" not in output and os.listdir(scratch) == []
+    assert [child for child in children if child.is_running()] == []

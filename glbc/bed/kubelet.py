@@ -100,6 +100,11 @@ class Kubelet:
             "podIP": ip,
             "podIPs": [{"ip": ip}],
             "conditions": [{"type": name, "status": str(on)} for name, on in conditions.items()],
+            "containerStatuses": [
+                {"name": each["name"], "image": each.get("image", ""), "imageID": ""}
+                | {"ready": containers_ready, "restartCount": 0, "state": {"running": {}}}
+                for each in pod["spec"]["containers"]
+            ],
         }
         patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
         reply = await self._kube.patch("Pod", ref, patch, status=True, strategic=True)

@@ -37,6 +37,17 @@ GLBC = (sys.executable, "-m", "glbc")
 _NOT_INHERITED = ("GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_", "KUBECONFIG", "KUBERNETES_", "OTEL_")
 
 
+class ControllerExited(RuntimeError):
+    def __init__(self, code: int, output: str) -> None:
+        super().__init__(f"the controller exited with {code}:\n{output[-4000:]}")
+        last = output.strip().rpartition("\n")[2]
+        self.summary = (
+            f"the controller was ended by signal {-code}"
+            if code < 0
+            else f"the controller exited with code {code}, and its last line was: {last}"
+        )
+
+
 class ControllerProcess(Process):
     def __init__(
         self, command: Sequence[str], log: Path, env: Mapping[str, str], may_exit: bool
@@ -75,9 +86,7 @@ class ControllerProcess(Process):
     def check(self) -> None:
         if not self._may_exit and self.exit_code is not None:
             self._may_exit = True
-            raise RuntimeError(
-                f"the controller exited with {self.exit_code}:\n{self.output[-4000:]}"
-            )
+            raise ControllerExited(self.exit_code, self.output)
 
 
 class ServedWorld(World[ControllerProcess]):

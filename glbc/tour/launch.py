@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from fakekube import ProgramError
 from glbc.bed.install import MANIFESTS
+from glbc.bed.served import ControllerExited
 from glbc.errors import SetupError
 from glbc.reports import documents
 from glbc.reports.manifests import Manifests
@@ -59,5 +60,7 @@ def run(work: Coroutine[None, None, T]) -> T | None:
 
     try:
         return asyncio.run(until_signalled())
+    except ControllerExited as error:
+        raise SetupError(f"stopped, because {error.summary}") from None
     except ProgramError as error:
         raise SetupError(str(error)) from None

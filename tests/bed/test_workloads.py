@@ -24,6 +24,14 @@ async def test_replicas_spread_over_zones_with_addresses_from_their_nodes(make_w
         assert ip_address(each["addresses"][0]) in ip_network(node["spec"]["podCIDR"])
 
 
+@pytest.mark.parametrize("ready", [True, False])
+async def test_a_pod_tells_kubectl_whether_its_containers_are_ready(make_world, ready):
+    world = await make_world()
+    await world.apply(pod("web-0", ready=ready))
+    status = (await world.kube.get("Pod", "web-0"))["status"]
+    assert [each["ready"] for each in status["containerStatuses"]] == [ready]
+
+
 async def test_a_named_port_resolves_for_each_pod(make_world):
     world = await make_world()
     await world.apply(
