@@ -1,7 +1,6 @@
 """The controller: fills the caches, wins the election, takes inventory and runs the reconcilers."""
 
 import asyncio
-import contextlib
 import logging
 import socket
 import uuid
@@ -14,7 +13,7 @@ from aiogce.budget import Budget, Window
 from aiogce.client import Compute
 from aiogce.errors import CloudError, Denied, Invalid, NotFound
 from aiogce.operations import Operations, Spawn
-from aiogce.refs import Ref
+from aiogce.refs import Json, Ref
 from glbc import takeover
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
@@ -91,6 +90,8 @@ class Controller:
                 await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
         except ExceptionGroup as group:
             error = _first(group)
+            if isinstance(error, ApiError):
+                raise SetupError(f"cannot use the Kubernetes API: {error}") from None
             if isinstance(error.__cause__, Denied):
                 await self._check()  # No pod will be left to run `glbc check` in.
             raise error from None
@@ -106,21 +107,15 @@ class Controller:
         inventory = Inventory(compute, site, Ownership(identity))
         operations = Operations(compute, spawn, settings.first_poll)
         # Asked first: whatever has ended by the time of the listing shows in the listing.
-        scopes = [site.ref(regional, "operations") for regional in (False, True)]
-        scopes += [site.zonal(zone, "operations") for zone in cluster.zones()]
-        running = [operation for scope in scopes for operation in await operations.running(scope)]
-        if site.network_ref.project != site.project:
-            # In a Shared VPC the firewall's are the host's, which we need not be allowed to see.
-            with contextlib.suppress(Denied):
-                host = await operations.running(site.network_ref)
-                running += [each for each in host if "/firewalls/" in each.get("targetLink", "")]
+        running = await _running(operations, site, cluster.zones())
         await inventory.load()
 
         changes = Changes(inventory, compute, operations, spawn, settings.requeue)
         members = Members(inventory, compute, operations, instances, spawn, settings.requeue)
         for operation in running:
             ref = Ref.parse(operation.get("targetLink", ""))
-            if ref and (ref.kind in LISTED_KINDS or ref.name == identity.firewall):
+            listed = ref and ref.kind in LISTED_KINDS and ref.project == site.project
+            if ref and (listed or ref.name == identity.firewall):
                 changes.inherit(ref, operation, members.doubt)
         self.telemetry.metrics.pending_operations.set_function(operations.__len__)
         plans = Plans(cluster, identity, site, settings.options)
@@ -194,6 +189,26 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
                 raise SetupError(f"cannot use the Kubernetes API: {error}") from None
             log.warning("cannot start yet: %s", error)
             await asyncio.sleep(_STARTUP_RETRY)
+
+
+async def _running(operations: Operations, site: Site, zones: tuple[str, ...]) -> list[Json]:
+    """What a previous leader may have left under way, as far as we may and can find out."""
+    scopes = [site.ref(regional, "operations") for regional in (False, True)]
+    scopes += [site.zonal(zone, "operations") for zone in zones]
+    if site.network_ref.project != site.project:
+        scopes.append(site.network_ref)  # In a Shared VPC the firewall's are the host's.
+    found: list[Json] = []
+    for scope in scopes:
+        try:
+            found += await operations.running(scope)
+        except CloudError as error:
+            # A zone's outage is just when a new leader has to start.
+            if not (isinstance(error, Denied | Invalid) or scope.scope.startswith("zones/")):
+                raise
+            log.info(
+                "cannot list the operations of %s in %s: %s", scope.scope, scope.project, error
+            )
+    return found
 
 
 def _spawn(tasks: asyncio.TaskGroup, work: Coroutine[object, None, None]) -> None:

@@ -90,8 +90,8 @@ def _credentials() -> Credentials:
     try:
         credentials, _ = google.auth.default(scopes=[_SCOPE])
         credentials.refresh(Request())
-    except GoogleAuthError as error:
-        cause = str(error.args[0]).split(". ")[0]
+    except (GoogleAuthError, OSError, AttributeError) as error:  # The last two: not a key file.
+        cause = str(error.args[0] if isinstance(error, GoogleAuthError) else error).split(". ")[0]
         raise SetupError(
             f"no Google credentials ({cause}); use Workload Identity, "
             "or set GOOGLE_APPLICATION_CREDENTIALS"

@@ -172,7 +172,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flag("apiserver-host", str, None, "the API server's URL, in place of the kubeconfig's")
     flag("running-in-cluster", _boolean, "true", "if false, use $KUBECONFIG or ~/.kube/config")
     flag("config-file-path", str, None, "a gce.conf; what it omits is found out on GCE")
-    uid = _matching("([a-z0-9]([-a-z0-9]*[a-z0-9])?)?", "lower-case letters, digits and dashes")
+    uid = _matching("([a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?)?", "up to 52 of a-z, 0-9 and -")
     flag("cluster-uid", uid, "", "the UID in resource names, if there is no ingress-uid ConfigMap")
 
     group = parser.add_argument_group("what to serve")
@@ -181,7 +181,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flag("ingress-class", str, "", "one more class name for the global load balancer")
     flag("enable-ingress-global-external", _boolean, "true", "serve the global class")
     flag("enable-ingress-regional-external", _boolean, "true", "serve the regional external class")
-    service = _matching("[^/]+/[^/]+", "NAMESPACE/NAME")
+    service = _matching("[-a-z0-9]+/[-a-z0-9]+", "NAMESPACE/NAME")
     either = f"{GKE_DEFAULT_BACKEND}, else {OWN_DEFAULT_BACKEND}"
     flag("default-backend-service", service, None, f"the 404 Service (default: {either})")
     flag("default-backend-service-port", str, "http", "its port's name or number")

@@ -26,7 +26,10 @@ _FLUSH_TIMEOUT = 1.0
 def main(argv: Sequence[str]) -> int:
     settings = parse_settings(argv)
     log_as_json(settings.log_level)
-    provider = tracer_provider()
+    try:
+        provider = tracer_provider()
+    except ValueError as error:
+        raise SetupError(f"an OTEL_* variable is wrong: {error}") from None
     try:
         asyncio.run(_run(settings, Telemetry(provider)))
         code = 0

@@ -1,5 +1,8 @@
 """Routing tables: built from Kubernetes paths, matched as a Google URL map matches."""
 
+import re
+import string
+import urllib.parse
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
@@ -13,6 +16,7 @@ U = TypeVar("U")
 
 _LONGEST_PATH = 1024
 _MOST_PATHS = 1000
+_SPECIAL = re.compile(r"[*?#(\[{$^|\\]")  # where a glob or a regular expression begins
 
 
 class Match(NamedTuple):
@@ -94,11 +98,14 @@ def patterns(path: Path) -> tuple[str, ...]:
 
 
 def nearest_patterns(path: Path) -> tuple[str, ...]:
-    """What Google can match of a path that it cannot express: `/a` and `/a/*` for `/a*`."""
-    if path.type != "ImplementationSpecific" or not path.path.endswith("*"):
-        return ()
+    """What Google can match of a path that it cannot express: `/a` and `/a/*` for `/a(/|$)`."""
+    literal, *pattern = _SPECIAL.split(path.path, maxsplit=1)
+    text = urllib.parse.quote(literal, safe=string.punctuation, errors="replace")
+    if pattern:
+        path = path._replace(type="Prefix")
+        text = text.rstrip("./")  # With nothing left, it is no match at all, and not every path.
     try:
-        return patterns(path._replace(path=path.path.removesuffix("*"), type="Prefix"))
+        return patterns(path._replace(path=text)) if text else ()
     except BadInput:
         return ()
 

@@ -145,6 +145,11 @@ class Endpoints:
                     sync.invalid(
                         Problem("InvalidEndpoint", "Service", service.key, "endpoints", message)
                     )
+        # A pod that moves to another port serves on the old one until the new one is checked.
+        pods = {member[:2] for member in wanted}
+        for old in (context.members.of(ref) or set()) - wanted:
+            if old[:2] in pods and sync.within(context.settings.gc_grace, sync.waited(old)):
+                wanted.add(old)
         context.members.converge(ref, wanted, sync)
 
     def _lacks_port(self, service: Service, port: ServicePort) -> bool:

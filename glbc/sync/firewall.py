@@ -73,9 +73,13 @@ class FirewallRule:
         current = context.inventory.get(self._ref)
         # What cannot be told just now must not be closed.
         only_add = bool(context.settings.options.namespace or trouble or not tags)
-        if only_add or self._has_unknown_ports():
-            only_add = True
-            opening = Opening.union([opening, Opening.of(current if self._is_ours() else None)])
+        present = Opening.of(current if self._is_ours() else None)
+        if only_add:
+            opening = Opening.union([opening, present])
+        elif self._has_unknown_ports():
+            opening = Opening.union(
+                [opening, Opening(ports=frozenset(filter(str.isdigit, present.ports)))]
+            )
         want = None
         if opening.complete:
             stamp, network = Stamp(context.identity, CLUSTER), context.site.network_ref

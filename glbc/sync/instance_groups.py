@@ -33,8 +33,10 @@ class InstanceGroups:
         nodes = [node for node in context.cluster.nodes.values() if node.zone == zone]
         eligible = sorted(Member(node.instance) for node in nodes if node.eligible)
         wanted = set(eligible[: context.settings.max_group_size])
-        if users - inventory.owners.keys():
-            # An L4 load balancer shares the group, and chooses its nodes by rules of its own.
+        # An L4 load balancer that shares the group chooses its nodes by rules of its own. And if no
+        # node at all is ready, it is likelier that the control plane has lost touch with them.
+        cut_off = not any(node.eligible for node in context.cluster.nodes.values())
+        if cut_off or users - inventory.owners.keys():
             wanted |= {Member(node.instance) for node in nodes} & (context.members.of(ref) or set())
         context.members.converge(ref, wanted, sync)
         if sync.state is not State.CONVERGED:

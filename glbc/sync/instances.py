@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from aiogce.client import Compute
-from aiogce.errors import Invalid
+from aiogce.errors import Invalid, Unavailable
 from aiogce.refs import Json, Ref
 from glbc.model.objects import Node
 from glbc.model.site import Site
@@ -39,7 +39,11 @@ class Instances:
         if site.network and site.subnetwork:
             return site
         for node in nodes:
-            if node.zone and (instance := await self.get(node.zone, node.instance)):
+            try:
+                instance = await self.get(node.zone, node.instance) if node.zone else None
+            except Unavailable:  # Another zone may answer.
+                continue
+            if instance:
                 interface = instance["networkInterfaces"][0]
                 return replace(
                     site,

@@ -34,6 +34,7 @@ class Inventory:
         self.unsure: set[Ref] = set()
         # A write to these is under way. Only its author may say how they read.
         self.changing: set[Ref] = set()
+        self.silent_zones: set[str] = set()  # those that the last listing could not reach
         self._compute = compute
         self._site = site
         self._kinds: dict[str, dict[Ref, Json]] = defaultdict(dict)
@@ -83,24 +84,28 @@ class Inventory:
         return self.ownership.rivals(everything, self.users)
 
     async def load(self) -> None:
-        """List everything. If any listing fails, nothing is taken in."""
+        """List everything. A failed listing takes nothing in. A silent zone stays as it was."""
         began = next(self._ticks)
-        site = self._site
+        site, silent = self._site, set[str]()
+
+        async def zonal(kind: str) -> list[Json]:
+            resources, zones = await self._compute.items_everywhere(site.project, kind)
+            silent.update(zones)
+            return resources
+
         scopes = [site.ref(regional, kind) for kind in _SCOPED_KINDS for regional in (False, True)]
         listings = await asyncio.gather(
-            *map(self._compute.items, scopes),
-            *(self._compute.items_everywhere(site.project, kind) for kind in _ZONAL_KINDS),
-            return_exceptions=True,
+            *map(self._compute.items, scopes), *map(zonal, _ZONAL_KINDS), return_exceptions=True
         )
-        found: dict[Ref, Json | None] = {
-            ref: None for kind in LISTED_KINDS for ref in self._kinds[kind]
-        }
+        known = (ref for kind in LISTED_KINDS for ref in self._kinds[kind])
+        found: dict[Ref, Json | None] = {ref: None for ref in known if ref.location not in silent}
         for listing in listings:
             if isinstance(listing, BaseException):
                 raise listing
             for resource in listing:
                 if ref := Ref.parse(resource["selfLink"]):
                     found[ref] = resource
+        self.silent_zones = silent
         for count, (ref, listed) in enumerate(found.items(), 1):
             self._observe(ref, listed, began)
             if count % _SLICE == 0:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from typing import Any
 
-from aiogce.errors import CloudError
+from aiogce.errors import CloudError, Unavailable
 from aiogce.refs import Json, Ref
 from glbc.sync.context import Context
 from glbc.sync.endpoints import Endpoints
@@ -32,6 +32,7 @@ class Reconcilers:
     def __init__(self, context: Context) -> None:
         """The caches and the inventory must be filled."""
         self._context = context
+        self._resynced_at = 0.0
         status = Status(context)
         self._health = Health(context, status)
         self._ingresses = Ingresses(context, status, self._health)
@@ -61,7 +62,8 @@ class Reconcilers:
     async def run(self) -> None:
         await self._context.plans.settle()
         self._resync(spread=0)
-        self._drift.add("inventory", self._drift_period())
+        self.collector.suspended = partial = bool(self._context.inventory.silent_zones)
+        self._drift.add("inventory", LISTING_RETRY if partial else self._drift_period())
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._context.plans.run())
             for loop in self.loops:
@@ -82,13 +84,21 @@ class Reconcilers:
         rivals = context.inventory.rivals()
         if rivals:
             log.error("collecting no garbage: another cluster with our UID built %s", rivals[0])
-        self.collector.suspended = bool(rivals)
+        silent = sorted(context.inventory.silent_zones)
+        self.collector.suspended = bool(rivals or silent)
+        if silent:
+            # The rest is served as ever, but these frequent listings are not each a drift pass.
+            sync.failed("listing", Unavailable(f"no answer from {', '.join(silent)}"))
+            sync.again_in(LISTING_RETRY)
+            if sync.now - self._resynced_at < self._drift_period():
+                return
         context.members.expire()
         context.changes.forget_abandoned()
         self._resync(spread=context.settings.sync_period * _REPAIR_SHARE / 2)
         sync.again_in(self._drift_period())
 
     def _resync(self, spread: float) -> None:
+        self._resynced_at = asyncio.get_running_loop().time()
         self._service_negs.resync()
         self._endpoints.resync(spread)
         for each in (

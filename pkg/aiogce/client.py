@@ -70,17 +70,15 @@ class Compute:
         pages = self._pages(ref, method, body, urgent, query)
         return [item async for page in pages for item in page.get("items", [])]
 
-    async def items_everywhere(self, project: str, kind: str) -> list[Json]:
-        """All resources of a zonal kind. An answer that leaves out a zone is an error."""
-        found = []
-        async for page in self._pages(
-            Ref(project, GLOBAL, kind), "aggregatedList", None, False, {}
-        ):
-            if page.get("unreachables"):
-                raise Unavailable(f"cannot list {kind} in {', '.join(page['unreachables'])}")
+    async def items_everywhere(self, project: str, kind: str) -> tuple[list[Json], set[str]]:
+        """All resources of a zonal kind, and the zones that did not answer."""
+        found, silent = [], set()
+        everywhere, query = Ref(project, GLOBAL, kind), {"returnPartialSuccess": True}
+        async for page in self._pages(everywhere, "aggregatedList", None, False, query):
+            silent |= {scope.rpartition("/")[2] for scope in page.get("unreachables", ())}
             for scoped in page.get("items", {}).values():
                 found += scoped.get(kind, [])
-        return found
+        return found, silent
 
     async def traced_call(
         self, ref: Ref, method: str, body: Json | None, urgent: bool, query: Json

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
@@ -11,8 +12,10 @@ from opentelemetry.trace import Link, Span, StatusCode, use_span
 
 from aiogce.budget import Slots
 from aiogce.client import Compute, caller
-from aiogce.errors import CloudError, Denied, Forgotten, NotFound, classify
+from aiogce.errors import CloudError, Denied, Forgotten, NotFound, Throttled, Unavailable, classify
 from aiogce.refs import Json, Ref
+
+log = logging.getLogger(__name__)
 
 FIRST_POLL = 0.2
 GROWTH = 1.25
@@ -137,10 +140,11 @@ class Operations:
                 with use_span(batch[0].span, record_exception=False, set_status_on_exception=False):
                     found = await self._compute.items(scope, filter=f"name eq ({names})")
                 listed = {operation["name"]: operation for operation in found}
-            except Denied:
-                pass  # A role may allow `get` alone.
-            except CloudError:
+            except (Throttled, Unavailable) as error:
+                log.warning("cannot poll %s: %s", scope, error)
                 return
+            except CloudError as error:
+                log.warning("cannot list %s, so asking for each: %s", scope, error)
         await asyncio.gather(*(self._settle(scope, each, listed.get(each.name)) for each in batch))
 
     async def _settle(self, scope: Ref, pending: _Pending, operation: Json | None) -> None:
@@ -153,7 +157,8 @@ class Operations:
             failure = Forgotten(f"operation {pending.name} is no longer known")
         except Denied as error:
             failure = error
-        except CloudError:
+        except CloudError as error:
+            log.warning("cannot poll operation %s: %s", pending.name, error)
             return
         if pending.ended.done():
             return

@@ -81,7 +81,9 @@ class SdkTransport:
     def _call(self, collection: str, method: str, params: Json, body: Json | None) -> Json:
         client = self._client(collection)
         call = getattr(client, _snake(method) + "_unary", None) or getattr(client, _snake(method))
-        reply = call(request=_request(collection, method, params, body), timeout=_TIMEOUT)
+        # Left to itself the SDK retries a read for ten minutes, unseen by budget and spans.
+        request = _request(collection, method, params, body)
+        reply = call(request=request, timeout=_TIMEOUT, retry=None)
         # A pager forwards attributes to its first page. We page ourselves, one span a request.
         message: Json = MessageToDict(reply._pb)
         return message

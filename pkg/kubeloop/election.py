@@ -94,6 +94,8 @@ class Elector:
                         await self._take(key, lease)
                     return started
         except (ApiError, TimeoutError) as error:
+            if isinstance(error, ApiError) and error.status == 403 and not self.leading:
+                raise
             log.warning("cannot take or renew a Lease: %s", str(error) or "timed out")
             return None
         if not self.leading:

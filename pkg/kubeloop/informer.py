@@ -70,7 +70,10 @@ class Informer(Mapping[Key, T], Generic[T]):
                 else:
                     await asyncio.sleep(_CRD_POLL)
             except (ApiError, OSError) as error:
-                if isinstance(error, ApiError) and error.status in (404, 410):
+                status = error.status if isinstance(error, ApiError) else 0
+                if status == 403 and not self.filled.is_set():
+                    raise  # Nothing has begun yet, and waiting will not grant the right.
+                if status in (404, 410):
                     self._version = ""
                 else:
                     log.warning("cannot follow %s: %s", self.kind.plural, error)

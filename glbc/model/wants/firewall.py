@@ -1,11 +1,15 @@
 """The cluster's one firewall rule, which lets health checks and proxies reach the backends."""
 
+import heapq
+import itertools
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiogce.refs import Json, Ref
 from glbc.model.wants.base import Want, Write
+
+_MOST_PORTS = 100  # entries in one rule
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,18 @@ def _span(ports: str) -> tuple[int, int]:
     return int(low), int(high or low)
 
 
+def _within_limit(ports: frozenset[str]) -> frozenset[str]:
+    """Past Google's limit, ports become ranges, taking in as few other ports as can be."""
+    if len(ports) <= _MOST_PORTS:
+        return ports
+    spans = sorted(map(_span, ports))
+    reach = list(itertools.accumulate((high for _, high in spans), max))
+    gaps = {i: gap for i in range(1, len(spans)) if (gap := spans[i][0] - reach[i - 1]) > 1}
+    cuts = sorted(heapq.nlargest(_MOST_PORTS - 1, gaps, key=gaps.__getitem__))
+    merged = ((spans[a][0], reach[b - 1]) for a, b in itertools.pairwise([0, *cuts, len(spans)]))
+    return frozenset(str(low) if low == high else f"{low}-{high}" for low, high in merged)
+
+
 @dataclass(frozen=True)
 class Firewall(Want):
     network: Ref
@@ -90,4 +106,5 @@ class Firewall(Want):
         return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
 
     def _opening(self, current: Json | None) -> Opening:
-        return Opening.union([self.opening, Opening.of(current)]) if self.only_add else self.opening
+        opening = Opening.union([self.opening, Opening.of(current if self.only_add else None)])
+        return replace(opening, ports=_within_limit(opening.ports))
