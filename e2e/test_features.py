@@ -15,7 +15,7 @@ from glbc.bed.objects import (
     service,
     tls_secret,
 )
-from tests.features.reading import GLOBAL, REGION, backend, check, failures, last
+from tests.features.reading import GLOBAL, REGION, backend, check, failures, last, name_own_address
 from tests.features.specs import (
     BAD_BACKENDS,
     BAD_FRONTENDS,
@@ -102,7 +102,9 @@ async def test_tls_and_every_config_field_converge_through_the_sdk(make_world):
     assert not cached.get("cdnPolicy", {}).get("signedUrlKeyNames")
 
     await world.apply(frontend_config("fc", sslPolicy="strict"))
+    kept = [await name_own_address(world, name) for name in ("shop", "inner")]
     await world.until(lambda: ssl_policies(world) == ["strict", "strict"])
+    await world.until(lambda: all("glbc-keep" in hand.get(path).get("labels", ()) for path in kept))
     assert await world.kube.list("Event", fields="type=Warning") == []
     signing_key = CACHED["cdn"]["signedUrlKeys"][0]["keyValue"]
     for text in ("hunter2-oauth", signing_key, pems["a"][1].splitlines()[2]):

@@ -59,7 +59,7 @@ def nodes(package):
 
 def words(candidates):
     texts = {str(node.value).strip() for node in candidates if isinstance(node, ast.Constant)}
-    camel_case = filter(re.compile("([A-Z][a-z]+){2,}").fullmatch, texts)
+    camel_case = filter(re.compile("([A-Z][a-z0-9]+){2,}").fullmatch, texts)
     return {*camel_case} | (texts & ONE_WORD_REASONS)
 
 

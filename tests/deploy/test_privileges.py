@@ -20,6 +20,7 @@ from glbc.bed.objects import (
     tls_secret,
 )
 from glbc.preflight import permissions, run_checks
+from tests.features.reading import name_own_address
 
 SETTLE = 200
 CLASSES = ("gce", "gce-internal", "gce-regional-external")
@@ -146,15 +147,19 @@ async def test_the_iam_list_is_exactly_what_the_controller_asks_of_compute(make_
     # An operation is asked for by name only when it is the one pending in its scope.
     await world.apply(app("lone"), ingress("lone", default="lone", cls="gce-internal"))
     await asyncio.sleep(SETTLE)
+    await world.apply(ingress("plain", default="nodes"))
+    await asyncio.sleep(SETTLE)
     await world.apply(deployment("lone", 2))
     repoint_by_hand(cloud)
     await asyncio.sleep(SETTLE)
     for kind in ("targetHttpProxies", "targetHttpsProxies", "urlMaps"):
         for path in filter(lambda path: "/spare-" in path, cloud.hand.resources(kind)):
             cloud.hand.delete(path)
+    kept = [await name_own_address(world, name) for name in ("plain", "gce-internal")]
+    await asyncio.sleep(SETTLE)
     await run_checks(controller.instance)
-    await world.delete("Ingress", "lone", *CLASSES)
-    await world.until(lambda: world.leftovers() == policies, explain=world.leftovers)
+    await world.delete("Ingress", "lone", "plain", *CLASSES)
+    await world.until(lambda: {*world.leftovers()} == {*policies, *kept}, explain=world.leftovers)
 
     used = set().union(*(call.permissions for call in cloud.calls))
     assert used - permissions.ALL == set()

@@ -56,6 +56,15 @@ async def annotations(world, ref, kind="Ingress"):
     return (await world.kube.get(kind, ref))["metadata"].get("annotations", {})
 
 
+async def name_own_address(world, ref):
+    """Name the address that the controller reserved, as a user would to keep it. Give its path."""
+    name = (await annotations(world, ref))["ingress.kubernetes.io/static-ip"]
+    (path,) = (path for path in world.cloud.hand.resources("addresses") if last(path) == name)
+    key = GLOBAL_IP if path.startswith(GLOBAL) else REGIONAL_IP
+    await world.kube.patch("Ingress", ref, {"metadata": {"annotations": {key: name}}})
+    return path
+
+
 async def json_annotation(world, ref, name, kind="Ingress"):
     return json.loads((await annotations(world, ref, kind)).get(name, "null"))
 

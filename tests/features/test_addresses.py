@@ -5,7 +5,15 @@ import asyncio
 import pytest
 
 from glbc.bed.objects import app, ingress, tls_secret
-from tests.features.reading import GLOBAL, GLOBAL_IP, REGION, REGIONAL_IP, failures, settle
+from tests.features.reading import (
+    GLOBAL,
+    GLOBAL_IP,
+    REGION,
+    REGIONAL_IP,
+    failures,
+    name_own_address,
+    settle,
+)
 
 INTERNAL = {
     "addressType": "INTERNAL",
@@ -109,3 +117,21 @@ async def test_an_external_address_is_refused_for_the_internal_class(world):
     await world.apply(app("web"), shop("mine", REGIONAL_IP, cls="gce-internal"))
     await world.until_warned("shop", "does not fit")
     assert await world.address("shop") is None
+
+
+@pytest.mark.parametrize("cls", ["gce", "gce-internal"])
+async def test_an_address_of_ours_is_the_users_for_good_once_it_is_named(world, cls):
+    await world.apply(app("web"), shop(cls=cls))
+    await world.until_serves("shop", "web")
+    ip, path = await world.address("shop"), await name_own_address(world, "shop")
+    await settle(world)
+    assert world.cloud.hand.get(path)["labels"] == {"glbc-keep": "true"}
+    for _ in range(2):
+        await world.delete("Ingress", "shop")
+        await world.controller.stop()
+        await world.start_controller()
+        await asyncio.sleep(700)
+        assert world.leftovers() == [path]
+        await world.apply(shop(cls=cls))
+        await world.until_serves("shop", "web")
+        assert await world.address("shop") == ip

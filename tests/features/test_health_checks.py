@@ -217,3 +217,28 @@ async def test_a_backend_that_loses_its_last_pod_is_no_longer_shown_healthy(worl
     await until_health(world, "HEALTHY")
     await world.apply(deployment("web", 0))
     await until_health(world, "Unknown", timeout=10)
+
+
+@pytest.mark.parametrize(
+    ("config", "port", "path"),
+    [
+        ({"requestPath": "/live"}, None, "/live"),
+        ({"type": "HTTP"}, None, "/"),
+        ({"port": 8080}, 8080, "/"),
+        ({"port": 9090}, 9090, "/ready"),
+        ({"healthyThreshold": 2}, 9090, "/ready"),
+    ],
+)
+async def test_a_config_that_aims_the_check_overrules_a_probe_on_another_port(
+    world, config, port, path
+):
+    probe = {"httpGet": {"path": "/ready", "port": 9090}}
+    await world.apply(
+        backend_config("bc", healthCheck=config),
+        service("web", backend_config="bc"),
+        deployment("web", ports={"http": 8080, "admin": 9090}, probe=probe),
+        SHOP,
+    )
+    await settle(world)
+    assert (check(world).get("port"), check(world)["requestPath"]) == (port, path)
+    assert firewall_ports(world) == {"8080", str(port or 8080)}

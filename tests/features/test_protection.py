@@ -6,7 +6,7 @@ import pytest
 
 from fakegce import Delays, Quirks, errors, uniform
 from glbc.bed.objects import app, backend_config, deployment, ingress, service
-from tests.features.reading import backend, failures, only, settle
+from tests.features.reading import SYNC_PERIOD, backend, backend_path, failures, only, settle
 
 ARMOR = {"securityPolicy": {"name": "armor"}}
 IAP = {"iap": {"enabled": True}}
@@ -162,3 +162,36 @@ async def test_protection_that_a_class_cannot_give_answers_404(world, cls, spec)
     await world.until_warned("inner", "not available")
     await settle(world)
     assert (await world.request("inner")).status == 404
+
+
+@pytest.mark.parametrize(
+    ("spec", "protected"),
+    [
+        (ARMOR, True),
+        (IAP, True),
+        ({"securityPolicy": {"name": ""}}, False),
+        ({"iap": {"enabled": False}}, False),
+    ],
+    ids=["armor", "iap", "armor off", "iap off"],
+)
+async def test_protection_set_by_hand_holds_a_route_until_a_config_speaks(world, spec, protected):
+    await route_to_admin(world, app("admin", type="NodePort"))
+    await settle(world)
+    old, hand = backend_path(world, "admin"), world.cloud.hand
+    if "iap" in spec:
+        hand.edit(old, IAP)
+    else:
+        policy = hand.get("global/securityPolicies/armor")["selfLink"]
+        hand.call(old, "setSecurityPolicy", {"securityPolicy": policy})
+    await asyncio.sleep(SYNC_PERIOD)
+    async with world.traffic("shop", "/admin", every=1) as answers:
+        await world.apply(service("admin", type="NodePort", neg=True))
+        await world.until_warned("shop", "ProtectionNotCarried")
+        await asyncio.sleep(400)
+    assert not exposed(answers) and not failures(answers)
+
+    await world.apply(backend_config("bc", **spec))
+    await world.apply(service("admin", type="NodePort", neg=True, backend_config="bc"))
+    await world.until(lambda: not hand.get(old))
+    answer = await world.request("shop", "/admin")
+    assert (answer.status, not exposed([answer])) == (200, protected)

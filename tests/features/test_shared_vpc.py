@@ -61,6 +61,7 @@ async def test_a_403_builds_the_load_balancer_and_gives_the_command_once(world, 
     await world.until_serves("shop", 502, timeout=10)
     await asyncio.sleep(1300)
     (message,) = await messages(world, "shop", "XPN")
+    assert ("If it exists, use `update`" in message) == (denied != WRITES)
     assert len(await messages(world, "blog", "XPN")) == 1
     assert len(await world.warnings("shop")) == 1
     obey(world, message)
@@ -102,4 +103,20 @@ async def test_a_flag_hands_the_firewall_to_someone_else(world):
     await asyncio.sleep(650)
     assert await world.address("shop")
     assert not [call for call in world.cloud.calls if call.collection == "firewalls"]
+    assert await world.warnings("shop") == []
+
+
+async def test_a_rule_that_the_administrators_wrote_gets_a_command_to_update_it(world):
+    controller = await world.start_controller()
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await settle(world)
+    await controller.stop()
+    world.cloud.hand.edit(only(world, "firewalls")[0], {"description": "Managed by Terraform"})
+    await world.start_controller()
+    await world.apply(service("api", target=9000), deployment("api", ports={"http": 9000}))
+    await world.apply(ingress("api", default="api"))
+    event = await world.until_warned("api", "XPN")
+    assert only(world, "firewalls")[1]["allowed"][0]["ports"] == ["8080"]
+    obey(world, event["message"])
+    await world.until_serves("api", "api")
     assert await world.warnings("shop") == []

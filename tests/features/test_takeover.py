@@ -321,6 +321,10 @@ async def test_instance_groups_that_an_l4_load_balancer_uses_stay_whole(make_wor
     assert hand.get(path) == built
     assert [len(hand.members(group)) for group in groups] == [1, 1, 1]
 
+    node = await world.add_node(zone="us-central1-a")
+    await settle(world)
+    assert {"instance": node} in hand.members(min(groups))
+
 
 @pytest.mark.parametrize("finalizer", ["l4-ilb-v2", "l4-netlb-v3"])
 async def test_l4_services_with_endpoint_groups_refuse_the_takeover(make_world, finalizer):
@@ -336,3 +340,16 @@ async def test_l4_services_with_endpoint_groups_refuse_the_takeover(make_world, 
 
     await world.start_controller("--alongside")
     await world.until_serves("shop", "web")
+
+
+async def test_an_l4_service_that_comes_after_the_takeover_only_gets_a_warning(world):
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await world.until_serves("shop", "web")
+    l4 = service("l4", type="LoadBalancer")
+    l4["spec"]["loadBalancerClass"] = "networking.gke.io/l4-regional-internal"
+    await world.apply(l4)
+    await world.until_warned("l4", "L4NotServed", kind="Service")
+    await world.controller.stop()
+    await world.start_controller()
+    await world.apply(app("api"), ingress("shop", default="api"))
+    await world.until_serves("shop", "api")

@@ -169,11 +169,23 @@ async def test_a_lease_that_is_being_renewed_is_never_taken(cluster, join, key):
     await candidate.until_leading()
 
 
-async def test_no_later_lease_is_taken_before_the_first(cluster, join):
-    await hold(cluster, FIRST)
+@pytest.mark.parametrize(("held", "free"), [LEASES, LEASES[::-1]], ids=["first", "second"])
+async def test_no_lease_is_taken_until_all_are_free(cluster, join, held, free):
+    await hold(cluster, held)
     join("a")
-    await keep_renewing(cluster, FIRST, 60)
-    assert await spec(cluster, SECOND) == {}
+    await keep_renewing(cluster, held, 60)
+    assert await spec(cluster, free) == {}
+
+
+async def test_a_candidate_that_loses_the_race_for_one_lease_gives_back_the_other(cluster, join):
+    candidate = join("a")
+    candidate.link.fail(409, method="POST", times=1000)
+    await hold(cluster, FIRST, holder="")
+    await asyncio.sleep(5)
+    assert (await spec(cluster, FIRST))["holderIdentity"] == "a"
+    await keep_renewing(cluster, SECOND, 6)
+    assert (await spec(cluster, FIRST))["holderIdentity"] == ""
+    assert not candidate.leads.is_set()
 
 
 async def test_the_holders_own_duration_decides_when_it_expires(cluster, join, virtual_time):

@@ -40,7 +40,7 @@ def build_address(request: Request, body: Json, old: Json | None) -> None:
     if not (ip := body.get("address")):
         body["address"] = networks.free_ip(request.store, pool)
     elif holders := request.store.holders(ip):
-        _check_promotion(request, holders, ip, internal)
+        _check_promotion(request, holders, body, internal)
     elif internal:
         _check_in_subnet("address", ip, pool)
     else:
@@ -109,12 +109,15 @@ def _check_in_subnet(field: str, ip: str, cidr: str) -> None:
     check(ip_address(ip) in ip_network(cidr), field, ip, "It is outside the subnetwork.")
 
 
-def _check_promotion(request: Request, holders: list[Record], ip: str, internal: bool) -> None:
+def _check_promotion(request: Request, holders: list[Record], body: Json, internal: bool) -> None:
+    ip = body["address"]
     for holder in holders:
         if holder.ref.kind != "forwardingRules":
             raise _conflict("address", ip, internal)
         alike = holder.ref.scope == request.ref.scope and _is_internal(holder.body) == internal
         check(alike, "address", ip, "The IP address is of another scope or type.")
+        same_tier = holder.body.get("networkTier", "PREMIUM") == body["networkTier"]
+        check(same_tier, "address", ip, "The IP address has another network tier.")
 
 
 def _use_target(request: Request, body: Json, link: str | None, *kinds: str) -> None:
