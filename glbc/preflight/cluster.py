@@ -1,9 +1,11 @@
-"""Checks of the Kubernetes side: the cluster's identity, the Leases and the 404 backend."""
+"""Checks of the Kubernetes side: identity, Leases, the other mode's remains, the 404 backend."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from glbc import takeover
 from glbc.errors import SetupError
+from glbc.model.identity import Identity
 from glbc.model.problems import quote
 from glbc.preflight.findings import Finding, Level
 from glbc.settings import Settings
@@ -11,6 +13,8 @@ from glbc.sync.cluster import Cluster
 from glbc.takeover import leases
 from kubeloop.api import Json, Key
 from kubeloop.election import LEASES
+
+_NAMED = 3
 
 
 def refusal(check: str, error: SetupError) -> Finding:
@@ -21,12 +25,51 @@ def refusal(check: str, error: SetupError) -> Finding:
 
 async def identity(cluster: Cluster, settings: Settings) -> list[Finding]:
     try:
-        takeover.refuse_l4(cluster, settings)
         found = await takeover.find_identity(cluster, settings)
     except SetupError as error:
         return [refusal("identity", error)]
     message = f"cluster UID {found.uid}, serving {', '.join(found.classes)}"
-    return [Finding("identity", Level.OK, message)]
+    return [Finding("identity", Level.OK, message), *await _l4(cluster, settings)]
+
+
+async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
+    """Such a Service stops the takeover, but not a glbc that has taken over."""
+    try:
+        takeover.refuse_l4(cluster, settings)
+    except SetupError as error:
+        lease = await cluster.api.get(LEASES, leases(settings)[-1])
+        holder = ((lease or {}).get("spec") or {}).get("holderIdentity") or ""
+        level = Level.WARNING if takeover.HOLDER_MARK in holder else Level.FAILED
+        return [replace(refusal("identity", error), level=level)]
+    return []
+
+
+async def other_mode(cluster: Cluster, settings: Settings) -> list[Finding]:
+    """What only glbc in its other mode would tend. Alongside, ingress-gce tends its own."""
+    other = Identity.derived("", alongside=not settings.alongside)
+    mode = "with --alongside" if other.alongside else "without --alongside"
+    found = []
+    if held := [
+        k for k, each in cluster.ingresses.items() if other.own_finalizer in each.finalizers
+    ]:
+        message = (
+            f"only glbc {mode} updates or deletes an Ingress with the finalizer "
+            f"{other.own_finalizer}: {_some(held)}"
+        )
+        remedy = "delete each one while that glbc still runs; see docs/migration.md"
+        found.append(Finding("other mode", Level.WARNING, message, remedy))
+    gate = other.readiness_gate
+    gated = [key for key, pod in cluster.pods.items() if gate in pod.gates and not pod.ending]
+    if gated and other.alongside:
+        message = f"only glbc {mode} lets a pod with the gate {gate} become ready: {_some(gated)}"
+        remedy = "remove the gate from their templates, or their replacements will never be ready"
+        found.append(Finding("other mode", Level.WARNING, message, remedy))
+    return found
+
+
+def _some(keys: list[Key]) -> str:
+    rest = len(keys) - _NAMED
+    return ", ".join(map(str, sorted(keys)[:_NAMED])) + (f" and {rest} more" if rest > 0 else "")
 
 
 async def lease_holders(cluster: Cluster, settings: Settings) -> list[Finding]:
@@ -45,7 +88,7 @@ def _lease(key: Key, lease: Json | None, settings: Settings) -> Finding:
     if not settings.leader_elect:
         remedy = "stop that controller, or drop --leader-elect=false: both would act at once"
         return Finding("leases", Level.FAILED, message, remedy)
-    if "_glbc-" in holder:
+    if takeover.HOLDER_MARK in holder:
         return Finding("leases", Level.OK, message)
     remedy = "glbc stands by until that controller stops; to run both, use --alongside"
     return Finding("leases", Level.WARNING, message, remedy)

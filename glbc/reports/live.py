@@ -9,16 +9,20 @@ from aiogce import client
 from aiogce.refs import Json, Ref
 from glbc.controller import Controller
 from glbc.errors import SetupError
+from glbc.model.identity import Identity
 from glbc.model.ownership import BACKEND_KINDS, FRONTEND_KINDS
 from glbc.model.site import Site
 from glbc.model.stamps import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, stamp_of
+from glbc.model.wants.base import linked
+from glbc.preflight.cluster import other_mode
 from glbc.reports import differences
+from glbc.reports.readonly import ReadOnlyCloud
 from glbc.reports.rehearsal import Edit, Rehearsal
 from glbc.reports.screen import Screen, count, printable
 from glbc.reports.survey import lease_holder
 from glbc.reports.takeback import Stranded, stranded
 from glbc.settings import Settings
-from glbc.takeover import leases
+from glbc.takeover import find_identity, leases
 from glbc.telemetry import Telemetry
 from kubeloop import api
 from kubeloop.api import Key
@@ -63,6 +67,7 @@ class LivePlan:
     cluster: list[Change] = field(default_factory=list)
     warnings: list[Complaint] = field(default_factory=list)
     no_way_back: list[Stranded] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)  # risks that `run` would give no Event for
     unread: list[str] = field(default_factory=list)
 
     def fails(self, strict: bool) -> bool:
@@ -95,10 +100,55 @@ async def plan_live(
     plan.cluster.sort(key=lambda change: change.resource)
     warnings = (_complaint(each) for each in rehearsal.cluster.events if each["type"] == "Warning")
     plan.warnings = sorted(set(warnings), key=lambda each: (each.object, each.message))
+    plan.cautions = [str(each) for each in await other_mode(controller.cluster, settings)]
+    await _look_up_policies(plan, rehearsal, ReadOnlyCloud(cloud))
     if not settings.alongside:
-        plan.no_way_back = stranded(controller.cluster, site, settings.options)
+        plan.no_way_back = await _no_way_back(controller, rehearsal)
     plan.lease_holder = await lease_holder(controller.cluster.api, settings) or None
     return plan
+
+
+async def _look_up_policies(plan: LivePlan, rehearsal: Rehearsal, cloud: ReadOnlyCloud) -> None:
+    """A rehearsed write cannot fail, but attaching a missing policy does, and costs the routes.
+
+    glbc's role may not read policies, so a refusal here does not make the plan incomplete.
+    """
+    owners: dict[Ref, set[str]] = {}
+    for ref, edit in rehearsal.cloud.edits.items():
+        old, new = (linked(each or {}, "securityPolicy") for each in (edit.before, edit.after))
+        if new and new != old:
+            owners.setdefault(new, set()).add(_owner(ref, edit))
+    for policy, services in sorted(owners.items()):
+        try:
+            status, _ = await cloud.send(policy.collection, "get", policy.params, None)
+        except OSError:
+            status = None
+        for service in sorted(services):
+            if status == 404:
+                message = (
+                    f"its BackendConfig names Cloud Armor policy {policy.name}, which does not "
+                    "exist, so its paths would answer 404; create the policy or correct the name"
+                )
+                plan.warnings.append(Complaint(service, "NotFound", message))
+            elif status != 200:
+                plan.cautions.append(
+                    f"{service}: cannot read Cloud Armor policy {policy.name}, which takes "
+                    "compute.securityPolicies.get; if it does not exist, the paths would answer 404"
+                )
+
+
+async def _no_way_back(controller: Controller, rehearsal: Rehearsal) -> list[Stranded]:
+    cluster, settings, site = controller.cluster, controller.settings, controller.site
+    # After a refusal there are no checks to name, and no UID changes the other findings.
+    identity, checks = Identity.derived(""), {}
+    if controller.acting.is_set():
+        identity = await find_identity(cluster, settings)
+        for regional in (False, True):
+            scope = site.ref(regional, "healthChecks")
+            for check in await controller.compute.items(scope):
+                checks[site.ref(regional, "healthChecks", check["name"])] = check
+        checks |= {ref: edit.after for ref, edit in rehearsal.cloud.edits.items() if edit.after}
+    return stranded(cluster, identity, site, settings.options, checks)
 
 
 async def _run_until_settled(controller: Controller, rehearsal: Rehearsal) -> None:
@@ -195,7 +245,13 @@ def show(plan: LivePlan, screen: Screen) -> None:
         screen.line(("ingress-gce could not take these back as they are", "bold"))
         for stuck in plan.no_way_back:
             screen.line((f"{stuck.kind} {stuck.name}", "yellow"), f": {stuck.reason}", indent=2)
-            screen.command(stuck.command, indent=4)
+            if stuck.command:
+                screen.command(stuck.command, indent=4)
+        screen.line()
+    if plan.cautions:
+        screen.line(("See to these first", "bold"))
+        for caution in plan.cautions:
+            screen.line(caution, indent=2)
         screen.line()
     for failure in plan.unread:
         screen.line(("The plan is incomplete", "bold red"), f": cannot {failure}")

@@ -2,9 +2,10 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.identity import Identity
 from glbc.model.objects import Service
@@ -13,6 +14,7 @@ from glbc.model.plan import Backend
 from glbc.model.problems import BadInput
 from glbc.model.site import Site
 from glbc.model.translate import translate
+from glbc.model.wants.health_check import read_check
 from glbc.sync.cluster import Cluster
 from glbc.sync.plans import ClusterView
 from kubeloop.api import Key
@@ -23,14 +25,17 @@ class Stranded:
     kind: str
     name: str
     reason: str
-    annotation: str
-    value: str
-    command: str
+    # These are empty where no annotation fixes it, and the reason then says what does.
+    annotation: str = ""
+    value: str = ""
+    command: str = ""
 
 
-def stranded(cluster: Cluster, site: Site, options: Options) -> list[Stranded]:
-    # Only classes and the forms of backends matter here, and no UID changes those.
-    identity, view = Identity.derived(""), ClusterView(cluster)
+def stranded(
+    cluster: Cluster, identity: Identity, site: Site, options: Options, checks: Mapping[Ref, Json]
+) -> list[Stranded]:
+    """`checks` are the health checks as glbc leaves them."""
+    view = ClusterView(cluster)
     classes = {flavor: name for name, flavor in identity.classes.items()}
     found = []
     backends: dict[Key, list[Backend]] = {}
@@ -46,7 +51,25 @@ def stranded(cluster: Cluster, site: Site, options: Options) -> list[Stranded]:
             backends.setdefault(backend.key, []).append(backend)
     for key in sorted(backends.keys() - options.default_backends):
         found += _of_service(cluster.services[key], backends[key])
+        found += dict.fromkeys(_probed_elsewhere(backends[key], checks))
     return found
+
+
+def _probed_elsewhere(backends: list[Backend], checks: Mapping[Ref, Json]) -> Iterator[Stranded]:
+    """ingress-gce moves such a check to the serving port, and keeps its path."""
+    for backend in backends:
+        want = backend.health_check
+        if not (want and backend.port and want.ref in checks):
+            continue
+        check = read_check(checks[want.ref])
+        if check["port"] and not (want.node_port or "port" in want.config):
+            fields = {name: check[name] for name in ("type", "port", "requestPath")}
+            reason = (
+                f"ingress-gce would move the health check of port {backend.port.number} from the "
+                f"probe's port to the serving port; give that port a BackendConfig with "
+                f"healthCheck: {json.dumps(fields)}"
+            )
+            yield Stranded("Service", str(backend.key), reason)
 
 
 def _of_service(service: Service, backends: list[Backend]) -> Iterator[Stranded]:

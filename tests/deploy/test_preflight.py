@@ -7,7 +7,7 @@ import pytest
 
 from fakegce import errors
 from glbc.bed.inprocess import Wires
-from glbc.bed.objects import app, config_map, ingress, manifest
+from glbc.bed.objects import app, config_map, ingress, manifest, pod, service
 from glbc.controller import Controller
 from glbc.model.site import Site
 from glbc.preflight import Level, run_checks
@@ -29,10 +29,10 @@ async def check(world, *flags, **site):
     return [each for each in findings if each.level is not Level.OK]
 
 
-def lease(holder, age=0):
+def lease(holder, age=0, name="ingress-gce-lock"):
     renewed = (datetime.now(UTC) - timedelta(seconds=age)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     spec = {"holderIdentity": holder, "leaseDurationSeconds": 600, "renewTime": renewed}
-    return manifest("coordination.k8s.io/v1", "Lease", "kube-system/ingress-gce-lock", spec=spec)
+    return manifest("coordination.k8s.io/v1", "Lease", f"kube-system/{name}", spec=spec)
 
 
 async def test_a_sound_project_passes(make_world):
@@ -172,3 +172,34 @@ async def test_a_standby_logs_what_would_fail(make_world, caplog):
     await world.until(lambda: "compute.urlMaps.create" in caplog.text, timeout=60)
     await asyncio.sleep(60)
     assert not world.cloud.writes
+
+
+async def test_an_l4_service_fails_only_before_the_takeover(make_world):
+    world = await make_world()
+    l4 = service("l4", type="LoadBalancer")
+    l4["metadata"]["finalizers"] = ["gke.networking.io/l4-ilb-v2"]
+    await world.apply(l4)
+    assert [each.level for each in await check(world)] == [Level.FAILED]
+    await world.apply(lease("pod_glbc-a1b2", name="ingress-gce-neg-lock"))
+    assert [each.level for each in await check(world)] == [Level.WARNING]
+
+
+async def test_what_only_the_other_mode_tends_is_named(make_world):
+    async def named(*flags):
+        found = await check(world, *flags)
+        assert {(each.check, each.level) for each in found} == {("other mode", Level.WARNING)}
+        return [each.message.rpartition(": ")[2] for each in found]
+
+    world = await make_world()
+    await world.apply(app("glbc-system/glbc-default-backend"), pod("theirs", gate=True))
+    await world.apply([pod(name, gate="glbc.dev/load-balancer-neg-ready") for name in "abcd"])
+    for name, finalizer in {
+        "trial": "glbc.dev/alongside-finalizer",
+        "by-class-name": "glbc.dev/ingress-finalizer",
+        "theirs": "networking.gke.io/ingress-finalizer-V2",
+    }.items():
+        held = ingress(name, default="web")
+        held["metadata"]["finalizers"] = [finalizer]
+        await world.apply(held)
+    assert await named() == ["default/trial", "default/a, default/b, default/c and 1 more"]
+    assert await named("--alongside") == ["default/by-class-name"]

@@ -258,3 +258,59 @@ def test_the_clock_skips_waits_only_when_told_to():
         return await asyncio.wait_for(loop.run_in_executor(None, sum, range(10**6)), 3600)
 
     assert clock.run(wait_a_day()) == sum(range(10**6))
+
+
+async def test_a_check_on_a_probes_own_port_bars_the_way_back(make_world, connect, printed):
+    async def reasons():
+        plan = await live.plan_live(*connect(world))
+        assert all(each.reason in printed(live.show, plan) for each in plan.no_way_back)
+        return [(each.name, each.reason) for each in plan.no_way_back]
+
+    world = await make_world()
+    probe = {"httpGet": {"path": "/ready", "port": 9090}}
+    pods = {"ports": {"http": 8080, "admin": 9090}, "probe": probe}
+    await world.apply(service("web", neg=True), deployment("web", **pods))
+    await world.apply(ingress("shop", default="web"), ingress("blog", default="web"))
+    ((name, reason),) = await reasons()
+    await converge(world)
+    await world.apply(deployment("web", 0, **pods))
+    assert await reasons() == [("default/web", reason)] == [(name, reason)]
+
+    remedy = json.loads(reason.partition("healthCheck: ")[2])
+    assert remedy == {"type": "HTTP", "port": 9090, "requestPath": "/ready"}
+    await world.apply(backend_config("bc", healthCheck=remedy))
+    await world.apply(service("web", neg=True, backend_config="bc"))
+    assert await reasons() == []
+
+
+async def test_a_security_policy_that_is_missing_or_unreadable_is_told(
+    make_world, connect, printed
+):
+    world = await make_world()
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await converge(world)
+    await world.apply(backend_config("bc", securityPolicy={"name": "armor"}))
+    await world.apply(service("web", backend_config="bc"))
+    plan = await live.plan_live(*connect(world))
+    (warning,) = plan.warnings
+    assert (warning.object, warning.reason) == ("Service default/web", "NotFound")
+    assert "armor" in warning.message and plan.fails(strict=True)
+
+    world.cloud.hand.create("global/securityPolicies/armor")
+    plan = await live.plan_live(*connect(world))
+    assert plan.warnings == plan.cautions == []
+
+    world.cloud.iam.deny("compute.securityPolicies.get")
+    plan = await live.plan_live(*connect(world))
+    assert "cannot read Cloud Armor policy armor" in printed(live.show, plan)
+    assert not plan.fails(strict=True)
+
+
+async def test_a_trial_that_the_takeover_would_strand_is_named(make_world, connect, printed):
+    world = await make_world()
+    await world.apply(app("web"), ingress("trial", default="web", class_name="glbc"))
+    controller = await world.start_controller("--alongside")
+    await world.until_serves("trial", "web")
+    await controller.stop()
+    assert (await live.plan_live(*connect(world, "--alongside"))).cautions == []
+    assert "default/trial" in printed(live.show, await live.plan_live(*connect(world)))
