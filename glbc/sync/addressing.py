@@ -65,7 +65,7 @@ class Addressing:
         if not (may_reserve or serving or own):
             return None
         if not serving and is_given_away(self._inventory.get(self._own) or {}):
-            return self._own
+            return None if self._changes.require(self._own, self._sync, self._fault) else self._own
 
         promoted = serving.get(ip, {})
         tier = promoted.get("networkTier", "PREMIUM")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from aiogce.refs import Ref
 from glbc.model.plan import Backend
 from glbc.model.stamps import CLUSTER, Owner, Stamp
-from glbc.model.wants.backend_service import is_half_built, is_protected
+from glbc.model.wants.backend_service import MANAGED, is_half_built, is_protected
 from glbc.model.wants.base import Stamped, linked
 from glbc.model.wants.groups import InstanceGroup, named_ports
 from glbc.sync.changes import Confirm
@@ -40,7 +40,12 @@ class Backends:
         # A zone that fails is left out. One that is on its way is worth the wait for a new service.
         coming = any(outcome and outcome.waiting for outcome in groups.values())
         if checked and (exists or not (coming or (groups and not ready))):
-            service = replace(service, groups=ready, utilization=self._by_utilization(backend))
+            service = replace(
+                service,
+                groups=ready,
+                utilization=self._by_utilization(backend),
+                migrated=not exists and self._are_migrated(routed),
+            )
             pending = list(filter(None, [changes.ensure(service, sync)]))
         if exists and self._may_serve(backend, routed):
             return None
@@ -79,6 +84,10 @@ class Backends:
         # Asking for everyone's ports lets one call serve all who are waiting.
         ports = self._context.plans.node_ports() | {port}
         return self._changes.ensure(replace(want, ports=ports), sync)
+
+    def _are_migrated(self, routed: set[Ref]) -> bool:
+        schemes = {(self._inventory.get(ref) or {}).get("loadBalancingScheme") for ref in routed}
+        return schemes == {MANAGED}
 
     def _by_utilization(self, backend: Backend) -> bool:
         if not backend.service.node_port:

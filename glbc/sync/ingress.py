@@ -80,7 +80,7 @@ class Ingresses:
         if ingress and not ingress.deleting and resources and not any(map(stamp_of, resources)):
             sync.invalid(_never_ours(ingress))
             return
-        if not pruner.keep_proof():
+        if not (pruner.keep_proof() and pruner.give_away_named()):
             return
         done = pruner.prune(keep=set())
         if ingress is None:

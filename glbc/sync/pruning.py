@@ -10,6 +10,7 @@ from glbc.model.identity import V1_FINALIZER, FrontendNames
 from glbc.model.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
 from glbc.model.stamps import Owner, Stamp
 from glbc.model.wants.base import Stamped
+from glbc.model.wants.frontend import GivenAway
 from glbc.sync.context import Context
 from glbc.sync.outcomes import Sync
 from kubeloop.api import ApiError, Key
@@ -86,6 +87,15 @@ class Pruner:
         stamp = Stamp(self._context.identity, self._owner)
         maps = [Stamped(ref, stamp) for ref in self.owned - self._proven if ref.kind == "urlMaps"]
         pending = [self._changes.ensure(want, self._sync) for want in maps]
+        return not any(pending)
+
+    def give_away_named(self) -> bool:
+        """An address that the Ingress names is the user's, whoever reserved it. True when done."""
+        given = self._ingress.annotations if self._ingress else {}
+        names = {given.get(annotations.GLOBAL_IP), given.get(annotations.REGIONAL_IP)}
+        stamp = Stamp(self._context.identity, self._owner)
+        named = (ref for ref in self.owned if ref.kind == "addresses" and ref.name in names)
+        pending = [self._changes.ensure(GivenAway(ref, stamp), self._sync) for ref in named]
         return not any(pending)
 
     def replace_rule(self, rule: Ref, port: int, address: Ref) -> None:

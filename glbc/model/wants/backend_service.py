@@ -10,6 +10,8 @@ from glbc.model.identity import Flavor
 from glbc.model.stamps import SERVICE_NAME, SERVICE_PORT, stamp_of
 from glbc.model.wants.base import Want, Write, linked, references, same
 
+MANAGED = "EXTERNAL_MANAGED"
+
 _LOGGING_ON = {"enable": True, "sampleRate": 1.0}
 # What a field goes back to when its source is removed. Any other is left to the server's default.
 _REVERTED: Json = {"logConfig": _LOGGING_ON, "iap": {"enabled": False}}
@@ -58,6 +60,7 @@ class BackendService(Want):
     scaling: Mapping[str, float] = field(default_factory=dict)
     groups: tuple[Ref, ...] = ()
     utilization: bool = False  # other services balance these instance groups by it, so all must
+    migrated: bool = False  # it is to join a classic load balancer that was moved on by hand
 
     @property
     def is_empty(self) -> bool:
@@ -124,7 +127,8 @@ class BackendService(Want):
         if self.node_port or not current:
             fields["portName"] = f"port{self.node_port}"
         if not current:
-            fields = {"loadBalancingScheme": self.flavor.value, "logConfig": _LOGGING_ON} | fields
+            scheme = MANAGED if self.migrated else self.flavor.value
+            fields = {"loadBalancingScheme": scheme, "logConfig": _LOGGING_ON} | fields
         stored = fields | ({"iap": _stored_iap(fields["iap"])} if "iap" in fields else {})
         if current and same(stored, current):
             return None
