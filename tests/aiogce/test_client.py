@@ -63,10 +63,10 @@ async def test_a_listing_reads_every_page_even_past_an_empty_one(rig):
         await rig.compute.items(rig.address(""))
 
 
-async def test_a_listing_that_misses_a_zone_is_an_error(rig):
+async def test_a_listing_says_which_zones_it_missed(rig):
     rig.cloud.unreachable_zones.add("us-central1-b")
-    with pytest.raises(Unavailable):
-        await rig.compute.items_everywhere(rig.cloud.project, "instanceGroups")
+    listing = await rig.compute.items_everywhere(rig.cloud.project, "instanceGroups")
+    assert listing == ([], {"us-central1-b"})
 
 
 async def test_throttling_slows_the_calls_that_follow(rig, virtual_time):

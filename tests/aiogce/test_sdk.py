@@ -147,7 +147,7 @@ async def test_endpoint_groups_take_list_and_lose_members(project):
         "10.4.0.3",
         "10.4.0.4",
     ]
-    (found,) = await project.compute.items_everywhere(group.project, group.kind)
+    (found,), _ = await project.compute.items_everywhere(group.project, group.kind)
     assert found["size"] == 2
     await project.read_back_and_delete()
 
@@ -166,7 +166,7 @@ async def test_instance_groups_take_ports_and_members_and_report_health(project)
     health = await project.compute.call(service, "getHealth", {"group": group.link})
     assert health["kind"] == "compute#backendServiceGroupHealth"
     await project.write(group, "removeInstances", {"instances": [{"instance": node.link}]})
-    (found,) = await project.compute.items_everywhere(group.project, group.kind)
+    (found,), _ = await project.compute.items_everywhere(group.project, group.kind)
     assert (found["size"], found["namedPorts"]) == (0, [{"name": "http", "port": 30080}])
     await project.read_back_and_delete()
 
@@ -237,3 +237,10 @@ async def test_a_token_that_cannot_be_renewed_is_a_denial(project):
     project.server.metadata.revoke_tokens()
     with pytest.raises(typed.Denied):
         await project.compute.get(project.ref("global", "urlMaps"))
+
+
+async def test_the_sdk_makes_no_retries_of_its_own(project):
+    project.cloud.faults.fail(errors.unavailable(), times=None, method="get")
+    with pytest.raises(typed.Unavailable):
+        await project.compute.get(project.ref("global", "urlMaps"))
+    assert len(project.cloud.calls) == 3

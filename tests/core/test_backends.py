@@ -277,3 +277,10 @@ async def test_two_services_of_one_ingress_may_swap_node_ports(any_world):
     await world.apply(services(30200, 30100))
     await world.until_serves("shop", "api", "/api")
     await world.until_serves("shop", "web")
+
+
+async def test_a_target_port_that_no_pod_has_is_named_on_the_service(world):
+    await world.apply(
+        service("web", target="htp"), deployment("web"), ingress("shop", default="web")
+    )
+    await world.until_warned("web", 'named "htp"', kind="Service")

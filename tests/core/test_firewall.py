@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from fakegce import errors
+from fakegce import REALISTIC, errors
 from glbc.bed.objects import app, deployment, ingress, service
 from tests.core.watching import at_rest, calls, open_ports, paths, serving, the
 
@@ -92,3 +92,40 @@ async def test_a_failing_rule_warns_only_those_it_shuts_out(world):
         await world.until_serves("api", 502)
     await world.until_serves("api", "api")
     assert not await world.warnings("web")
+
+
+async def test_more_ports_than_a_rule_holds_become_ranges(world):
+    targets = range(9000, 9000 + 2 * 110, 2)
+    ports = [{"name": f"p{port}", "port": port, "targetPort": port} for port in targets]
+    routes = {f"/p{port}": f"web:{port}" for port in targets}
+    await world.apply(service("web", ports=ports), ingress("shop", routes))
+    await world.until(lambda: world.address("shop"))
+    (rule,) = world.cloud.hand.resources("firewalls").values()
+    spans = [each.split("-") for each in rule["allowed"][0]["ports"]]
+    opened = {port for span in spans for port in range(int(span[0]), int(span[-1]) + 1)}
+    assert len(spans) == 100
+    assert opened >= set(targets)
+    assert len(opened - {*targets, *range(30000, 32768)}) == 11
+
+
+async def test_a_named_port_with_no_pods_does_not_stop_drift_repair(world):
+    routes = ingress("shop", {"/idle": "idle"}, default="web")
+    await world.apply(app("web"), service("idle", target="http"), routes)
+    await world.until_serves("shop", "web")
+    ((path, rule),) = world.cloud.hand.resources("firewalls").items()
+    wide = {"allowed": [{"IPProtocol": "all"}], "sourceRanges": ["0.0.0.0/0"]}
+    world.cloud.hand.edit(path, wide)
+    await world.until(lambda: all(world.cloud.hand.get(path)[k] == rule[k] for k in wide))
+
+
+async def test_a_new_target_port_drops_no_request_while_it_is_being_opened(make_world):
+    world = await make_world(latency=REALISTIC)
+    await world.start_controller()
+    pods = deployment("web", 3, ports={"http": 8080, "next": 9090})
+    await world.apply(service("web"), pods, ingress("shop", default="web"))
+    await world.until_serves("shop", "web")
+    async with world.traffic("shop", "/", every=1) as answers:
+        await world.apply(service("web", target=9090))
+        await asyncio.sleep(120)
+    assert {answer.status for answer in answers} == {200}
+    assert {answer.endpoint[-4:] for answer in answers[-10:]} == {"9090"}

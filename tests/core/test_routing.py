@@ -224,3 +224,20 @@ async def test_a_flag_names_the_404_service(make_world):
     await world.start_controller("--default-backend-service=default/sorry")
     await world.apply(app("web"), app("sorry"), ingress("shop", {"/web": "web"}))
     await world.until_serves("shop", "sorry", "/other")
+
+
+@pytest.mark.parametrize(
+    ("route", "url"),
+    [
+        ("/café", "/caf%C3%A9"),
+        ("/admin/*", "/admin/x"),
+        ("~/admin/.*", "/admin/x"),
+        ("~/admin(/|$)(.*)", "/admin"),
+        ("~/admin/*/edit", "/admin/1/edit"),
+    ],
+)
+async def test_a_path_that_google_cannot_express_does_not_fall_through(world, route, url):
+    await world.apply(app("web"), app("api"), ingress("shop", {"/": "web", route: "api"}))
+    await world.until_serves("shop", "web")
+    await world.until_serves("shop", 404, url)
+    await world.until_warned("shop", "cannot be served")

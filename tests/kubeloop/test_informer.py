@@ -8,7 +8,7 @@ import pytest
 from fakekube import Access, Admin, Cluster, FaultyLink, serve
 from glbc.bed.install import config_definitions
 from glbc.bed.objects import backend_config, config_map
-from kubeloop.api import Api, Key, Kind
+from kubeloop.api import Api, ApiError, Key, Kind
 from kubeloop.http import HttpTransport, configure
 from kubeloop.informer import Informer
 
@@ -154,7 +154,7 @@ async def test_an_error_reply_never_reads_as_an_empty_list(served, status):
 
 
 @pytest.mark.parametrize("optional", [False, True])
-@pytest.mark.parametrize("status", [403, 500, None])
+@pytest.mark.parametrize("status", [401, 500, None])
 async def test_a_cache_is_not_filled_by_errors_and_does_not_hammer(bench, status, optional):
     bench.link.fail(status)
     bench.start(optional=optional)
@@ -163,6 +163,12 @@ async def test_a_cache_is_not_filled_by_errors_and_does_not_hammer(bench, status
     assert 10 < bench.count("GET") < 40
     bench.link.heal()
     await asyncio.wait_for(bench.informer.filled.wait(), 10)
+
+
+async def test_a_cache_that_may_not_be_filled_says_so(bench):
+    bench.link.fail(403)
+    with pytest.raises(ApiError):
+        await Informer(Api(bench.link), Kind("v1", "Secret", "secrets"), str).run()
 
 
 async def test_bookmarks_move_the_version_on_and_change_nothing(bench):
