@@ -88,7 +88,8 @@ async def plan_live(
     except SetupError as error:
         # Without all the facts, it is we who cannot go on, and `run` may have other rights.
         if rehearsal.failures or not controller.cluster.nodes.filled.is_set():
-            raise SetupError(printable(str(error))) from None
+            read = "".join(f" ({each.partition(': ')[0]})" for each in rehearsal.failures[:1])
+            raise SetupError(printable(f"{error}{read}")) from None
         plan.refusal = str(error)
     if not (plan.refusal or controller.acting.is_set()):
         if rehearsal.failures:
