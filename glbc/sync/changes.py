@@ -22,6 +22,7 @@ from aiogce.errors import (
     NotReady,
     QuotaExceeded,
     Throttled,
+    Unavailable,
 )
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 _CREATING, _UPDATING, _DELETING, _READING = "creating", "updating", "deleting", "reading"
 _ABANDONED_AFTER = 600.0
 _BUDGET_PERIOD = 60.0
+_LOST_WRITE_ENDS = 60.0
 
 # Asked last thing before a delete. False puts the delete off, and a CloudError fails it.
 Confirm = Callable[[], Awaitable[bool]]
@@ -256,8 +258,20 @@ class Changes:
                     isinstance(error, Invalid) and not trouble.failures
                 ):
                     stale |= any([await self._inventory.reread(need) for need in change.needs])
+            if isinstance(error, Forgotten | Unavailable):
+                self._spawn(self._look_again(ref, list(self._waiters.get(ref, ()))))
         trouble.note(error, self._clock(), self._requeue, stale)
         self._troubles[ref] = trouble
+
+    async def _look_again(self, ref: Ref, waiters: list[Waker]) -> None:
+        """A write that we lost sight of may still have been running when we read the resource."""
+        await asyncio.sleep(_LOST_WRITE_ENDS)
+        before = self._inventory.get(ref)
+        with contextlib.suppress(CloudError):
+            await self._inventory.reread(ref)
+        if self._inventory.get(ref) != before:
+            for wake in waiters:
+                wake()
 
     async def _read(self, ref: Ref) -> Json | None:
         current = await self._compute.get(ref)

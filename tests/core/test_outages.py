@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from fakegce import errors
+from fakegce import Quirks, errors
 from glbc.bed.objects import app, ingress
 
 ZONE = "us-central1-c"
@@ -59,3 +59,18 @@ async def test_instance_groups_keep_their_nodes_when_none_reports_ready(world):
         )
         await asyncio.sleep(60)
     assert {answer.status for answer in answers} == {200}
+
+
+async def test_a_rule_whose_creation_was_lost_from_sight_is_closed_before_the_drift_pass(world):
+    cloud, rules = world.cloud, {"collection": "globalForwardingRules", "method": "insert"}
+    cloud.quirks = Quirks(visible_during_insert=False)
+    cloud.faults.forget_operations(**rules)
+    hold = cloud.faults.hold(**rules)
+    await world.apply(app("web"), ingress("shop", default="web"))
+    await world.until(lambda: hold.hits)
+    closed = {"kubernetes.io/ingress.allow-http": "false"}
+    await world.apply(ingress("shop", default="web", annotations=closed))
+    await asyncio.sleep(20)
+    hold.release()
+    await world.until(lambda: cloud.hand.resources("forwardingRules"))
+    await world.until(lambda: not cloud.hand.resources("forwardingRules"), timeout=120)
