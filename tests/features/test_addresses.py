@@ -135,3 +135,32 @@ async def test_an_address_of_ours_is_the_users_for_good_once_it_is_named(world, 
         await world.apply(shop(cls=cls))
         await world.until_serves("shop", "web")
         assert await world.address("shop") == ip
+
+
+@pytest.mark.parametrize("obstacle", ["no controller", "no permission"])
+async def test_a_named_address_outlives_an_ingress_deleted_before_it_is_labelled(world, obstacle):
+    await world.apply(app("web"), shop())
+    await world.until_serves("shop", "web")
+    world.cloud.iam.deny("compute.*.setLabels")
+    if obstacle == "no controller":
+        await world.controller.stop()
+    path = await name_own_address(world, "shop")
+    await world.delete("Ingress", "shop")
+    await asyncio.sleep(200)
+    world.cloud.iam.reset()
+    if obstacle == "no controller":
+        await world.start_controller()
+    await asyncio.sleep(700)
+    assert world.leftovers() == [path]
+    assert await world.kube.list("Ingress") == []
+
+
+async def test_a_kept_address_that_does_not_fit_a_new_class_is_explained(world):
+    await world.apply(app("web"), shop(cls="gce-internal"))
+    await world.until_serves("shop", "web")
+    path = await name_own_address(world, "shop")
+    await settle(world)
+    changed = {REGIONAL_IP: None, "kubernetes.io/ingress.class": "gce-regional-external"}
+    await world.kube.patch("Ingress", "shop", {"metadata": {"annotations": changed}})
+    await world.until_warned("shop", "name another")
+    assert world.cloud.hand.get(path)

@@ -39,9 +39,10 @@ async def test_a_migrated_scheme_goes_on_serving_and_updating(make_world, record
     before = identities(world)
     await take_over(world, RECORDED)
     assert before.items() <= identities(world).items()
-    rules = ingress("blog", {"blog.example.com/": "web"})["spec"]
+    await world.apply(app("new"))
+    rules = ingress("blog", {"blog.example.com/": "new"})["spec"]
     await world.kube.patch("Ingress", "blog", {"spec": rules})
-    await world.until_serves("blog", "web", "blog.example.com/")
+    await world.until_serves("blog", "new", "blog.example.com/")
     await settle(world, quiet=70)
     assert await resync_writes(world) == []
     assert await world.warnings("blog") == []

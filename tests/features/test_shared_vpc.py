@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from fakegce import ApiError
 from glbc.bed.objects import app, deployment, ingress, service
 from tests.features.reading import messages, only, settle
 
@@ -120,3 +121,15 @@ async def test_a_rule_that_the_administrators_wrote_gets_a_command_to_update_it(
     obey(world, event["message"])
     await world.until_serves("api", "api")
     assert await world.warnings("shop") == []
+
+
+async def test_a_rule_cannot_list_over_100_ports(world):
+    def create(name, ports):
+        allowed = [{"IPProtocol": "tcp", "ports": [str(8000 + each) for each in range(ports)]}]
+        body = {"network": f"{scope}/networks/default", "allowed": allowed}
+        world.cloud.hand.create(f"{scope}/firewalls/{name}", body)
+
+    scope = f"projects/{HOST}/global"
+    create("full", 100)
+    with pytest.raises(ApiError, match="maximum size 100"):
+        create("over", 101)

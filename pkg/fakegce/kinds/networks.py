@@ -63,7 +63,9 @@ def build_firewall(request: Request, body: Json, old: Json | None) -> None:
         check_name("targetTags", tag)
     one = ("allowed" in body) != ("denied" in body)
     check(one, "allowed", "", "Exactly one of allowed and denied must be set.")
-    for entry in body.get("allowed") or body["denied"]:
+    entries = body.get("allowed") or body["denied"]
+    check_size("allowed.ports", [port for each in entries for port in each.get("ports", ())], 100)
+    for entry in entries:
         entry["IPProtocol"] = entry.get("IPProtocol", "").lower()
         check_choice("allowed.IPProtocol", entry["IPProtocol"], _PROTOCOLS)
         for ports in entry.get("ports", ()):
