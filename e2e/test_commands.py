@@ -21,9 +21,11 @@ async def test_a_load_balancer_from_plan_to_garbage(make_world):
     await world.until_serves("shop", "web", "shop.example.com/")
     foretold = sorted(change["resource"] for change in json.loads(planned.stdout)["cloud"])
     await world.until(lambda: world.leftovers() == foretold, explain=world.leftovers)
-    status = await world.glbc("status", "default/shop", *as_user)
+    # As in the controller's pod: on a real API server, these flags give its ServiceAccount.
+    status = await world.glbc("status", "default/shop", *world.flags)
     assert (status.returncode, status.stderr) == (0, ""), status.stdout
     assert f"{await world.address('shop')}:80" in status.stdout and "\x1b" not in status.stdout
+    assert "Events are left out" not in status.stdout and "Lease" not in status.stdout
 
     await controller.stop()
     for node in await world.kube.list("Node"):

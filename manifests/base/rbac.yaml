@@ -35,9 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # `glbc status`, run in the pod, learns from Events what the cloud refused.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create, list, patch]
   # Its UID identifies the cluster.
   - apiGroups: [""]
     resources: [namespaces]

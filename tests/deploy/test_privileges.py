@@ -8,6 +8,7 @@ import pytest
 from fakegce import self_signed
 from fakekube.kinds import parse_path
 from glbc.bed import install
+from glbc.bed.inprocess import Wires
 from glbc.bed.objects import (
     app,
     backend_config,
@@ -20,6 +21,7 @@ from glbc.bed.objects import (
     tls_secret,
 )
 from glbc.preflight import permissions, run_checks
+from glbc.reports.status import read_status
 from tests.features.reading import name_own_address
 
 SETTLE = 200
@@ -83,6 +85,9 @@ async def test_the_roles_are_exactly_what_the_controller_asks_of_kubernetes(
     for name in ("a", "b"):
         await world.apply(ingress("shop", {f"/{name}": "web"}, class_name=mode))
         await asyncio.sleep(SETTLE)
+    # The manual has operators run `glbc status` in the controller's pod.
+    running, wires = world.controller.instance, Wires(world)
+    await read_status(running.settings, running.site, wires, wires)
     await world.delete(kind, "old")
     await world.delete("Ingress", "shop")
     await world.until_gone("Ingress", "shop")
