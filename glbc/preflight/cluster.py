@@ -1,18 +1,17 @@
-"""Checks of the Kubernetes side: identity, Leases, the other mode's remains, the 404 backend."""
+"""Checks of the Kubernetes side: identity, Leases, classes, the other mode, the 404 backend."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from glbc import takeover
 from glbc.errors import SetupError
-from glbc.model.identity import Identity
+from glbc.model.identity import DOMAIN, Identity
 from glbc.model.problems import quote
 from glbc.preflight.findings import Finding, Level
+from glbc.preflight.tenure import Tenure
 from glbc.settings import Settings
 from glbc.sync.cluster import Cluster
 from glbc.takeover import leases
-from kubeloop.api import Json, Key
-from kubeloop.election import LEASES
+from kubeloop.api import Key
 
 _NAMED = 3
 
@@ -37,9 +36,8 @@ async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
     try:
         takeover.refuse_l4(cluster, settings)
     except SetupError as error:
-        lease = await cluster.api.get(LEASES, leases(settings)[-1])
-        holder = ((lease or {}).get("spec") or {}).get("holderIdentity") or ""
-        level = Level.WARNING if takeover.HOLDER_MARK in holder else Level.FAILED
+        tenure = await Tenure.read(cluster.api, leases(settings)[-1], settings)
+        level = Level.WARNING if takeover.HOLDER_MARK in tenure.last_holder else Level.FAILED
         return [replace(refusal("identity", error), level=level)]
     return []
 
@@ -73,25 +71,36 @@ def _some(keys: list[Key]) -> str:
 
 
 async def lease_holders(cluster: Cluster, settings: Settings) -> list[Finding]:
-    return [_lease(key, await cluster.api.get(LEASES, key), settings) for key in leases(settings)]
+    tenures = [await Tenure.read(cluster.api, key, settings) for key in leases(settings)]
+    return [_lease(each, settings) for each in tenures]
 
 
-def _lease(key: Key, lease: Json | None, settings: Settings) -> Finding:
-    spec = (lease or {}).get("spec") or {}
-    if not (holder := spec.get("holderIdentity")):
-        return Finding("leases", Level.OK, f"{key} is free")
-    if renewed := spec.get("renewTime"):
-        silence = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
-        if silence > spec.get("leaseDurationSeconds", settings.lease_timing.lease):
-            return Finding("leases", Level.OK, f"{key} has expired; {quote(holder)} held it last")
-    message = f"{key} is held by {quote(holder)}"
-    if not settings.leader_elect:
+def _lease(tenure: Tenure, settings: Settings) -> Finding:
+    if tenure.holder and not settings.leader_elect:
         remedy = "stop that controller, or drop --leader-elect=false: both would act at once"
-        return Finding("leases", Level.FAILED, message, remedy)
-    if takeover.HOLDER_MARK in holder:
-        return Finding("leases", Level.OK, message)
-    remedy = "glbc stands by until that controller stops; to run both, use --alongside"
-    return Finding("leases", Level.WARNING, message, remedy)
+        return Finding("leases", Level.FAILED, str(tenure), remedy)
+    if tenure.holder and not tenure.ours:
+        remedy = "glbc stands by until that controller stops; to run both, use --alongside"
+        return Finding("leases", Level.WARNING, str(tenure), remedy)
+    return Finding("leases", Level.OK, str(tenure))
+
+
+async def classes(cluster: Cluster, settings: Settings) -> list[Finding]:
+    """The IngressClasses that have one of our names, and belong to another controller."""
+    found = []
+    for name in Identity.derived("", settings.alongside).classes:
+        controller = cluster.classes.get(Key("", name))
+        if controller is not None and not controller.startswith(f"{DOMAIN}/"):
+            message = (
+                f"IngressClass {name} names the controller {quote(controller)}, "
+                f"so glbc does not serve an Ingress that has only `ingressClassName: {name}`"
+            )
+            remedy = (
+                "delete that class and install again, or leave glbc's out of the install, "
+                "since uninstalling would delete yours; see docs/install.md"
+            )
+            found.append(Finding("classes", Level.WARNING, message, remedy))
+    return found
 
 
 async def default_backend(cluster: Cluster, settings: Settings) -> list[Finding]:

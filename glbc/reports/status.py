@@ -21,11 +21,12 @@ from glbc.model.wants.firewall import Opening
 from glbc.model.wants.frontend import served_certificates
 from glbc.model.wants.health_check import read_check
 from glbc.model.wants.url_maps import STAGING_HOST, read_routes
+from glbc.preflight.tenure import Tenure
 from glbc.reports.events import Event, Stamped, read_events, unanswered
 from glbc.reports.health import NOT_CHECKED, GroupHealth, group_health
 from glbc.reports.lacks import awaited_certificates, unknown_target
 from glbc.reports.readonly import ReadOnlyCloud, ReadOnlyCluster
-from glbc.reports.survey import lease_holder, survey
+from glbc.reports.survey import survey
 from glbc.reports.tree import Part, build_tree
 from glbc.settings import Settings
 from glbc.sync.context import Context
@@ -85,9 +86,8 @@ async def read_status(
         ]
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
-        if await lease_holder(context.cluster.api, settings) == "" and settings.leader_elect:
-            lease = leases(settings)[0]
-            status.notes.append(f"No controller holds Lease {lease}; is `glbc run` running?")
+        if settings.leader_elect and (note := await _why_idle(context)):
+            status.notes.append(note)
         try:
             events = await read_events(context.cluster.api)
         except ApiError as error:
@@ -108,6 +108,20 @@ def _why_not_ours(key: Key, ingress: Ingress | None) -> str:
         f"Ingress {key}, of class {quote(name)}, is not one that glbc serves with these flags; "
         "give the controller's own, such as --alongside"
     )
+
+
+async def _why_idle(context: Context) -> str | None:
+    """None if a glbc leads, or if we may not read the Leases."""
+    settings = context.settings
+    try:
+        tenures = [await Tenure.read(context.cluster.api, k, settings) for k in leases(settings)]
+    except ApiError:
+        return None
+    if theirs := next((each for each in tenures if each.holder and not each.ours), None):
+        return f"Lease {theirs}, so glbc changes nothing until that controller stops."
+    if vacant := next((each for each in tenures if not each.holder), None):
+        return f"No controller leads: Lease {vacant}. Is `glbc run` running?"
+    return None
 
 
 async def _firewall(context: Context) -> Opening | None:

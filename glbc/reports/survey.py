@@ -9,6 +9,7 @@ from aiogce.errors import CloudError
 from glbc.controller import Controller
 from glbc.errors import SetupError
 from glbc.model.site import Site
+from glbc.preflight.tenure import Tenure
 from glbc.reports.screen import printable
 from glbc.settings import Settings
 from glbc.sync.context import Context
@@ -16,7 +17,6 @@ from glbc.takeover import leases
 from glbc.telemetry import Telemetry
 from kubeloop import api
 from kubeloop.api import Api, ApiError
-from kubeloop.election import LEASES
 
 _SECRET_POLL = 0.02
 
@@ -51,9 +51,8 @@ async def survey(
 
 
 async def lease_holder(kube: Api, settings: Settings) -> str | None:
-    """Who last took the controller's Lease and has not let go. None if we may not know."""
+    """Who holds the controller's Lease now. None if we may not know."""
     try:
-        lease = await kube.get(LEASES, leases(settings)[0]) or {}
+        return (await Tenure.read(kube, leases(settings)[0], settings)).holder
     except ApiError:
         return None
-    return str((lease.get("spec") or {}).get("holderIdentity") or "")

@@ -7,7 +7,7 @@ import pytest
 
 from fakegce import errors
 from glbc.bed.inprocess import Wires
-from glbc.bed.objects import app, config_map, ingress, manifest, pod, service
+from glbc.bed.objects import app, config_map, ingress, ingress_class, manifest, pod, service
 from glbc.controller import Controller
 from glbc.model.site import Site
 from glbc.preflight import Level, run_checks
@@ -157,6 +157,17 @@ async def test_an_identity_that_run_would_refuse_fails(make_world):
     await world.apply(config_map("kube-system/ingress-uid", {"uid": ""}))
     (found,) = await check(world)
     assert (found.check, found.level) == ("identity", Level.FAILED)
+
+
+async def test_a_class_of_our_name_that_is_another_controllers_warns(make_world):
+    world = await make_world()
+    await world.apply(app("glbc-system/glbc-default-backend"))
+    await world.apply(ingress_class("gce-internal", "glbc.dev/gce-internal"))
+    await world.apply(ingress_class("gce", "k8s.io/ingress-gce"), ingress_class("nginx", "a.io/b"))
+    (found,) = await check(world)
+    assert (found.check, found.level) == ("classes", Level.WARNING)
+    assert "k8s.io/ingress-gce" in found.message
+    assert await check(world, "--alongside") == []
 
 
 async def test_a_missing_404_backend_warns(make_world):

@@ -4,11 +4,20 @@ import asyncio
 import io
 import json
 from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from fakegce import errors, self_signed
-from glbc.bed.objects import app, deployment, frontend_config, ingress, service, tls_secret
+from glbc.bed.objects import (
+    app,
+    deployment,
+    frontend_config,
+    ingress,
+    manifest,
+    service,
+    tls_secret,
+)
 from glbc.errors import SetupError
 from glbc.reports.screen import Screen
 from glbc.reports.status import read_status
@@ -74,7 +83,28 @@ async def test_with_no_controller_it_says_so(make_world, connect):
     world = await make_world()
     await world.apply(app("web"), ingress("shop", default="web"))
     status = await read_status(*connect(world))
-    assert status.ingresses[0].state == "waiting" and "No controller holds" in status.notes[0]
+    assert status.ingresses[0].state == "waiting" and "No controller leads" in status.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("holders", "age", "told"),
+    [
+        (("pod_glbc-1", "pod_glbc-1"), 0, None),
+        (("pod_glbc-1", "pod_glbc-1"), 700, "has expired"),
+        (("master_1", "master_1"), 0, 'held by "master_1"'),
+        (("", "master_1"), 0, 'neg-lock is held by "master_1"'),
+    ],
+)
+async def test_a_lease_that_no_live_glbc_holds_is_noted(make_world, connect, holders, age, told):
+    world = await make_world()
+    renewed = (datetime.now(UTC) - timedelta(seconds=age)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    for name, holder in zip(("ingress-gce-lock", "ingress-gce-neg-lock"), holders, strict=True):
+        spec = {"holderIdentity": holder, "leaseDurationSeconds": 600, "renewTime": renewed}
+        await world.apply(
+            manifest("coordination.k8s.io/v1", "Lease", f"kube-system/{name}", spec=spec)
+        )
+    notes = (await read_status(*connect(world))).notes
+    assert [told in each for each in notes] == ([True] if told else [])
 
 
 async def test_a_running_operation_is_a_wait(world, status_of):
