@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from glbc.model.identity import Identity
-from glbc.reports.lacks import NO_SUCH_PORT
+from glbc.model.lacks import NO_SUCH_PORT
 from kubeloop.api import Api, Json, Key
 from kubeloop.events import EVENTS
 from kubeloop.informer import Informer

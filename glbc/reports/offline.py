@@ -8,6 +8,7 @@ from aiogce.refs import Ref
 from glbc.model import annotations
 from glbc.model.backends import BackendTranslator
 from glbc.model.identity import Identity
+from glbc.model.lacks import awaited_certificates, unknown_target
 from glbc.model.objects import Ingress, Service
 from glbc.model.plan import Backend, Plan, TlsSource
 from glbc.model.problems import BadInput, Problem, annotation_field, quote
@@ -16,7 +17,6 @@ from glbc.model.site import Site
 from glbc.model.stamps import Owner
 from glbc.model.translate import translate
 from glbc.reports.documents import Document, Finding
-from glbc.reports.lacks import awaited_certificates, unknown_target
 from glbc.reports.manifests import UNASSIGNED, Manifests
 from glbc.reports.screen import Screen, count
 from glbc.settings import Settings

@@ -13,6 +13,7 @@ from aiogce import client
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
 from glbc import takeover
+from glbc.errors import SetupError
 from glbc.model.objects import Ingress
 from glbc.model.site import Site
 from glbc.model.stamps import CLUSTER, NO_BACKEND, Owner, stamp_of
@@ -107,6 +108,10 @@ class _Sweep:
     async def prepared(cls, context: Context, vanished: bool) -> "_Sweep":
         if vanished:
             await refuse_living(context)
+        if silent := sorted(context.inventory.silent_zones):
+            raise SetupError(
+                f"zone {silent[0]} does not answer, so garbage cannot be told; try later"
+            )
         await takeover.refuse_rivals(context)
         ServiceNegs(context).resync()
         sweep = cls(context, vanished)

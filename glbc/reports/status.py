@@ -10,6 +10,7 @@ from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.errors import SetupError
 from glbc.model import annotations
+from glbc.model.lacks import awaited_certificates, unknown_target
 from glbc.model.objects import Ingress
 from glbc.model.plan import Backend, Plan
 from glbc.model.problems import quote
@@ -24,7 +25,6 @@ from glbc.model.wants.url_maps import STAGING_HOST, read_routes
 from glbc.preflight.tenure import Tenure
 from glbc.reports.events import Event, Stamped, read_events, unanswered
 from glbc.reports.health import NOT_CHECKED, GroupHealth, group_health
-from glbc.reports.lacks import awaited_certificates, unknown_target
 from glbc.reports.readonly import ReadOnlyCloud, ReadOnlyCluster
 from glbc.reports.survey import survey
 from glbc.reports.tree import Part, build_tree

@@ -6,9 +6,10 @@ import shlex
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.backends import BackendTranslator
-from glbc.model.objects import SERVICES, Node, Pod, Service, ServicePort, Slice
+from glbc.model.lacks import unknown_target
+from glbc.model.objects import SERVICES, Node, Pod, Service, Slice
 from glbc.model.plan import Backend
-from glbc.model.problems import BadInput, Problem, quote
+from glbc.model.problems import BadInput, Problem
 from glbc.model.wants.groups import EndpointGroup
 from glbc.sync.context import Context
 from glbc.sync.loop import Loop
@@ -103,12 +104,11 @@ class Endpoints:
         for problem in (problem for each in backends for problem in each.problems):
             if problem.reason == "InvalidAnnotation":
                 sync.invalid(problem)
-        for port in {backend.port for backend in backends if backend.port}:
-            if self._lacks_port(service, port):
-                message = (
-                    f"no pod has a container port named {quote(port.target)}; correct either name"
-                )
-                field = f"targetPort of port {port.number}"
+        for port in {
+            each.port for each in backends if each.port and isinstance(each.port.target, str)
+        }:
+            if lack := unknown_target(port, self._cluster.pods_of(service)):
+                field, message = f"targetPort of port {port.number}", f"{lack}; correct either name"
                 sync.invalid(Problem("InvalidEndpoint", "Service", key, field, message))
         self._explain(service, backends)
         known = standalone is not None and (wanted or not context.plans.is_unresolved(key))
@@ -151,13 +151,6 @@ class Endpoints:
             if old[:2] in pods and sync.within(context.settings.gc_grace, sync.waited(old)):
                 wanted.add(old)
         context.members.converge(ref, wanted, sync)
-
-    def _lacks_port(self, service: Service, port: ServicePort) -> bool:
-        if isinstance(port.target, int):
-            return False
-        pods = self._cluster.pods_of(service)
-        named = (name for pod in pods for each in pod.containers for name, _ in each.ports)
-        return bool(pods) and port.target not in named
 
     def _explain(self, service: Service, backends: list[Backend]) -> None:
         """Normal Events, each told once: where health checks come from, and a missing gate."""

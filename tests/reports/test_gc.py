@@ -174,3 +174,9 @@ async def test_one_clusters_uid_with_anothers_kubeconfig_is_refused(built, make_
     uid = Identity.derived(built.options.uid).uid
     with pytest.raises(SetupError, match="another cluster"):
         await orphans.find(*connect(other, f"--cluster-uid={uid}"))
+
+
+async def test_nothing_is_called_garbage_while_a_zone_does_not_answer(built, connect):
+    built.cloud.unreachable_zones.add("us-central1-b")
+    with pytest.raises(SetupError, match="us-central1-b"):
+        await orphans.find(*connect(built))
