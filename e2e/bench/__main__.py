@@ -63,7 +63,7 @@ async def run(setup, names, chart):
             async for figure in rows.run(name):
                 figures.append(figure)
                 print("  " + " | ".join(filter(None, report.cells(figure))), file=sys.stderr)
-        except (OSError, RuntimeError, ProgramError) as error:
+        except (OSError, RuntimeError, ProgramError, ExceptionGroup) as error:
             print(f"  {name} failed: {error}", file=sys.stderr)
             failed = True
     print(report.table(figures))

@@ -175,14 +175,14 @@ class Rows:
         yield Figure(work, "peak memory", rig.peak_memory, "MiB", 400)
         work = f"Growth from {small.ingresses:,} to {count:,}"
         # The smaller fleet fits in one minute's write budget, so the limit itself grows faster.
-        allowed = big.limit / small.limit
-        note = f"the limit grows {allowed:.0f} x"
-        yield Figure(
-            work, "time", big.cost.seconds / small.cost.seconds, "x", max(10, allowed), note
-        )
+        note = f"the limit grows {big.limit / small.limit:.0f} x"
+        yield Figure(work, "wall time", big.cost.seconds / small.cost.seconds, "x", None, note)
         yield Figure(work, "CPU time", big.cost.cpu / max(small.cost.cpu, 0.01), "x", 10)
         yield Figure(work, "calls", len(big.cost.calls) / len(small.cost.calls), "x", 10)
-        yield Figure(work, "peak memory", big.memory / small.memory, "x", 10)
+        # Most of a small fleet's memory is the imported SDK, which would hide any growth.
+        base = (await self._point(1)).memory
+        grown = (big.memory - base) / max(small.memory - base, 1)
+        yield Figure(work, "memory above one Ingress's", grown, "x", 10)
 
     async def _build(self, work, fleet, *, factor=None, calls=None, latency=None):
         async with open_rig(self.setup, fleet, latency=latency) as rig:

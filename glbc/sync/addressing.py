@@ -1,5 +1,7 @@
 """Chooses an Ingress's address, so that its IP changes only when its manifest asks for that."""
 
+from functools import partial
+
 from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
 from glbc.model.ownership import is_given_away
@@ -34,6 +36,7 @@ class Addressing:
         self._rules = rules
         self._shown = shown
         self._sync = sync
+        self._ours = partial(context.inventory.get_own, stamp.owner)
 
     def choose(self) -> Ref | None:
         """The reserved address that the rules are to use, once it is there."""
@@ -50,9 +53,6 @@ class Addressing:
 
     def ip_of(self, address: Ref | None) -> str | None:
         return (self._inventory.get(address) or {}).get("address") if address else None
-
-    def _ours(self, ref: Ref) -> Json | None:
-        return self._inventory.get(ref) if self._inventory.belongs(ref, self._stamp.owner) else None
 
     def _current(self, may_reserve: bool) -> Ref | None:
         serving = {rule.get("IPAddress"): rule for rule in map(self._ours, self._rules) if rule}

@@ -1,5 +1,7 @@
 """Builds one Ingress's frontend: certificates, URL maps, proxies and forwarding rules."""
 
+from functools import partial
+
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
@@ -38,6 +40,7 @@ class Frontend:
         self._asked = plan.frontend
         self._sync = sync
         self._stamp = Stamp(context.identity, Owner("Ingress", ingress.key))
+        self._ours = partial(context.inventory.get_own, self._stamp.owner)
         self._pruner = Pruner(context, ingress.key, ingress, sync)
         self.v1 = V2_FINALIZER not in ingress.finalizers and self._pruner.has_v1_names()
         self._names = names = context.identity.frontend(ingress.key, self.v1)
@@ -106,9 +109,6 @@ class Frontend:
 
     def _ref(self, kind: str, name: str) -> Ref:
         return self._context.site.ref(self._flavor.regional, kind, name)
-
-    def _ours(self, ref: Ref) -> Json | None:
-        return self._inventory.get(ref) if self._inventory.belongs(ref, self._stamp.owner) else None
 
     def _ensure(self, want: Want) -> bool:
         """True if others may refer to it, even while a change to it is pending or failing."""

@@ -46,6 +46,9 @@ class Inventory:
     def get(self, ref: Ref) -> Json | None:
         return self._kinds[ref.kind].get(ref)
 
+    def get_own(self, owner: Owner, ref: Ref) -> Json | None:
+        return self.get(ref) if self.belongs(ref, owner) else None
+
     def of_kind(self, kind: str) -> Mapping[Ref, Json]:
         return self._kinds[kind]
 

@@ -72,7 +72,10 @@ class _Crashes(logging.Handler):
 
 
 class History:
-    """Each public coroutine is one step. `reached` counts what really happened."""
+    """Each public coroutine is one step. `reached` counts what the steps came to.
+
+    A cloud fault counts when a call meets it; a Kubernetes fault, when it is injected.
+    """
 
     def __init__(self):
         self.reached = Counter()
@@ -254,7 +257,8 @@ class History:
         # The health annotation shows a repair only at the drift pass after it.
         writes += [
             each
-            for each in ([] if needs_drift_pass else self.world.kube_faults.requests[before[1] :])
+            for each in self.world.kube_faults.requests[before[1] :]
+            if not (needs_drift_pass and "/ingresses/" in each.path)
             if each.method not in ("GET", "WATCH") and "/events" not in each.path
         ]
         self.invariants.require(not writes, "resync wrote", writes[:3])
@@ -319,7 +323,7 @@ class History:
             await self.world.delete("Ingress", name, force=True)
         if old is None and any(self.asked.since(-1, name)):
             self.reached["Ingress recreated"] += 1
-        elif old and (old.cls, old.address) != (version.cls, version.address):
+        elif old and (old.cls != version.cls or version.address not in (None, old.address)):
             self.invariants.moves[name] += 1
             self.reached["class changed"] += old.cls != version.cls
         if version.ours and version.address:

@@ -156,6 +156,7 @@ class Invariants:
             self._descriptions[call.path] = resource.get("description", "")
         for exposure in self._exposures(call) - self._exposed:
             self.require(False, "backend exposed", f"{call.method} {call.path}: {exposure}")
+        self.cut_by_hand -= self.routes()
 
     def _user_of(self, path, resource):
         """The live Ingress, if any, whose requests pass through a resource."""

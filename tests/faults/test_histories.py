@@ -28,9 +28,9 @@ COMMON = (
     "crash mid-operation",
     "Ingress recreated",
     "deleted by hand",
+    *CLOUD_FAULTS,
 )
 RARE = (
-    *CLOUD_FAULTS,
     *KUBE_FAULTS,
     "class changed",
     "IP moved",

@@ -121,8 +121,8 @@ def test_every_usual_form_gives_the_same_routes(plan, content):
         ("/cart", "/cart*", 10, "spec.rules[0].http.paths[0].path", "cannot be served"),
         ("pathType: Exact", "", 10, "spec.rules[0].http.paths[0].pathType", "required"),
         ("networking.k8s.io/v1", "extensions/v1beta1", 1, "apiVersion", "networking.k8s.io/v1"),
-        ("  name: shop", "  name: shop\n  annotations: {a.b/c: false}", 5, "metadata.annotations[a.b/c]", "in quotes"),
-        ("  name: web\n", "  name: web\n  annotations:\n    cloud.google.com/neg: '{'\n", 20, "metadata.annotations[cloud.google.com/neg]", "JSON"),
+        ("  name: shop", "  name: shop\n  annotations: {a.b/c: false}", 5, "metadata.annotations[a.b/c]", "in quotes"),  # noqa: E501
+        ("  name: web\n", "  name: web\n  annotations:\n    cloud.google.com/neg: '{'\n", 20, "metadata.annotations[cloud.google.com/neg]", "JSON"),  # noqa: E501
         ("kind: Ingress", "kind: Ingres", 2, "kind", "expected Ingress"),
         ("kind: Ingress", "kind: Ingress.", 2, "kind", "cannot be a kind"),
         ("---\n", "", 15, "kind", "`---`"),
@@ -179,11 +179,11 @@ def test_a_wrong_value_anywhere_gives_located_problems_and_no_traceback():
     ("content", "told"),
     [
         (lambda: b"#" * (LARGEST_FILE + 1), "over 50 MB"),
-        (lambda: "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)), "aliases"),
+        (lambda: "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)), "aliases"),  # noqa: E501
         (lambda: "a: &a [*a]", "aliases"),
         (lambda: "[" * 200_000, "nest"),
         (lambda: "- " * 200_000, "nested"),
-        (lambda: "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(999)), "nested"),
+        (lambda: "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(999)), "nested"),  # noqa: E501
         (lambda: b"kind: caf\xe9\n", "UTF-8"),
         (lambda: "# nothing was rendered\n", "no Kubernetes object"),
     ],
