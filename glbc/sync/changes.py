@@ -75,9 +75,6 @@ class Changes:
         self._verified: dict[Ref, tuple[Want, Json]] = {}
         inventory.listen(self._on_resource)
 
-    def __len__(self) -> int:
-        return len(self._changes)
-
     def ready(self, ref: Ref) -> bool:
         """Whether others may refer to it."""
         change = self._changes.get(ref)
