@@ -13,7 +13,7 @@ from aiogce.budget import Budget, Window
 from aiogce.client import Compute
 from aiogce.errors import CloudError, Denied, Invalid, NotFound
 from aiogce.operations import Operations, Spawn
-from aiogce.refs import Json, Ref
+from aiogce.refs import GLOBAL, Json, Ref
 from glbc import takeover
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
@@ -107,7 +107,7 @@ class Controller:
         inventory = Inventory(compute, site, Ownership(identity))
         operations = Operations(compute, spawn, settings.first_poll)
         # Asked first: whatever has ended by the time of the listing shows in the listing.
-        running = await _running(operations, site, cluster.zones())
+        running = await _running(operations, site, {*cluster.zones(), *await _zones(compute, site)})
         await inventory.load()
 
         changes = Changes(inventory, compute, operations, spawn, settings.requeue)
@@ -191,10 +191,19 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(_STARTUP_RETRY)
 
 
-async def _running(operations: Operations, site: Site, zones: tuple[str, ...]) -> list[Json]:
+async def _zones(compute: Compute, site: Site) -> list[str]:
+    """All of the region's, since a zone may have lost its last node while we were away."""
+    try:
+        region = await compute.call(Ref(site.project, GLOBAL, "regions", site.region), "get")
+    except (Denied, NotFound):
+        return []
+    return [link.rpartition("/")[2] for link in region.get("zones", ())]
+
+
+async def _running(operations: Operations, site: Site, zones: set[str]) -> list[Json]:
     """What a previous leader may have left under way, as far as we may and can find out."""
     scopes = [site.ref(regional, "operations") for regional in (False, True)]
-    scopes += [site.zonal(zone, "operations") for zone in zones]
+    scopes += [site.zonal(zone, "operations") for zone in sorted(zones)]
     if site.network_ref.project != site.project:
         scopes.append(site.network_ref)  # In a Shared VPC the firewall's are the host's.
     found: list[Json] = []

@@ -59,3 +59,18 @@ async def test_a_security_policy_that_is_withdrawn_while_it_is_being_set_goes_ag
         await world.apply(service("web"))
     await asyncio.sleep(60)
     assert (await world.until_serves("shop", "web")).security_policy is None
+
+
+async def test_an_insert_that_outlives_a_crash_and_its_zones_last_node_does_not_leak(make_world):
+    world = await make_world()
+    world.cloud.quirks = Quirks(visible_during_insert=False)
+    await world.start_controller(NO_LEASE)
+    with world.cloud.faults.hold(method="insert", path="zones/us-central1-a/*") as creating:
+        await world.apply(app("web", zone="us-central1-b"), ingress("shop", default="web"))
+        await world.until(lambda: creating.hits)
+        world.controller.kill()
+        await world.remove_node("demo-node-0")
+        await world.start_controller(NO_LEASE)
+        await world.until_serves("shop", "web")
+    await world.delete("Ingress", "shop")
+    await world.until_empty(timeout=120)
