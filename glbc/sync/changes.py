@@ -72,6 +72,8 @@ class Changes:
         self._waiters: dict[Ref, dict[Waker, None]] = {}  # each once, in order
         self._needed: Counter[Ref] = Counter()
         self._by_owner: dict[Owner | None, set[Ref]] = {}
+        # A previous leader's updates. They may read as done, and so hide what they still refer to.
+        self.inherited: set[Ref] = set()
         self._verified: dict[Ref, tuple[Want, Json]] = {}
         inventory.listen(self._on_resource)
 
@@ -159,6 +161,8 @@ class Changes:
             await self._read(ref)
 
         if ref not in self._changes:
+            if activity == _UPDATING:
+                self.inherited.add(ref)
             self._launch(ref, _Change(activity, None, accepted=self._clock()), follow)
 
     def forgive(self, wake: Waker) -> None:
@@ -230,6 +234,7 @@ class Changes:
             await self._recover(ref, change, bug)
         del self._changes[ref]
         self._inventory.changing.discard(ref)
+        self.inherited.discard(ref)
         self._by_owner[change.owner].discard(ref)
         if not self._by_owner[change.owner]:
             del self._by_owner[change.owner]

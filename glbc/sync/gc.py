@@ -74,6 +74,12 @@ class Collector:
         sync.again_in(context.settings.gc_period)
         if self.suspended:
             return
+        if any(
+            ref.kind == "urlMaps"
+            for ref in context.inventory.owners.keys() & context.changes.inherited
+        ):
+            sync.provisioning("URL maps", "a previous leader's update is running")
+            return
         await context.plans.settle()
         # Waking us only after a pause lets many finished deletes share one pass.
         sync.wake = self.nudge

@@ -72,6 +72,10 @@ class Pruner:
     def prune(self, keep: set[Ref]) -> bool:
         """Delete all but `keep`, each resource after its users. True when that is done."""
         doomed = {ref for ref in self.owned - keep if not self._is_lent(ref)}
+        if unsettled := self._changes.inherited & self.owned:
+            for ref in unsettled:
+                self._sync.provisioning(str(ref), "updating")
+            return False
         for ref in sorted(doomed):
             # A URL map is the last proof of whose the resources without a description are.
             proof = ref.kind == "urlMaps" and any(

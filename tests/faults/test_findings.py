@@ -3,7 +3,7 @@
 import asyncio
 
 from fakegce import Quirks
-from glbc.bed.objects import app, backend_config, ingress, service
+from glbc.bed.objects import app, backend_config, ingress, service, tls_secret
 from glbc.model.annotations import ALLOW_HTTP
 
 NO_LEASE = "--leader-elect=false"
@@ -74,3 +74,24 @@ async def test_an_insert_that_outlives_a_crash_and_its_zones_last_node_does_not_
         await world.until_serves("shop", "web")
     await world.delete("Ingress", "shop")
     await world.until_empty(timeout=120)
+
+
+async def test_what_an_inherited_update_may_still_use_is_not_deleted(make_world):
+    world = await make_world()
+    world.cloud.quirks = Quirks(visible_during_update=True)
+    await world.start_controller(NO_LEASE, "--gc-grace=0")
+    await world.apply(app("web"), app("api"), tls_secret("cert"))
+    await world.apply(ingress("shop", {"/api": "api"}, default="web", tls=["cert"]))
+    await world.until_serves("shop", "api", "https://shop.example.com/api")
+    with (
+        world.cloud.faults.hold(collection="urlMaps"),
+        world.cloud.faults.hold(method="setSsl*") as swap,
+    ):
+        await world.apply(tls_secret("cert"), ingress("shop", default="web", tls=["cert"]))
+        await world.until(lambda: swap.hits)
+        world.controller.kill()
+        await world.start_controller(NO_LEASE, "--gc-grace=0")
+        await asyncio.sleep(30)
+        assert [call for call in world.cloud.writes if call.method == "delete"] == []
+    await world.until(lambda: len(world.cloud.hand.resources("sslCertificates")) == 1, timeout=10)
+    await world.until(lambda: len(world.cloud.hand.resources("backendServices")) == 1, timeout=10)
