@@ -76,7 +76,13 @@ class Verdict:
         held = project.protections_of(backend)
         if config and config.suits(ingress.cls):
             if backend.get("selfLink") in self._unrecorded and not config.armor:
-                # A fault came between attaching the policy and recording it, so it may stay.
+                # A fault came between attaching the policy and recording it, so it may stay. It
+                # then passes for hand-set, and the route does not leave this kind of backend.
+                stuck = project.node_port_in(backend["name"]) != service.instance_group_port(
+                    ingress.cls
+                )
+                if stuck and "armor" in held:
+                    return project.backend_of(backend).service == name
                 held.discard("armor")
             form = service.instance_group_port(ingress.cls)
             if (held, backend.get("timeoutSec"), project.node_port_in(backend.get("name", ""))) != (
