@@ -252,13 +252,16 @@ class History:
         await self.wait(RECOVERY + self._period * needs_drift_pass)
         await Verdict(self.world, self.asked, self.invariants).check()
         before = len(self.cloud.calls), len(self.world.kube_faults.requests)
+        shown, health = await self._shown()
         await self.wait(self._period)
+        shown_now, health_now = await self._shown()
         writes = [call for call in self.cloud.calls[before[0] :] if call.write]
-        # The health annotation shows a repair only at the drift pass after it.
+        # The drift pass is where health is read, so news of that alone may be written.
+        news = shown_now == shown and (needs_drift_pass or health_now != health)
         writes += [
             each
             for each in self.world.kube_faults.requests[before[1] :]
-            if not (needs_drift_pass and "/ingresses/" in each.path)
+            if not (news and "/ingresses/" in each.path)
             if each.method not in ("GET", "WATCH") and "/events" not in each.path
         ]
         self.invariants.require(not writes, "resync wrote", writes[:3])
@@ -272,6 +275,15 @@ class History:
         await self.wait(240)
         await Verdict(self.world, self.asked, self.invariants).check()
         self.invariants.check()
+
+    async def _shown(self):
+        """What the Ingresses show, and apart from it their health annotations."""
+        shown, health = [], []
+        for each in await self.world.kube.list("Ingress"):
+            annotations = dict(each["metadata"].get("annotations") or {})
+            health.append(annotations.pop("ingress.kubernetes.io/backends", None))
+            shown.append((annotations, each["metadata"].get("finalizers"), each.get("status")))
+        return shown, health
 
     async def _supervise(self):
         while True:
