@@ -90,7 +90,7 @@ async def test_events_go_only_to_the_culprit(make_world):
         return any(event["count"] >= 3 for event in await world.warnings("a"))
 
     await world.until(repeated)
-    (warning,) = await world.kube.list("Event", fields="type=Warning")
+    (warning,) = await world.all_warnings()
     assert (warning["involvedObject"]["name"], warning["reason"]) == ("a", "QuotaExceeded")
 
 

@@ -105,7 +105,7 @@ async def test_tls_and_every_config_field_converge_through_the_sdk(make_world):
     kept = [await name_own_address(world, name) for name in ("shop", "inner")]
     await world.until(lambda: ssl_policies(world) == ["strict", "strict"])
     await world.until(lambda: all("glbc-keep" in hand.get(path).get("labels", ()) for path in kept))
-    assert await world.kube.list("Event", fields="type=Warning") == []
+    assert await world.all_warnings() == []
     signing_key = CACHED["cdn"]["signedUrlKeys"][0]["keyValue"]
     for text in ("hunter2-oauth", signing_key, pems["a"][1].splitlines()[2]):
         assert text not in controller.output
@@ -138,7 +138,7 @@ async def test_a_trial_alongside_and_then_the_takeover_drop_no_request(make_worl
     assert {name: await world.address(name) for name in addresses} == addresses
     assert all(hand.get(path)["id"] == body["id"] for path, body in built.items())
     assert tried.items() <= hand.resources().items()
-    assert await world.kube.list("Event", fields="type=Warning") == []
+    assert await world.all_warnings() == []
 
 
 async def test_the_crd_schemas_keep_good_values_and_refuse_bad_ones(make_world, real_cluster):

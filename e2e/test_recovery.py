@@ -57,7 +57,7 @@ async def test_kill_9_during_create_update_and_delete(make_world, create, update
     for name in SITES:
         await world.until_serves(name, "new", "https://example.com/")
     assert [await world.address(name) for name in SITES] == ips
-    assert await world.kube.list("Event", fields="type=Warning") == []
+    assert await world.all_warnings() == []
 
     await killed_during(world, delete, lambda: world.delete("Ingress", *SITES))
     for name in SITES:

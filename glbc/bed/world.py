@@ -167,7 +167,10 @@ class World(ABC, Generic[C]):
         return next((each["ip"] for each in status["loadBalancer"].get("ingress", ())), None)
 
     async def events(self, ref: str, kind: str = "Ingress") -> list[Json]:
-        return await self.kube.events(kind, ref)
+        return _controllers(await self.kube.events(kind, ref))
+
+    async def all_warnings(self) -> list[Json]:
+        return _controllers(await self.kube.list("Event", fields="type=Warning"))
 
     async def warnings(self, ref: str, kind: str = "Ingress") -> list[Json]:
         return [event for event in await self.events(ref, kind) if event["type"] == "Warning"]
@@ -337,7 +340,7 @@ class World(ABC, Generic[C]):
 
     async def _clues(self) -> list[str]:
         """What might explain a timeout."""
-        warnings = await self.kube.list("Event", fields="type=Warning")
+        warnings = await self.all_warnings()
         return [
             *(f"{e['involvedObject']['name']}: {e['reason']}: {e['message']}" for e in warnings),
             *(f"stand-in, {key}: {error}" for key, error in self._workloads.failures.items()),
@@ -349,3 +352,8 @@ class World(ABC, Generic[C]):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _controllers(events: list[Json]) -> list[Json]:
+    """A real API server writes Events of its own, such as while it repairs Service addresses."""
+    return [event for event in events if event.get("reportingComponent") == "glbc"]
