@@ -1,12 +1,18 @@
 """The world in process, on virtual time."""
 
 import asyncio
+import io
 from contextlib import AsyncExitStack, nullcontext
 
 import pytest
 from looptime import patch_event_loop
 
 from glbc.bed import InProcessWorld, Options
+from glbc.bed.inprocess import Wires
+from glbc.bed.world import NODE_TAG
+from glbc.model.site import Site
+from glbc.reports.screen import Screen
+from glbc.settings import parse_settings
 from tests.virtual import NO_SOCKETS
 
 
@@ -24,3 +30,28 @@ async def make_world(virtual_time):
     """Builds a world from `Options` fields, with no controller yet."""
     async with AsyncExitStack() as stack:
         yield lambda **options: stack.enter_async_context(InProcessWorld(Options(**options)))
+
+
+@pytest.fixture
+def connect():
+    """What a report takes: settings, site, and the transports to a world's cluster and cloud."""
+
+    def connect(world, *flags):
+        cloud, wires = world.cloud, Wires(world)
+        host = world.options.network_project
+        site = Site(cloud.project, cloud.region, "default", "default", (NODE_TAG,), host)
+        return parse_settings(flags), site, wires, wires
+
+    return connect
+
+
+@pytest.fixture
+def printed():
+    """What `show(report, screen)` writes to a pipe."""
+
+    def printed(show, report):
+        pipe = io.StringIO()
+        show(report, Screen(pipe))
+        return pipe.getvalue()
+
+    return printed

@@ -25,8 +25,10 @@ _INPUT_REASONS = {
     "TooLarge",
     "TooManyCertificates",
 }
-# When the sync of an Ingress gets over one of these, a `Synced` follows.
+_SETTLED = ("Synced", "PartlySynced")
+# When the sync of an Ingress gets over one of these, one of `_SETTLED` follows.
 _CLOUD_REASONS = {
+    "AddressInUse",
     "CloudUnavailable",
     "NameCollision",
     "NotFound",
@@ -87,7 +89,7 @@ def unanswered(told: list[Event], identity: Identity, troubled: bool) -> Iterato
     rule or an instance group, so those Warnings count only where the Ingress is `troubled`.
     """
     shared = identity.firewall, identity.instance_group
-    for event in itertools.takewhile(lambda each: each.reason != "Synced", told):
+    for event in itertools.takewhile(lambda each: each.reason not in _SETTLED, told):
         if (
             event.type != "Warning"
             or event.reason in _INPUT_REASONS

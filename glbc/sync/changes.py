@@ -40,6 +40,8 @@ _LOST_WRITE_ENDS = 60.0
 
 # Asked last thing before a delete. False puts the delete off, and a CloudError fails it.
 Confirm = Callable[[], Awaitable[bool]]
+# Asked when the cloud finds a write invalid. It may raise a CloudError that names the cause.
+Diagnose = Callable[[], Awaitable[None]]
 
 
 @dataclass
@@ -100,7 +102,11 @@ class Changes:
     def under_way(self, owner: Owner) -> set[Ref]:
         return set(self._by_owner.get(owner, ()))
 
-    def ensure(self, want: Want, sync: Sync) -> Outcome | None:
+    def is_failing(self, ref: Ref) -> bool:
+        """Whether the last attempt to change it failed."""
+        return ref in self._troubles and self._troubles[ref].state is State.FAILED
+
+    def ensure(self, want: Want, sync: Sync, diagnose: Diagnose | None = None) -> Outcome | None:
         """None once the resource is as wanted."""
         ref, current = want.ref, self._inventory.get(want.ref)
         ours = current is None or self._inventory.belongs(ref, want.stamp.owner)
@@ -118,7 +124,16 @@ class Changes:
             if not self.ready(need):
                 self._waiters.setdefault(need, {})[sync.wake] = None
                 return sync.provisioning(str(ref), f"waiting for {need}")
-        return self._start(ref, change, lambda: self._converge(want, change), sync)
+
+        async def converge() -> None:
+            try:
+                await self._converge(want, change)
+            except Invalid:
+                if diagnose:
+                    await diagnose()
+                raise
+
+        return self._start(ref, change, converge, sync)
 
     def remove(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
         """None once it is gone. The caller has found that `owner` has no more use for it."""

@@ -56,6 +56,7 @@ class _Memory:
     trace: Context | None = None
     trace_began: float = 0.0
     changing_since: float | None = None
+    owes_synced: bool = False
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Loop(Generic[K]):
             memory.trace, memory.trace_began = trace.set_span_in_context(span), sync.now
         elif sync.now - memory.trace_began > _LONGEST_TRACE:
             memory.trace = None
-        if sync.outcomes or sync.clocks:
+        if sync.outcomes or sync.clocks or (sync.result and memory.owes_synced):
             self._memories[key] = memory
         return delay
 
@@ -155,17 +156,23 @@ class Loop(Generic[K]):
         memory.told = told
 
     def _announce(self, sync: Sync, memory: _Memory) -> None:
-        """One Normal Event when a change begins, and one when it is complete."""
+        """One Normal Event when a change begins, and `Synced` once all is served as asked."""
         if sync.result is None:
             return
-        if sync.state in (State.CONVERGED, State.INVALID):
-            if memory.changing_since is None:
-                return
-            self._metrics.time_to_ready.observe(sync.now - memory.changing_since)
-            memory.changing_since, reason, message = None, "Synced", sync.result
-        elif memory.changing_since is None:
+        began, state = memory.changing_since, sync.state
+        settled = state in (State.CONVERGED, State.INVALID)
+        memory.owes_synced |= state is not State.CONVERGED
+        if settled and began is not None:
+            self._metrics.time_to_ready.observe(sync.now - began)
+            memory.changing_since = None
+        if not settled and began is None:
             memory.changing_since = sync.now
             reason, message = "Provisioning", "Applying changes to the load balancer"
+        elif state is State.INVALID and began is not None:
+            reason, message = "PartlySynced", f"{sync.result}, but for what the Warnings name"
+        elif state is State.CONVERGED and memory.owes_synced and not sync.awaits_health:
+            memory.owes_synced = False
+            reason, message = "Synced", sync.result
         else:
             return
         for target in sync.about:

@@ -117,6 +117,20 @@ class Members:
         if group.moving:
             sync.provisioning(str(ref), f"changing {len(group.moving)} members")
 
+    def poll(self, ref: Ref, fresh: float, wake: Waker) -> bool:
+        """Whether the group's health is at most `fresh` seconds old.
+
+        If not, it is listed in the background, and the caller is woken when that has ended.
+        """
+        group, now = self._group(ref), self._clock()
+        if group.members == set() or group.listed_at > now - fresh:
+            return True
+        trouble = group.troubles.get(None)
+        if not group.refreshing and (trouble is None or trouble.due(now)):
+            group.refreshing = True
+            self._spawn(self._refresh(ref, group, wake))
+        return False
+
     async def read(self, ref: Ref, fresh: float = 0.0) -> None:
         """List the members with their health, unless that was done in the last `fresh` seconds."""
         group, asked = self._group(ref), self._clock()

@@ -41,12 +41,19 @@ class Collision(CloudError):
     label = "collision"
 
 
+class AddressInUse(CloudError):
+    """Another forwarding rule holds the IP and port that we need."""
+
+    label = "invalid"
+
+
 _REASONS: dict[type[CloudError], tuple[str, str]] = {
     QuotaExceeded: ("QuotaExceeded", "raise the quota, or free some"),
     Denied: ("PermissionDenied", "`glbc check` lists what is missing"),
     NotFound: ("NotFound", "create it, or correct the name"),
     Collision: ("NameCollision", "delete or rename that resource"),
     Unavailable: ("CloudUnavailable", "retrying"),
+    AddressInUse: ("AddressInUse", ""),
 }
 
 
@@ -109,7 +116,8 @@ class Trouble:
             reason,
             self._since[self.state],
             None if retrying else self.retry_at,
-            self.failures,
+            # A holder of an address is told of once. Other failures are counted on their Event.
+            0 if isinstance(self.error, AddressInUse) else self.failures,
             self.error,
         )
 
@@ -126,6 +134,8 @@ class Sync:
     about: list[Target] = field(default_factory=list)  # who gets the Warnings
     # What to announce when a change is complete. Without it, there are no Normal Events.
     result: str | None = None
+    # All is built, but a backend has yet to pass its health check, so `Synced` must wait.
+    awaits_health: bool = False
     again: float = math.inf
 
     @property
@@ -138,7 +148,7 @@ class Sync:
         return outcome
 
     def invalid(self, problem: Problem) -> Outcome:
-        return self.add(Outcome(State.INVALID, problem.place, str(problem), problem.reason))
+        return self.add(Outcome(State.INVALID, str(problem), str(problem), problem.reason))
 
     def provisioning(self, subject: str, message: str, since: float | None = None) -> Outcome:
         return self.add(Outcome(State.PROVISIONING, subject, f"{subject}: {message}", since=since))

@@ -100,7 +100,7 @@ class Routing:
             note = f"; until then it cannot serve {', '.join([*paths][:5])}"
             for subject in outcomes.keys() & {
                 obstacle.subject,
-                *(p.place for p in backend.problems),
+                *map(str, backend.problems),
             }:
                 outcomes[subject] = replace(
                     outcomes[subject], message=outcomes[subject].message + note
