@@ -26,11 +26,12 @@ def real_cluster():
 
 @pytest.fixture
 def recording(pytestconfig):
-    """A cluster and a project as ingress-gce left them, for `make_world(recording=...)`."""
-    path = pytestconfig.rootpath.parent / "shared/takeover/v2-names.json"
-    if not path.exists():
-        pytest.skip("the recording of ingress-gce is not on this machine")
-    return json.loads(path.read_bytes())
+    """A cluster and a project as ingress-gce left them, for `make_world(recording=...)`.
+
+    ingress-gce (commit acbcf5d66dd9) built them for three Ingresses, on a simulated Compute API.
+    The file holds no keys or certificates: loading it makes new ones.
+    """
+    return json.loads((pytestconfig.rootpath / "tests/data/ingress-gce-v2-names.json").read_bytes())
 
 
 @pytest.fixture

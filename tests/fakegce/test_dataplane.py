@@ -1,8 +1,6 @@
 """Where requests land."""
 
-import json
 import math
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +9,6 @@ from fakegce.front import Front
 
 MAP = "global/urlMaps/web"
 SERVICE = "global/backendServices/web"
-RECORDING = Path(__file__).parents[3] / "shared/takeover/v2-names.json"
 
 
 def health(project):
@@ -184,9 +181,8 @@ async def test_real_sockets_serve_http_and_choose_certificates_by_sni(project, c
             assert (await front.request("198.18.0.1", port=port)).status == 0
 
 
-@pytest.mark.skipif(not RECORDING.exists(), reason="the takeover recording is absent")
-def test_a_recorded_project_serves_and_takes_its_own_resources_back(project, cloud):
-    load_recording(cloud, json.loads(RECORDING.read_text()))
+def test_a_recorded_project_serves_and_takes_its_own_resources_back(project, cloud, recording):
+    load_recording(cloud, recording)
     cloud.pods.add("api", "10.4.0.3", [8080])
     assert cloud.request("198.18.200.7", "shop.example.com").status == 301
     assert cloud.request("198.18.200.7", "shop.example.com", "/api", port=443).pod == "api"
