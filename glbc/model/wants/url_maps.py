@@ -9,6 +9,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.configs import REDIRECT_CODES
 from glbc.model.routes import Match, Routes
 from glbc.model.stamps import stamp_of
+from glbc.model.wants import compaction
 from glbc.model.wants.base import Want, Write, linked
 
 # Google may not probe a backend until a URL map leads to it. One that waits for its first healthy
@@ -47,14 +48,17 @@ def acme_routes(routes: Routes[Ref]) -> dict[str, dict[str, Ref]]:
 class UrlMap(Want):
     default: Ref | str  # a backend service, or the response code of a redirect to HTTPS
     hosts: Mapping[str, Mapping[str, Ref]]
+    # The live map may be at Google's size limit, so a write should not make it larger.
+    compact: bool = False
 
     def next_write(self, current: Json | None) -> Write | None:
-        matchers = _matchers(current or {})
+        live = _matchers(current or {})
         if (
             current
             and stamp_of(current)
-            and self.hosts == {host: _paths(matcher) for host, matcher in matchers.items()}
-            and all(map(self._has_our_default, (current, *matchers.values())))
+            and live.keys() == self.hosts.keys()
+            and all(map(self._has_our_default, (current, *live.values())))
+            and all(self._has_our_paths(*each) for each in live.items())
         ):
             return None
         default: Json = dict.fromkeys(_DEFAULTS)
@@ -65,16 +69,29 @@ class UrlMap(Want):
                 "httpsRedirect": True,
                 "redirectResponseCode": self.default,
             }
-        rules = [{"hosts": [host], "pathMatcher": _matcher_name(host)} for host in self.hosts]
-        fields = default | {
-            "description": self.stamp.description(),
-            "hostRules": rules,
-            "pathMatchers": [
-                _matcher(matchers.get(host, {}) | default, host, paths)
-                for host, paths in self.hosts.items()
-            ],
+        matchers = {
+            host: _matcher(live.get(host, {}) | default, paths)
+            for host, paths in self.hosts.items()
         }
-        return Write.whole(self.ref, current, fields)
+        fields = default | {"description": self.stamp.description()}
+        if not self.compact:
+            return Write.whole(self.ref, current, fields | _one_each(matchers))
+        write = Write.whole(self.ref, current, fields | compaction.shared(matchers))
+        if current and compaction.size(write.after) > compaction.size(current):
+            matchers = {host: compaction.trimmed(each) for host, each in matchers.items()}
+            return Write.whole(self.ref, current, fields | compaction.shared(matchers))
+        return write
+
+    def _has_our_paths(self, host: str, matcher: Json) -> bool:
+        wanted, found = self.hosts[host], _paths(matcher)
+        if found == wanted or matcher["name"] == _matcher_name(host):
+            return found == wanted
+        # A compact map may leave out a path that the default serves in any case.
+        return found == {
+            path: service
+            for path, service in wanted.items()
+            if path in found or service != self.default or compaction.is_nested(path, wanted)
+        }
 
     def _has_our_default(self, part: Json) -> bool:
         return self.default == (linked(part, "defaultService") or redirect_code(part))
@@ -82,6 +99,14 @@ class UrlMap(Want):
 
 def _matcher_name(host: str) -> str:
     return "host" + hashlib.md5(host.encode(), usedforsecurity=False).hexdigest()
+
+
+def _one_each(matchers: Mapping[str, Json]) -> Json:
+    """The fields of a map with a matcher for each host, named as ingress-gce names it."""
+    return {
+        "hostRules": [{"hosts": [host], "pathMatcher": _matcher_name(host)} for host in matchers],
+        "pathMatchers": [each | {"name": _matcher_name(host)} for host, each in matchers.items()],
+    }
 
 
 def _matchers(url_map: Json) -> dict[str, Json]:
@@ -99,7 +124,7 @@ def _paths(matcher: Json) -> dict[str, Ref]:
     }
 
 
-def _matcher(current: Json, host: str, paths: Mapping[str, Ref]) -> Json:
+def _matcher(current: Json, paths: Mapping[str, Ref]) -> Json:
     # A rule that still holds is kept whole, with whatever else was set on it by hand.
     rules = [
         rule
@@ -110,9 +135,9 @@ def _matcher(current: Json, host: str, paths: Mapping[str, Ref]) -> Json:
     kept = {path for rule in rules for path in rule["paths"]}
     # One rule for each backend, since a classic URL map holds only 64 KB.
     by_service = defaultdict(list)
-    for path, service in paths.items():
+    for path, service in sorted(paths.items()):
         if path not in kept:
             by_service[service].append(path)
     rules += [{"paths": each, "service": service.link} for service, each in by_service.items()]
-    matcher = current | {"name": _matcher_name(host), "pathRules": rules, "routeRules": None}
+    matcher = current | {"name": None, "pathRules": rules, "routeRules": None}
     return {name: value for name, value in matcher.items() if value is not None}
