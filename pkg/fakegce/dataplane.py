@@ -105,7 +105,7 @@ class DataPlane:
         lap, turn = divmod(self._turns[service.ref], len(healthy))
         self._turns[service.ref] += 1
         instance, ip, port = healthy[turn]
-        if not self._health.reachable(service, instance, port):
+        if not self._health.reachable(service, instance, ip, port):
             return Answer(502, reason=f"the firewall closes {ip}:{port}")
         sockets = self._health.sockets(instance, ip, port)
         socket = sockets[(lap + turn) % len(sockets)]

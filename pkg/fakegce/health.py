@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Network, collapse_addresses, ip_network
+from ipaddress import IPv4Network, collapse_addresses, ip_address, ip_network
 from itertools import chain
+from typing import NamedTuple
 
 from fakegce.errors import Json
 from fakegce.kinds.groups import instance_ref
@@ -29,12 +30,22 @@ class Target:
     """None until health checks have a verdict."""
 
 
+class _Destination(NamedTuple):
+    """What a firewall rule can tell of where a packet goes."""
+
+    network: str
+    tags: tuple[str, ...]
+    accounts: tuple[str, ...]
+    ip: str
+    port: int
+
+
 class Health:
     def __init__(self, store: Store, pods: Pods) -> None:
         self._store = store
         self._pods = pods
         self._revision = 0
-        self._verdicts: dict[tuple[str, tuple[str, ...], int, str], bool] = {}
+        self._verdicts: dict[tuple[_Destination, str], bool] = {}
 
     def targets(self, service: Record, group: Record) -> Iterator[Target]:
         store = self._store
@@ -57,13 +68,13 @@ class Health:
                 state = "HEALTHY" if passes else "UNHEALTHY"
             yield Target(endpoint, instance, ip, port, state)
 
-    def reachable(self, service: Record, instance: Json, port: int) -> bool:
+    def reachable(self, service: Record, instance: Json, ip: str, port: int) -> bool:
         """Whether the firewall lets a backend service's proxies in."""
         if not service.ref.region:
-            return self._admits_google(instance, port)
+            return self._admits_google(instance, ip, port)
         network = instance["networkInterfaces"][0]["network"]
         source = proxy_range(self._store, network, service.ref.region)
-        return source is not None and self._admits(instance, port, source)
+        return source is not None and self._admits(instance, ip, port, source)
 
     def sockets(self, instance: Json, ip: str, port: int) -> list[Socket]:
         """Where a connection to an instance may end up."""
@@ -78,31 +89,33 @@ class Health:
 
     def _passes(self, check: Json, instance: Json, ip: str, serving_port: int) -> bool:
         port = fixed_port(check) or serving_port
-        if instance["status"] != "RUNNING" or not self._admits_google(instance, port):
+        if instance["status"] != "RUNNING" or not self._admits_google(instance, ip, port):
             return False
         return any(
             (pod := self._pods.probed(socket)) and _answers(pod.ports[socket[1]], check)
             for socket in self.sockets(instance, ip, port)
         )
 
-    def _admits_google(self, instance: Json, port: int) -> bool:
-        return all(self._admits(instance, port, source) for source in GOOGLE_RANGES)
+    def _admits_google(self, instance: Json, ip: str, port: int) -> bool:
+        return all(self._admits(instance, ip, port, source) for source in GOOGLE_RANGES)
 
-    def _admits(self, instance: Json, port: int, source: str) -> bool:
+    def _admits(self, instance: Json, ip: str, port: int, source: str) -> bool:
         if self._revision != self._store.revisions["firewalls"]:
             self._revision, self._verdicts = self._store.revisions["firewalls"], {}
         tags = tuple(instance.get("tags", {}).get("items", ()))
-        key = instance["networkInterfaces"][0]["network"], tags, port, source
+        accounts = tuple(each["email"] for each in instance.get("serviceAccounts", ()))
+        network = instance["networkInterfaces"][0]["network"]
+        key = _Destination(network, tags, accounts, ip, port), source
         if key not in self._verdicts:
             self._verdicts[key] = self._evaluate(*key)
         return self._verdicts[key]
 
-    def _evaluate(self, network: str, tags: tuple[str, ...], port: int, source: str) -> bool:
-        shelf = self._store.shelf(parse(network).project, "global", "firewalls")
+    def _evaluate(self, to: _Destination, source: str) -> bool:
+        shelf = self._store.shelf(parse(to.network).project, "global", "firewalls")
         rules = [record.body for record in shelf.values() if record.busy != "insert"]
         wanted, opened = IPv4Network(source), list[IPv4Network]()
         for rule in sorted(rules, key=lambda rule: (rule["priority"], "allowed" in rule)):
-            if rule["network"] != network or not _applies(rule, tags, port):
+            if not _applies(rule, to):
                 continue
             ranges = [ip_network(each, strict=False) for each in rule.get("sourceRanges", ())]
             if "denied" in rule and any(wanted.overlaps(each) for each in ranges):
@@ -121,13 +134,17 @@ def _answers(listener: Listener, check: Json) -> bool:
     return listener.answer(protocol, check[block_name(protocol)].get("requestPath", "/")) == 200
 
 
-def _applies(rule: Json, tags: tuple[str, ...], port: int) -> bool:
-    if rule["disabled"] or rule["direction"] != "INGRESS":
+def _applies(rule: Json, to: _Destination) -> bool:
+    if rule["disabled"] or rule["direction"] != "INGRESS" or rule["network"] != to.network:
         return False
-    if "targetTags" in rule and set(tags).isdisjoint(rule["targetTags"]):
+    for field, own in (("targetTags", to.tags), ("targetServiceAccounts", to.accounts)):
+        if field in rule and set(own).isdisjoint(rule[field]):
+            return False
+    ranges = [ip_network(each, strict=False) for each in rule.get("destinationRanges", ())]
+    if ranges and not any(ip_address(to.ip) in each for each in ranges):
         return False
     return any(
         entry["IPProtocol"] in ("tcp", "all")
-        and any(port in port_span("ports", each) for each in entry.get("ports", ["1-65535"]))
+        and any(to.port in port_span("ports", each) for each in entry.get("ports", ["1-65535"]))
         for entry in rule.get("allowed") or rule["denied"]
     )

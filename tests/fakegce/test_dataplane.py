@@ -48,8 +48,8 @@ def test_a_request_follows_the_url_map(project, cloud, ip, quirks, host, path, l
         "name": "routes",
         "defaultUrlRedirect": {"httpsRedirect": True},
         "routeRules": [
-            {"priority": 2, "matchRules": [{"prefixMatch": "/a"}], "service": short},
             {"priority": 1, "matchRules": [{"fullPathMatch": "/ab"}], "service": exact},
+            {"priority": 2, "matchRules": [{"prefixMatch": "/a"}], "service": short},
         ],
     }
     hosts = [

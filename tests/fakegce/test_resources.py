@@ -75,7 +75,11 @@ def rule(**fields):
         (url_map(defaultService=None), "invalid"),
         (url_map(defaultUrlRedirect={"httpsRedirect": True}), "invalid"),
         (
-            url_map(routeRules=[{"matchRules": [{"regexMatch": "a"}], "service": SERVICE}]),
+            url_map(
+                routeRules=[
+                    {"priority": 1, "matchRules": [{"regexMatch": "a"}], "service": SERVICE}
+                ]
+            ),
             "invalid",
         ),
         (("global/targetHttpsProxies/x", {"urlMap": "global/urlMaps/web"}), "required"),

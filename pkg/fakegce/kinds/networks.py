@@ -56,8 +56,11 @@ def build_firewall(request: Request, body: Json, old: Json | None) -> None:
     check_range("priority", body["priority"], 0, 65535)
     if body["direction"] == "INGRESS" and "sourceTags" not in body:
         fill(body, sourceRanges=["0.0.0.0/0"])
-    for source in body.get("sourceRanges", ()):
-        _check_cidr("sourceRanges", source)
+    for field in ("sourceRanges", "destinationRanges"):
+        for cidr in body.get(field, ()):
+            _check_cidr(field, cidr)
+    mixed = "targetServiceAccounts" in body and body.keys() & {"sourceTags", "targetTags"}
+    check(not mixed, "targetServiceAccounts", "", "Service accounts cannot go with tags.")
     check_size("targetTags", body.get("targetTags", ()), 70)
     for tag in body.get("targetTags", ()):
         check_name("targetTags", tag)

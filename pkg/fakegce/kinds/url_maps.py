@@ -5,7 +5,7 @@ import re
 
 from fakegce import errors
 from fakegce.errors import Json
-from fakegce.kinds import chains
+from fakegce.kinds import chains, route_rules
 from fakegce.links import parse
 from fakegce.request import Request, check, check_choice, check_name, check_size, check_unique, fill
 
@@ -18,7 +18,6 @@ REDIRECT_STATUSES = {
 }
 _HOST = re.compile(r"(\*|(\*[-.])?[-a-z0-9]+(\.[-a-z0-9]+)*)(:\d+)?")
 _PATH = re.compile(r"/[^*?#\s]*(?:(?<=/)\*)?")
-_PATH_MATCHES = ("prefixMatch", "fullPathMatch", "regexMatch")
 
 
 def build(request: Request, body: Json, old: Json | None) -> None:
@@ -44,10 +43,8 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     size, limit = _size(body), 64 * 1024 if classic else 1024 * 1024
     if size > limit:
         raise errors.too_large("urlMap", limit, size, "byte(s)")
-    for matcher in matchers if classic else ():
-        for rule in matcher.get("routeRules", ()):
-            plain = not any("regexMatch" in match for match in rule["matchRules"])
-            check(plain, "routeRules", "regexMatch", "Not on a classic load balancer.")
+    # The scheme is inferred from the services, and a map with none is judged as classic.
+    route_rules.check_scheme(matchers, classic or not schemes, bool(request.ref.region))
     for proxy in request.store.users(request.ref):
         chains.check_proxy(request.store, proxy, body)
 
@@ -76,11 +73,11 @@ def _check_hosts(request: Request, host_rules: list[Json], matchers: list[str]) 
 
 def _build_matcher(request: Request, matcher: Json) -> list[tuple[Json, str]]:
     check_name("pathMatchers.name", matcher.get("name"))
-    path_rules, route_rules = matcher.get("pathRules", []), matcher.get("routeRules", [])
+    path_rules, routes = matcher.get("pathRules", []), matcher.get("routeRules", [])
     why = "A path matcher has pathRules or routeRules, not both."
-    check(not (path_rules and route_rules), "pathMatchers", matcher["name"], why)
+    check(not (path_rules and routes), "pathMatchers", matcher["name"], why)
     check_size("pathMatchers.pathRules", path_rules, 1000)
-    check_size("pathMatchers.routeRules", route_rules, 1000)
+    check_size("pathMatchers.routeRules", routes, 1000)
     if not all("paths" in rule for rule in path_rules):
         raise errors.required("pathMatchers.pathRules.paths")
     paths = [path for rule in path_rules for path in rule["paths"]]
@@ -89,24 +86,11 @@ def _build_matcher(request: Request, matcher: Json) -> list[tuple[Json, str]]:
     for path in paths:
         valid = len(path) <= 1024 and _PATH.fullmatch(path)
         check(valid, "pathMatchers.pathRules.paths", path, "Invalid path pattern.")
-    check_unique("routeRules.priority", [rule.setdefault("priority", 0) for rule in route_rules])
-    for rule in route_rules:
-        if "matchRules" not in rule:
-            raise errors.required("routeRules.matchRules")
-        for match in rule["matchRules"]:
-            _check_match(match)
+    route_rules.build(request, routes)
     holders = _build_action(request, matcher, "pathMatchers.", default=True)
-    for rule in path_rules + route_rules:
+    for rule in path_rules + routes:
         holders += _build_action(request, rule, "pathMatchers.rules.", default=False)
     return holders
-
-
-def _check_match(match: Json) -> None:
-    fields = [field for field in _PATH_MATCHES if field in match]
-    check(len(fields) == 1, "routeRules.matchRules", fields, "Set exactly one path match.")
-    path = match[fields[0]]
-    rooted = fields == ["regexMatch"] or path.startswith("/")
-    check(rooted, f"routeRules.matchRules.{fields[0]}", path, "Must start with a slash.")
 
 
 def _build_action(
