@@ -65,3 +65,14 @@ def test_no_host_rule_gets_more_hosts_than_google_takes():
     compact = written(routes, compact=True)
     assert [len(rule["hosts"]) for rule in compact["hostRules"]] == [1000, 500]
     assert read_routes(compact) == routes
+
+
+@pytest.mark.parametrize("was_one_label", [False, True])
+def test_a_compact_write_keeps_a_wildcard_in_the_form_that_it_has(was_one_label):
+    before = Routes(HOME, {"*.a.test": {"/*": WEB, "/old": DEAD, "/old/*": DEAD}})
+    after = before.map(lambda _, to: CLOSED if to == DEAD else to)
+    live = written(before, one_label=was_one_label)
+    compact = written(after, live, compact=True, one_label=True)
+    assert size(compact) <= size(live)
+    assert read_routes(compact) == after
+    assert ("routeRules" in compact["pathMatchers"][0]) == was_one_label

@@ -4,9 +4,10 @@ import itertools
 import json
 import string
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from aiogce.refs import Json
+from glbc.model.wants.path_rules import nesting
 
 _MOST_HOSTS = 1000  # in one host rule
 
@@ -41,15 +42,9 @@ def trimmed(matcher: Json) -> Json:
         rule
         for rule in rules
         if rule != {"paths": rule["paths"], "service": matcher["defaultService"]}
-        or any(is_nested(path, paths) for path in rule["paths"])
+        or any(nesting(path, paths) for path in rule["paths"])
     ]
     return matcher | {"pathRules": needed}
-
-
-def is_nested(path: str, paths: Collection[str]) -> bool:
-    """Whether its requests would fall to a shorter prefix, and not to the default, without it."""
-    prefixes = {f"{path[:i]}/*" for i, char in enumerate(path) if char == "/"}
-    return any(each in paths for each in prefixes - {path})
 
 
 def _short_names() -> Iterator[str]:

@@ -1,7 +1,6 @@
 """URL maps: the one that routes, and the one that redirects HTTP to HTTPS."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.configs import REDIRECT_CODES
 from glbc.model.routes import Match, Routes
 from glbc.model.stamps import stamp_of
-from glbc.model.wants import compaction
+from glbc.model.wants import compaction, path_rules, wildcards
 from glbc.model.wants.base import Want, Write, linked
 
 # Google may not probe a backend until a URL map leads to it. One that waits for its first healthy
@@ -17,7 +16,6 @@ from glbc.model.wants.base import Want, Write, linked
 STAGING_HOST = "staging.glbc.invalid"
 
 _ACME = "/.well-known/acme-challenge/"
-_DEFAULTS = ("defaultService", "defaultUrlRedirect")
 
 
 def read_routes(url_map: Json | None) -> Routes[Ref] | None:
@@ -50,6 +48,8 @@ class UrlMap(Want):
     hosts: Mapping[str, Mapping[str, Ref]]
     # The live map may be at Google's size limit, so a write should not make it larger.
     compact: bool = False
+    # A wildcard host stands for one label. It takes regexes, which only regional maps allow.
+    one_label: bool = False
 
     def next_write(self, current: Json | None) -> Write | None:
         live = _matchers(current or {})
@@ -58,22 +58,11 @@ class UrlMap(Want):
             and stamp_of(current)
             and live.keys() == self.hosts.keys()
             and all(map(self._has_our_default, (current, *live.values())))
-            and all(self._has_our_paths(*each) for each in live.items())
+            and all(self._has_our_paths(host, live) for host in live)
         ):
             return None
-        default: Json = dict.fromkeys(_DEFAULTS)
-        if isinstance(self.default, Ref):
-            default["defaultService"] = self.default.link
-        else:
-            default["defaultUrlRedirect"] = {
-                "httpsRedirect": True,
-                "redirectResponseCode": self.default,
-            }
-        matchers = {
-            host: _matcher(live.get(host, {}) | default, paths)
-            for host, paths in self.hosts.items()
-        }
-        fields = default | {"description": self.stamp.description()}
+        matchers = {host: self._matcher(host, live) for host in self.hosts}
+        fields = self._default_fields() | {"description": self.stamp.description()}
         if not self.compact:
             return Write.whole(self.ref, current, fields | _one_each(matchers))
         write = Write.whole(self.ref, current, fields | compaction.shared(matchers))
@@ -82,7 +71,44 @@ class UrlMap(Want):
             return Write.whole(self.ref, current, fields | compaction.shared(matchers))
         return write
 
-    def _has_our_paths(self, host: str, matcher: Json) -> bool:
+    def _action(self) -> Json:
+        """The default, as a rule says it."""
+        if isinstance(self.default, Ref):
+            return {"service": self.default.link}
+        return {"urlRedirect": {"httpsRedirect": True, "redirectResponseCode": self.default}}
+
+    def _default_fields(self) -> Json:
+        action = self._action()
+        return {
+            "defaultService": action.get("service"),
+            "defaultUrlRedirect": action.get("urlRedirect"),
+        }
+
+    def _is_one_label(self, host: str, live: Mapping[str, Json]) -> bool:
+        # Route rules take more room than path rules, so a compact write does not bring them in.
+        no_room = self.compact and host in live and not wildcards.is_one_label(live[host])
+        return self.one_label and wildcards.is_wildcard(host) and not no_room
+
+    def _matcher(self, host: str, live: Mapping[str, Json]) -> Json:
+        def rules(of: str) -> list[Json]:
+            return path_rules.write(self.hosts.get(of, {}), _rules(live.get(of, {})))
+
+        fields = self._default_fields() | dict.fromkeys(("name", "pathRules", "routeRules"))
+        if self._is_one_label(host, live):
+            own, hostless = rules(host), rules("*")
+            fields["routeRules"] = wildcards.route_rules(host, own, hostless, self._action())
+        else:
+            fields["pathRules"] = [*map(wildcards.as_path_rule, rules(host))]
+        matcher = live.get(host, {}) | fields
+        return {name: value for name, value in matcher.items() if value is not None}
+
+    def _has_our_paths(self, host: str, live: Mapping[str, Json]) -> bool:
+        matcher = live[host]
+        if self._is_one_label(host, live):
+            ours = self._matcher(host, live)["routeRules"]
+            return wildcards.effect(matcher.get("routeRules", [])) == wildcards.effect(ours)
+        if wildcards.is_one_label(matcher):
+            return False
         wanted, found = self.hosts[host], _paths(matcher)
         if found == wanted or matcher["name"] == _matcher_name(host):
             return found == wanted
@@ -90,7 +116,7 @@ class UrlMap(Want):
         return found == {
             path: service
             for path, service in wanted.items()
-            if path in found or service != self.default or compaction.is_nested(path, wanted)
+            if path in found or service != self.default or path_rules.nesting(path, wanted)
         }
 
     def _has_our_default(self, part: Json) -> bool:
@@ -115,29 +141,12 @@ def _matchers(url_map: Json) -> dict[str, Json]:
     return {host: by_name[rule["pathMatcher"]] for rule in rules for host in rule["hosts"]}
 
 
+def _rules(matcher: Json) -> list[Json]:
+    """Its host's rules, as path rules. Route rules that were made by hand do not count."""
+    if wildcards.is_one_label(matcher):
+        return wildcards.own_rules(matcher)
+    return list(matcher.get("pathRules", ()))
+
+
 def _paths(matcher: Json) -> dict[str, Ref]:
-    return {
-        path: service
-        for rule in matcher.get("pathRules", ())
-        if (service := linked(rule, "service"))
-        for path in rule["paths"]
-    }
-
-
-def _matcher(current: Json, paths: Mapping[str, Ref]) -> Json:
-    # A rule that still holds is kept whole, with whatever else was set on it by hand.
-    rules = [
-        rule
-        for rule in current.get("pathRules", ())
-        if rule.keys() - {"paths", "service"}
-        and all(path in paths and paths[path] == linked(rule, "service") for path in rule["paths"])
-    ]
-    kept = {path for rule in rules for path in rule["paths"]}
-    # One rule for each backend, since a classic URL map holds only 64 KB.
-    by_service = defaultdict(list)
-    for path, service in sorted(paths.items()):
-        if path not in kept:
-            by_service[service].append(path)
-    rules += [{"paths": each, "service": service.link} for service, each in by_service.items()]
-    matcher = current | {"name": None, "pathRules": rules, "routeRules": None}
-    return {name: value for name, value in matcher.items() if value is not None}
+    return path_rules.read(_rules(matcher))
