@@ -37,6 +37,9 @@ class Frontend:
         self._changes = context.changes
         self._ingress = ingress
         self._flavor = plan.claim.flavor
+        # What ingress-gce would claim keeps Google's wildcards, which live traffic may rely on.
+        only_ours = plan.claim.by_class_name or context.identity.alongside
+        self._one_label = self._flavor.regional and only_ours
         self._asked = plan.frontend
         self._sync = sync
         self._stamp = Stamp(context.identity, Owner("Ingress", ingress.key))
@@ -81,7 +84,10 @@ class Frontend:
         self._keep |= self._addressing.keep
         certificates = self._certificates()
         if routes:
-            self._ensure(UrlMap(self._url_map, self._stamp, routes.default, routes.hosts))
+            want = UrlMap(
+                self._url_map, self._stamp, routes.default, routes.hosts, one_label=self._one_label
+            )
+            self._ensure(want)
         live = self.live_routes() if self._changes.ready(self._url_map) else None
 
         allow_http = self._asked.allow_http
@@ -168,7 +174,8 @@ class Frontend:
         # An ACME challenge that is redirected to HTTPS fails until there is a certificate.
         tls = self._asked.tls
         issued = tls and certificates and all(each.pair or each.shared for each in tls)
-        want = UrlMap(self._redirect_map, self._stamp, code, {} if issued else acme_routes(routes))
+        hosts = {} if issued else acme_routes(routes)
+        want = UrlMap(self._redirect_map, self._stamp, code, hosts, one_label=self._one_label)
         ready = self._ensure(want)
         # Browsers cache a redirect, so a live site gets none to a port that is about to open.
         plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
