@@ -1,22 +1,31 @@
-"""The firewall reconciler: one rule that opens what all backends together need."""
+"""The firewall reconciler: one rule that opens what all backends together need.
 
-from collections.abc import Iterable
+Each backend's part is worked out on its own, so that a fault in one shuts out no other.
+"""
 
-from aiogce.errors import CloudError, Denied
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+from aiogce.errors import CloudError
 from aiogce.refs import GLOBAL, Json, Ref
-from glbc.model import annotations
 from glbc.model.identity import node_port_of
-from glbc.model.objects import Ingress, Slice
+from glbc.model.objects import Slice
 from glbc.model.plan import Backend
 from glbc.model.stamps import CLUSTER, NO_BACKEND, Owner, Stamp
 from glbc.model.wants.backend_service import groups_of
 from glbc.model.wants.base import linked
-from glbc.model.wants.firewall import Firewall, Opening
+from glbc.model.wants.firewall import PORTS, Firewall, Opening
 from glbc.model.wants.health_check import read_check
 from glbc.sync.context import Context
+from glbc.sync.firewall_warnings import Findings, FirewallWarnings, Need
 from glbc.sync.loop import Loop
-from glbc.sync.outcomes import Collision, Outcome, State, Sync
+from glbc.sync.node_tags import NodeTags, find_tags
+from glbc.sync.outcomes import Outcome, Sync
 from kubeloop.api import Key
+
+log = logging.getLogger(__name__)
 
 _PROXY_ONLY = ("REGIONAL_MANAGED_PROXY", "INTERNAL_HTTPS_LOAD_BALANCER")
 # Every sync looks at every backend, so changes that come together are taken together.
@@ -43,7 +52,8 @@ class FirewallRule:
         self._ref = Ref(host, GLOBAL, "firewalls", context.identity.firewall)
         self._proxy_ranges: frozenset[str] = frozenset()
         self._proxy_ranges_fresh = False
-        self._told: dict[str, str] = {}
+        self._last_ports: dict[Ref, frozenset[str]] = {}
+        self._warnings = FirewallWarnings(context, self._ref)
         context.cluster.nodes.listen(lambda *_: self.touch())
         context.cluster.slices.listen(self._on_slice)
         context.inventory.listen(self._on_resource)
@@ -60,45 +70,53 @@ class FirewallRule:
 
     async def _reconcile(self, _: str, sync: Sync) -> None:
         context = self._context
-        tags, trouble = await self._look_up(sync)
         await context.plans.settle()
-        needs = {key: self._needs(context.plans.backends(key), tags) for key in context.plans}
-        built = _built(context)
+        tags, subnet_trouble = await self._look_up(sync)
+        await context.plans.settle()
         if not is_needed(context):
             if self._ref in context.inventory.owners or self._ref in context.inventory.unsure:
                 context.changes.remove(self._ref, CLUSTER, self._is_unused, sync)
             return
 
-        opening = Opening.union([*needs.values(), *(self._keeps(*each, tags) for each in built)])
-        current = context.inventory.get(self._ref)
+        needs = {
+            ref: self._guarded(ref, partial(self._needs, backend), sync)
+            for ref, backend in self._backends().items()
+            if backend.port
+        }
+        kept = {
+            ref: self._guarded(ref, partial(self._keeps, ref, owner), sync)
+            for ref, owner in _built(context)
+        }
+        every = kept | needs
+        opening = Opening.union(map(self._opening, (*needs.values(), *kept.values())))
+        present = Opening.of(context.inventory.get(self._ref) if self._is_ours() else None)
         # What cannot be told just now must not be closed.
-        only_add = bool(context.settings.options.namespace or trouble or not tags)
-        present = Opening.of(current if self._is_ours() else None)
-        if only_add:
-            opening = Opening.union([opening, present])
-        elif self._has_unknown_ports():
-            opening = Opening.union(
-                [opening, Opening(ports=frozenset(filter(str.isdigit, present.ports)))]
-            )
-        want = None
+        held = Opening(
+            present.sources if subnet_trouble else frozenset(),
+            self._held_ports(every, present.ports - opening.ports),
+            present.tags if tags.missed or not tags.found else frozenset(),
+        )
+        opening = Opening.union([opening, held, Opening(tags=tags.found)])
+        want = trouble = None
         if opening.complete:
             stamp, network = Stamp(context.identity, CLUSTER), context.site.network_ref
+            # Until the rule has been read, `held` may lack some of what it has to keep.
+            doubts = subnet_trouble or tags.missed or not all(n.complete for n in every.values())
+            unread = self._ref in context.inventory.unsure
+            only_add = bool(context.settings.options.namespace or (doubts and unread))
             want = Firewall(self._ref, stamp, network, opening, only_add)
-            trouble = context.changes.ensure(want, sync) or trouble
-        if trouble and trouble.state is State.FAILED:
-            self._report(trouble, want, needs, sync)
+            trouble = context.changes.ensure(want, sync)
+        unknown_subnet = None if self._proxy_ranges else subnet_trouble
+        await self._warnings.tell(Findings(needs, tags, unknown_subnet, want, trouble), sync)
 
-    async def _look_up(self, sync: Sync) -> tuple[frozenset[str], Outcome | None]:
+    def _backends(self) -> dict[Ref, Backend]:
+        plans = self._context.plans
+        return {each.ref: each for key in plans for each in plans.backends(key)}
+
+    async def _look_up(self, sync: Sync) -> tuple[NodeTags, Outcome | None]:
         """The target tags and the proxy-only subnet, if there is any backend to need them."""
-        context, tags, trouble = self._context, frozenset[str](), None
-        backends = [each for key in context.plans for each in context.plans.backends(key)]
-        services = [*(each.ref for each in backends), *(ref for ref, _ in _built(context))]
-        try:
-            if services:
-                nodes = [node for node in context.cluster.nodes.values() if node.worker]
-                tags = await context.instances.tags(nodes)
-        except CloudError as error:
-            trouble = sync.failed("node tags", error)
+        services = [*self._backends(), *(ref for ref, _ in _built(self._context))]
+        tags = await find_tags(self._context, sync) if services else NodeTags()
         try:
             if not self._proxy_ranges_fresh and any(ref.scope != GLOBAL for ref in services):
                 self._proxy_ranges = await self._find_proxy_ranges()
@@ -106,8 +124,8 @@ class FirewallRule:
                 if not self._proxy_ranges:
                     sync.again_in(_SUBNET_RETRY)
         except CloudError as error:
-            trouble = sync.failed("proxy-only subnet", error)
-        return tags, trouble
+            return tags, sync.failed("proxy-only subnet", error)
+        return tags, None
 
     async def _find_proxy_ranges(self) -> frozenset[str]:
         site = self._context.site
@@ -120,50 +138,71 @@ class FirewallRule:
             and linked(subnet, "network") == site.network_ref
         )
 
-    def _needs(self, backends: list[Backend], tags: frozenset[str]) -> Opening:
-        openings = []
-        for backend in backends:
-            if backend.port:
-                ports = {*(backend.health_check.ports if backend.health_check else ())}
-                if not backend.service.node_port:
-                    ports |= self._context.cluster.target_ports(backend.key, backend.port)
-                openings.append(self._opening(backend.ref, ports, backend.service.node_port, tags))
-        return Opening.union(openings)
+    def _guarded(self, ref: Ref, work_out: Callable[[], Need], sync: Sync) -> Need:
+        try:
+            return work_out()
+        except Exception as error:
+            log.exception("cannot tell what %s needs of the firewall", ref)
+            bug = CloudError(f"internal error ({type(error).__name__}); see the log")
+            return Need(complete=False, fault=sync.failed(f"firewall ports of {ref.name}", bug))
 
-    def _keeps(self, ref: Ref, owner: Owner, tags: frozenset[str]) -> Opening:
+    def _needs(self, backend: Backend) -> Need:
+        checked = backend.health_check.ports if backend.health_check else set()
+        if backend.service.node_port or not backend.port:
+            return self._need(backend.ref, checked, backend.service.node_port)
+        serving = self._context.cluster.target_ports(backend.key, backend.port)
+        # A named port has no number while its Service has no pods, but they will be back.
+        return replace(self._need(backend.ref, checked | serving), complete=bool(serving))
+
+    def _keeps(self, ref: Ref, owner: Owner) -> Need:
         """What a backend service needs as it stands, wanted or not: traffic may still reach it."""
         context = self._context
         check = context.inventory.get(ref.sibling("healthChecks"))
         ports = {read_check(check)["port"]} - {0} if check else set()
         if not owner.port:
-            node_port = node_port_of(ref.name)
-            return self._opening(ref, ports - {node_port}, node_port, tags)
+            return self._need(ref, ports, node_port_of(ref.name))
         service = context.cluster.services.get(owner.key)
         if service and (port := service.port(owner.port)):
             ports |= context.cluster.target_ports(owner.key, port)
         groups = filter(context.inventory.owners.get, groups_of(context.inventory.get(ref)))
         ports |= {member.port for group in groups for member in context.members.of(group) or ()}
-        return self._opening(ref, ports, 0, tags)
+        return self._need(ref, ports)
 
-    def _opening(
-        self, ref: Ref, ports: Iterable[int], node_port: int, tags: frozenset[str]
-    ) -> Opening:
-        options = self._context.settings.options
-        sources = frozenset(options.health_check_ranges)
-        opened = frozenset(map(str, ports))
-        if node_port:
-            opened |= frozenset(options.node_port_ranges)
-            if not Opening(ports=opened).covers(Opening(ports=frozenset([str(node_port)]))):
-                opened |= {str(node_port)}
-        return Opening(
-            sources if ref.scope == GLOBAL else sources | self._proxy_ranges, opened, tags
+    def _need(self, ref: Ref, ports: Iterable[int], node_port: int = 0) -> Need:
+        sources = frozenset(self._context.settings.options.health_check_ranges)
+        asked = {*ports, node_port} - {0}
+        # Google refuses a whole rule for one number that is no port.
+        valid = {port for port in asked if port in PORTS}
+        return Need(
+            sources if ref.scope == GLOBAL else sources | self._proxy_ranges,
+            frozenset(map(str, valid)),
+            node_port,
+            frozenset(asked - valid),
         )
 
-    def _has_unknown_ports(self) -> bool:
-        """A named port has no number while its Service has no pods, but they will be back."""
-        plans, cluster = self._context.plans, self._context.cluster
-        backends = (each for key in plans for each in plans.backends(key) if each.endpoint_groups)
-        return any(each.port and not cluster.target_ports(each.key, each.port) for each in backends)
+    def _opening(self, need: Need) -> Opening:
+        """The whole range of node ports is opened at once, so that the next costs no write."""
+        if not need.node_port:
+            return Opening(need.sources, need.ports)
+        ranges = Opening(ports=frozenset(self._context.settings.options.node_port_ranges))
+        own = frozenset([str(need.node_port)])
+        inside = own if ranges.covers(Opening(ports=own)) else frozenset()
+        return Opening(need.sources, need.ports - inside | ranges.ports)
+
+    def _held_ports(self, needs: dict[Ref, Need], unexplained: frozenset[str]) -> frozenset[str]:
+        """A backend whose ports are unknown keeps those that it had, and no other backend's.
+
+        If they were never known, as after a restart, they may be any that no other explains.
+        """
+        last, guess = self._last_ports, frozenset(filter(str.isdigit, unexplained))
+        unread = self._ref in self._context.inventory.unsure
+        self._last_ports = {
+            ref: need.ports if need.complete else last.get(ref, guess)
+            for ref, need in needs.items()
+            if need.complete or ref in last or not unread
+        }
+        unknown = (ref for ref, need in needs.items() if not need.complete)
+        return frozenset(port for ref in unknown for port in self._last_ports.get(ref, guess))
 
     def _is_ours(self) -> bool:
         return self._ref in self._context.inventory.owners
@@ -171,44 +210,6 @@ class FirewallRule:
     async def _is_unused(self) -> bool:
         await self._context.plans.settle()
         return not is_needed(self._context)
-
-    def _report(
-        self, trouble: Outcome, want: Firewall | None, needs: dict[Key, Opening], sync: Sync
-    ) -> None:
-        """Tell the Ingresses that the rule as it stands does not serve, and no others."""
-        context = self._context
-        current = context.inventory.get(self._ref)
-        opened = Opening.of(current)
-        blocked: list[Ingress] = [
-            ingress
-            for key, need in needs.items()
-            if need.ports
-            and not opened.covers(need)
-            and (ingress := context.cluster.ingresses.get(key))
-        ]
-        # In a Shared VPC, a rule that is not ours is the one that its administrators made for us.
-        shared = self._ref.project != context.site.project
-        theirs = isinstance(trouble.error, Denied | Collision if shared else Denied)
-        if not (want and theirs and trouble.subject == str(self._ref)):
-            sync.about = [ingress.target for ingress in blocked]
-            return
-        command, preface = (
-            want.command(current),
-            "The firewall needs a change that glbc may not make.",
-        )
-        if self._ref in context.inventory.unsure:
-            preface = (
-                "glbc may not read the firewall rule. If it exists, use `update` without "
-                "--network and --description in place of `create`."
-            )
-        for ingress in blocked:
-            muted = annotations.parse_bool(
-                ingress.annotations.get(annotations.SUPPRESS_FIREWALL, "")
-            )
-            if not muted and self._told.get(ingress.uid) != command:
-                message = f"{preface} Run: {command}"
-                context.reporter.event(ingress.target, "Warning", "XPN", message)
-        self._told = {ingress.uid: command for ingress in blocked}
 
     def _on_slice(self, _: Key, old: Slice | None, new: Slice | None) -> None:
         either = new or old

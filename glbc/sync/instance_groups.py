@@ -1,5 +1,8 @@
 """The instance group reconciler: keeps each zone's group in step with the zone's nodes."""
 
+from collections.abc import Iterable
+
+from aiogce.errors import Invalid, NotFound
 from aiogce.refs import Json, Ref
 from glbc.model.objects import Node
 from glbc.sync.context import Context
@@ -32,16 +35,42 @@ class InstanceGroups:
             return
         nodes = [node for node in context.cluster.nodes.values() if node.zone == zone]
         eligible = sorted(Member(node.instance) for node in nodes if node.eligible)
+        # In a full group, a new node does not push out one that is serving.
+        present = context.members.of(ref) or set()
+        eligible.sort(key=lambda member: member not in present)
         wanted = set(eligible[: context.settings.max_group_size])
         # An L4 load balancer that shares the group chooses its nodes by rules of its own. And if no
         # node at all is ready, it is likelier that the control plane has lost touch with them.
         cut_off = not any(node.eligible for node in context.cluster.nodes.values())
         if cut_off or users - inventory.owners.keys():
-            wanted |= {Member(node.instance) for node in nodes} & (context.members.of(ref) or set())
+            wanted |= {Member(node.instance) for node in nodes} & present
         context.members.converge(ref, wanted, sync)
         if sync.state is not State.CONVERGED:
+            # Where only some nodes are refused, the others pass requests on to every pod.
+            errors = [each.error for each in sync.outcomes.values() if each.error]
+            if (
+                errors
+                and wanted & present
+                and all(isinstance(e, Invalid | NotFound) for e in errors)
+            ):
+                refused = wanted - present
+                claimants = self._with_pods_on(n for n in nodes if Member(n.instance) in refused)
+                claimants &= context.plans.claimants(ref)
             ingresses = map(context.cluster.ingresses.get, claimants)
             sync.about = [ingress.target for ingress in ingresses if ingress]
+
+    def _with_pods_on(self, nodes: Iterable[Node]) -> set[Key]:
+        """The Ingresses that lose pods with these nodes, if their Services keep traffic local."""
+        plans, slices = self._context.plans, self._context.cluster.slices
+        services = {each.service for node in nodes for each in slices.find(node.name).values()}
+        return {
+            key
+            for key in plans
+            for backend in plans.backends(key)
+            if backend.service.node_port
+            and backend.key in services
+            and backend.key.namespace == key.namespace
+        }
 
     def _on_node(self, _: Key, old: Node | None, new: Node | None) -> None:
         for node in (old, new):

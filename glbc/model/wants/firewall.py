@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from aiogce.refs import Json, Ref
 from glbc.model.wants.base import Want, Write
 
+PORTS = range(1, 65536)
 _MOST_PORTS = 100  # entries in one rule
 
 
@@ -43,18 +44,18 @@ class Opening:
         )
 
     def covers(self, other: "Opening") -> bool:
-        spans = list(map(_span, self.ports))
+        spans = list(map(port_span, self.ports))
         return (
             self.sources >= other.sources
             and self.tags >= other.tags
             and all(
                 any(low <= start and end <= high for low, high in spans)
-                for start, end in map(_span, other.ports)
+                for start, end in map(port_span, other.ports)
             )
         )
 
 
-def _span(ports: str) -> tuple[int, int]:
+def port_span(ports: str) -> tuple[int, int]:
     low, _, high = ports.partition("-")
     return int(low), int(high or low)
 
@@ -63,7 +64,7 @@ def _within_limit(ports: frozenset[str]) -> frozenset[str]:
     """Past Google's limit, ports become ranges, taking in as few other ports as can be."""
     if len(ports) <= _MOST_PORTS:
         return ports
-    spans = sorted(map(_span, ports))
+    spans = sorted(map(port_span, ports))
     reach = list(itertools.accumulate((high for _, high in spans), max))
     gaps = {i: gap for i in range(1, len(spans)) if (gap := spans[i][0] - reach[i - 1]) > 1}
     cuts = sorted(heapq.nlargest(_MOST_PORTS - 1, gaps, key=gaps.__getitem__))
@@ -89,7 +90,7 @@ class Firewall(Want):
             "description": self.stamp.description(),
             "network": self.network.link,
             "sourceRanges": sorted(opening.sources),
-            "allowed": [{"IPProtocol": "tcp", "ports": sorted(opening.ports, key=_span)}],
+            "allowed": [{"IPProtocol": "tcp", "ports": sorted(opening.ports, key=port_span)}],
             "targetTags": sorted(opening.tags),
         }
         return Write.whole(self.ref, current, fields)
@@ -101,7 +102,10 @@ class Firewall(Want):
         words += [self.ref.name, "--project", self.ref.project]
         if not current:
             words += ["--network", self.network.name, "--description", self.stamp.description()]
-        words += ["--allow", ",".join(f"tcp:{port}" for port in sorted(opening.ports, key=_span))]
+        words += [
+            "--allow",
+            ",".join(f"tcp:{port}" for port in sorted(opening.ports, key=port_span)),
+        ]
         words += ["--source-ranges", ",".join(sorted(opening.sources))]
         return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
 
