@@ -96,12 +96,12 @@ class _Sweep:
         self._firewall = Ref(host, GLOBAL, "firewalls", context.identity.firewall)
         self._asked: dict[Ref, Orphan] = {}
         self._clock = asyncio.get_running_loop().time
-        self._started = self._clock()
+        self._routes_settled = self._clock()
         # A live URL map may have let go of one of these a moment ago, unknown to Google's proxies.
         self._cooling = {
             ref
             for ref in self._inventory.of_kind("backendServices")
-            if ref not in self._inventory.users and any(True for _ in context.plans)
+            if ref not in self._inventory.users and any(context.cluster.ingresses)
         }
 
     @classmethod
@@ -160,7 +160,7 @@ class _Sweep:
             if doomed and (why := self._abandoned(key, ingress, doomed)):
                 for ref in doomed:
                     self._note(ref, Owner("Ingress", key), why)
-                if pruner.keep_proof():
+                if pruner.keep_proof() and pruner.give_away_named():
                     pruner.prune(keep=pruner.owned - doomed)
 
     def _abandoned(self, key: Key, ingress: Ingress | None, owned: Collection[Ref]) -> str | None:
@@ -177,19 +177,36 @@ class _Sweep:
     def _take_shared(self, allowed: Callable[[Ref], bool], sync: Sync) -> None:
         context, backends = self._context, Backends(self._context)
         grace = context.settings.gc_grace
+        # An update that reads as done may yet fail, and so need the backends that it drops.
+        updates = self._inventory.owners.keys() & context.changes.inherited
+        rerouting = any(ref.kind == "urlMaps" for ref in updates)
+        if rerouting:
+            self._routes_settled = sync.now
         for ref, owner in sorted(self._inventory.owners.items()):
             if owner.kind == "Ingress" or not allowed(ref) or self._is_needed(ref, owner):
                 continue
-            if ref in self._cooling and sync.within(grace, sync.now - self._started):
+            if rerouting:
+                sync.provisioning("URL maps", "an update is running")
+                continue
+            if ref in self._cooling and sync.within(grace, sync.now - self._routes_settled):
                 sync.provisioning("grace", f"waiting {grace:g} s, in case a route was just removed")
                 continue
             self._note(ref, owner, self._unused(owner))
             backends.retire(ref, owner, partial(self._is_still_garbage, ref, owner), sync)
 
     def _is_needed(self, ref: Ref, owner: Owner) -> bool:
-        if ref != self._firewall:
-            return self._collector.is_needed(ref, owner)
-        return firewall.is_needed(self._context)
+        if ref == self._firewall:
+            return firewall.is_needed(self._context)
+        return self._collector.is_needed(ref, owner) or self._may_stand_in(owner)
+
+    def _may_stand_in(self, owner: Owner) -> bool:
+        """The controller claims a 404 backend for as long as another backend cannot serve."""
+        plans, options = self._context.plans, self._context.settings.options
+        return owner.key in (*options.default_backends, NO_BACKEND.key) and any(
+            backend.problems or backend.ref not in self._inventory.users
+            for key in plans
+            for backend in plans.backends(key)
+        )
 
     async def _is_still_garbage(self, ref: Ref, owner: Owner) -> bool:
         await self._context.plans.settle()
