@@ -20,7 +20,8 @@ def main(argv: Sequence[str]) -> int:
         prog="glbc demo",
         description="Run the controller against a simulated cluster and cloud: build load "
         "balancers, send requests through them, and delete them. It needs no network.",
-        epilog="Exit code 1: a request goes astray, a Warning is missing or a resource leaks.",
+        epilog="Exit code 1: a request goes astray, a certificate cannot be served, "
+        "a Warning is missing or a resource leaks.",
     )
     launch.add_flags(parser)
     files = parser.parse_args(argv).filename

@@ -1,6 +1,7 @@
 """The demo: build, request, warn, delete. Each claim is checked, and a false one is counted."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Demo:
         self._strict = strict
         self._ingresses = list(scenario.ingresses.values())
         self._untrue = 0
+        self._applied = 0.0
 
     async def run(self) -> bool:
         """Return whether everything went as it should."""
@@ -48,6 +50,8 @@ class Demo:
         provided = self._scenario.provide(world.cloud)
         for note in (*self._scenario.notes, *(f"{path} is created by hand" for path in provided)):
             narrator.say(note)
+        for fault in self._scenario.faults:
+            narrator.say(self._wrong(fault))
         with narrator.step("Starting the controller"):
             await world.start_controller()
         await self._build()
@@ -60,10 +64,12 @@ class Demo:
     async def _build(self) -> None:
         self._narrator.heading("Building a load balancer for each Ingress")
         await self._scenario.apply_ingresses(self._world)
+        self._applied = self._world.cloud.clock()
         await self._watch(self._building)
 
     async def _building(self) -> tuple[list[Row], bool]:
         project, finished = Project(self._world.cloud), True
+        stalled = not self._strict and self._is_stalled()
         rows: list[Row] = []
         for ingress in self._ingresses:
             backends = self._scenario.backends(ingress)
@@ -74,31 +80,37 @@ class Demo:
             warned = bool(await self._warnings(ingress))
             cells.append((f"serving at {ip}", "bold green") if serving else ("serving", AHEAD))
             rows.append([_name(ingress), *cells, *[("Warning", "yellow")] * warned])
-            finished = finished and bool(serving) and (warned or None not in backends)
+            # With neither a result nor a Warning, the controller is still waiting for something.
+            finished &= bool(serving and (warned or None not in backends)) or (warned and stalled)
         return rows, finished
+
+    def _is_stalled(self) -> bool:
+        cloud = self._world.cloud
+        last_write = max([self._applied, *(call.time for call in cloud.writes[-1:])])
+        return cloud.clock() - last_write > _STALLED
 
     async def _send_requests(self) -> None:
         self._narrator.heading("Sending requests through the load balancers")
         rows: list[Row] = []
         for ingress in self._ingresses:
-            excused = not self._strict and bool(await self._warnings(ingress))
+            warnings = [] if self._strict else await self._warnings(ingress)
             for landing in await self._landings(ingress):
                 answer = landing.answer
                 status = (
                     str(answer.status or "---"),
                     "green" if answer.status == 200 else "yellow",
                 )
-                row: list[Part] = [_name(ingress), landing.visit.url, status, _destination(answer)]
-                if landing.expected:
-                    # Nothing excuses a request that reaches another application.
-                    harmless = excused and answer.status != 200
-                    row.append(
-                        ("see its Warning", "yellow")
-                        if harmless
-                        else self._wrong(f"expected {landing.expected}")
-                    )
-                rows.append(row)
+                url, verdict = landing.visit.url, self._verdict(landing, warnings)
+                rows.append([_name(ingress), url, status, _destination(answer), verdict])
         self._narrator.rows(rows)
+
+    def _verdict(self, landing: Landing, warnings: list[str]) -> Part:
+        if not landing.expected:
+            return ""
+        # Nothing excuses a request that reaches another application.
+        if not warnings or landing.answer.status == 200:
+            return self._wrong(f"expected {landing.expected}")
+        return f"see its Warning, {_likeliest(warnings, landing.visit)}", "yellow"
 
     async def _show_warnings(self) -> None:
         self._narrator.heading("Warnings, as `kubectl describe ingress` shows them")
@@ -133,7 +145,7 @@ class Demo:
             count = len(set(world.leftovers()) - set(provided))
             return [*rows, ["cloud resources", f"{count} left"]], not left and not count
 
-        await self._watch(deleting, patient=True)
+        await self._watch(deleting)
         for obj in await world.kube.list("Ingress"):
             narrator.say(self._wrong(f"Ingress {objects.ref_of(obj)} is still there"))
         for path in provided:
@@ -151,21 +163,15 @@ class Demo:
         if not leftovers:
             narrator.say(("The project is empty.", "green"))
 
-    async def _watch(
-        self, look: Callable[[], Awaitable[tuple[list[Row], bool]]], patient: bool = False
-    ) -> None:
-        """Show `look`'s rows until it has finished, or no more is to be hoped for."""
-        cloud = self._world.cloud
-        start = cloud.clock()
+    async def _watch(self, look: Callable[[], Awaitable[tuple[list[Row], bool]]]) -> None:
+        """Show `look`'s rows until it has finished, or the world's patience ends."""
         with self._narrator.progress() as show, suppress(TimeoutError):
 
             async def finished() -> bool:
                 await asyncio.sleep(_FRAME)
                 rows, done = await look()
                 show(rows)
-                last_write = max([start, *(call.time for call in cloud.writes[-1:])])
-                stalled = cloud.clock() - last_write > _STALLED
-                return done or (stalled and not (patient or self._strict))
+                return done
 
             await self._world.until(finished)
 
@@ -202,6 +208,13 @@ class Demo:
 
 def _name(ingress: Ingress) -> str:
     return str(ingress.key).removeprefix("default/")
+
+
+def _likeliest(warnings: list[str], visit: Visit) -> str:
+    """The Warnings that name the Service which the request was for, or else all of them."""
+    service = visit.backend and visit.backend.service
+    named = [each for each in warnings if service in re.findall(r"[-a-z0-9]+", each)]
+    return "; ".join(named or warnings)
 
 
 def _destination(answer: Answer) -> str:

@@ -48,7 +48,7 @@ async def run_sandbox(scenario: Scenario, narrator: Narrator) -> None:
             tracing = {"OTEL_EXPORTER_ZIPKIN_ENDPOINT": jaeger.zipkin_endpoint}
             await world.start_controller(env=tracing | {"OTEL_BSP_SCHEDULE_DELAY": "1000"})
         await scenario.apply_ingresses(world)
-        narrator.rows([note] for note in scenario.notes)
+        narrator.rows([note] for note in (*scenario.notes, *scenario.faults))
         _write_commands(world, programs["kubectl"])
         _introduce(world, jaeger, narrator)
         await _announce_ingresses(world, jaeger, narrator)

@@ -15,7 +15,7 @@ from glbc.model import annotations, classes
 from glbc.model.identity import Flavor, Identity
 from glbc.model.objects import Ingress, PortRef, Service, class_controller
 from glbc.model.options import Options
-from glbc.tour import standins
+from glbc.tour import standins, tls
 from kubeloop.api import Key
 
 # With the start of its apiVersion, in the order of applying.
@@ -38,6 +38,8 @@ class Scenario:
         """Each document comes with the name of its file."""
         self.notes: list[str] = []
         """What was left out or added."""
+        self.faults: list[str] = []
+        """What cannot work as it was given, and that the controller would not warn of."""
         self.ingresses: dict[Key, Ingress] = {}
         self.services: dict[Key, Service] = {}
         self._flavors: dict[Key, Flavor] = {}
@@ -156,10 +158,17 @@ class Scenario:
             for name in filter(None, ingress.secrets):
                 hosts.setdefault(Key(key.namespace, name), []).extend(standins.hosts_of(ingress))
         for key, names in hosts.items():
-            if key not in self._objects["Secret"]:
-                with _blaming(f"the certificate for Secret {key}"):
-                    self._objects["Secret"][key] = objects.tls_secret(str(key), *names)
-                self.notes.append(f"Secret {key} gets a self-signed certificate")
+            with _blaming(f"the certificate for Secret {key}"):
+                if key not in self._objects["Secret"]:
+                    self.notes.append(f"Secret {key} gets a self-signed certificate")
+                elif cause := tls.refusal(self._objects["Secret"][key]):
+                    self.faults.append(
+                        f"the certificate in Secret {key} cannot be served: {cause}. "
+                        "A self-signed one stands in, so that the routes can be tried"
+                    )
+                else:
+                    continue
+                self._objects["Secret"][key] = objects.tls_secret(str(key), *names)
 
 
 def _fresh(document: Json) -> Json:
