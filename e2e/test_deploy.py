@@ -159,3 +159,50 @@ async def test_the_components_combine_and_alongside_has_nothing_in_kube_system(c
         "POD_NAMESPACE",
         "OTEL_EXPORTER_OTLP_ENDPOINT",
     ]
+
+
+def overlay(directory, **fields):
+    directory.mkdir()
+    (directory / "kustomization.yaml").write_text(json.dumps(fields))
+    return directory
+
+
+async def test_a_namespace_that_is_shared_can_be_left_out_of_the_install(cluster, tmp_path):
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    drop = "{$patch: delete, apiVersion: v1, kind: Any, metadata: {name: any}}"
+    patches = [{"target": {"kind": "Namespace"}, "patch": drop}]
+    install = overlay(
+        tmp_path / "install", namespace="kube-system", resources=["../manifests"], patches=patches
+    )
+    rendered = await kubectl(cluster, "kustomize", install)
+    assert "kind: Namespace" not in rendered and "glbc-system" not in rendered
+
+
+@pytest.mark.parametrize("layered", [False, True], ids=["one overlay", "components on top"])
+@pytest.mark.parametrize("cls", ["gce", "glbc"])
+async def test_an_overlay_moves_glbc_to_any_namespace(cluster, tmp_path, cls, layered):
+    world, mode = cluster, f"--alongside={cls == 'glbc'}"
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    names = ["jaeger", "workload-identity", *["alongside"] * (cls == "glbc")]
+    components = [f"../manifests/components/{name}" for name in names]
+    moved = {"namespace": "ingress", "resources": ["../manifests"]}
+    if layered:
+        overlay(tmp_path / "moved", **moved)
+        moved = {"resources": ["../moved"]}
+    install = overlay(tmp_path / "install", **moved, components=components)
+    assert "glbc-system" not in await kubectl(world, "kustomize", install)
+    await kubectl(world, "apply", "-k", install)
+
+    account = await world.real.service_account("ingress", "glbc")
+    as_pod = f"--kubeconfig={account.write_kubeconfig(tmp_path / 'kubeconfig')}"
+    env = {"POD_NAMESPACE": "ingress"}
+    await world.start_controller(as_pod, mode, env=env)
+    await world.apply(app("web"), ingress("shop", {"/a": "web"}, class_name=cls))
+    await world.until_serves("shop", "web", "/a")
+    assert (await world.until_serves("shop", 404)).pod.startswith("ingress/glbc-default-backend")
+    for command, shown in (("check", "Service ingress/glbc-default-backend"), ("status", "shop")):
+        line = [sys.executable, "-m", "glbc", command, *world.flags, as_pod, mode]
+        result = await asyncio.to_thread(
+            subprocess.run, line, env=world.env | env, capture_output=True, text=True
+        )
+        assert result.returncode == 0 and shown in result.stdout, result

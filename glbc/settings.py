@@ -2,6 +2,7 @@
 
 import argparse
 import ipaddress
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -182,7 +183,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flag("enable-ingress-global-external", _boolean, "true", "serve the global class")
     flag("enable-ingress-regional-external", _boolean, "true", "serve the regional external class")
     service = _matching("[-a-z0-9]+/[-a-z0-9]+", "NAMESPACE/NAME")
-    either = f"{GKE_DEFAULT_BACKEND}, else {OWN_DEFAULT_BACKEND}"
+    either = f"{GKE_DEFAULT_BACKEND}, else {OWN_DEFAULT_BACKEND.name} in $POD_NAMESPACE"
+    either += f" or {OWN_DEFAULT_BACKEND.namespace}"
     flag("default-backend-service", service, None, f"the 404 Service (default: {either})")
     flag("default-backend-service-port", str, "http", "its port's name or number")
     flag("default-backend-health-check-path", path, "/healthz", "its health check's path")
@@ -281,11 +283,17 @@ def settings_from(flags: argparse.Namespace) -> Settings:
     )
 
 
+def _default_backends(flags: argparse.Namespace) -> tuple[Key, ...]:
+    if flags.default_backend_service:
+        return (Key.parse(flags.default_backend_service),)
+    # The manifests put glbc's own 404 Service in the controller's namespace, whichever that is.
+    namespace = os.environ.get("POD_NAMESPACE") or OWN_DEFAULT_BACKEND.namespace
+    own = dict.fromkeys((Key(namespace, OWN_DEFAULT_BACKEND.name), OWN_DEFAULT_BACKEND))
+    return (*own,) if flags.alongside else (GKE_DEFAULT_BACKEND, *own)
+
+
 def _options(flags: argparse.Namespace) -> Options:
     defaults = Options()
-    not_found = (OWN_DEFAULT_BACKEND,) if flags.alongside else defaults.default_backends
-    if flags.default_backend_service:
-        not_found = (Key.parse(flags.default_backend_service),)
     port = flags.default_backend_service_port
     enabled = {
         Flavor.GLOBAL: flags.enable_ingress_global_external,
@@ -295,7 +303,7 @@ def _options(flags: argparse.Namespace) -> Options:
         namespace=flags.watch_namespace,
         ingress_class=flags.ingress_class,
         disabled=frozenset(flavor for flavor, on in enabled.items() if not on),
-        default_backends=not_found,
+        default_backends=_default_backends(flags),
         default_backend_port=int(port) if port.isdecimal() else port,
         default_backend_check_path=flags.default_backend_health_check_path,
         health_check_path=flags.health_check_path,

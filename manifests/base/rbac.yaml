@@ -66,21 +66,8 @@ rules:
   - apiGroups: [""]
     resources: [services/status]
     verbs: [patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: glbc-takeover
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: glbc-takeover}
-subjects:
-  - {kind: ServiceAccount, name: glbc, namespace: glbc-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: glbc-takeover
-  namespace: kube-system
-rules:
+  # These three objects are in kube-system. A Role there would not do: `namespace:` in an overlay
+  # moves every Role and RoleBinding.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [ingress-gce-lock, ingress-gce-neg-lock]
@@ -89,7 +76,7 @@ rules:
     resources: [configmaps]
     resourceNames: [ingress-uid]
     verbs: [get, patch]
-  # Kubernetes cannot limit `create` by name.
+  # Kubernetes cannot limit a POST by name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -98,10 +85,9 @@ rules:
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
+kind: ClusterRoleBinding
 metadata:
   name: glbc-takeover
-  namespace: kube-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: glbc-takeover}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: glbc-takeover}
 subjects:
   - {kind: ServiceAccount, name: glbc, namespace: glbc-system}

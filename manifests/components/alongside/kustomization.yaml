@@ -14,3 +14,11 @@ patches:
   - target: {kind: IngressClass, name: gce.*}
     patch: |
       {$patch: delete, apiVersion: v1, kind: Any, metadata: {name: any}}
+# Its objects follow the controller, which an overlay beneath this one may have moved.
+replacements:
+  - source: {kind: Deployment, name: glbc, fieldPath: metadata.namespace}
+    targets:
+      - select: {name: glbc-alongside}
+        fieldPaths: [metadata.namespace]
+      - select: {kind: RoleBinding, name: glbc-alongside}
+        fieldPaths: [subjects.0.namespace]

@@ -8,4 +8,10 @@ patches:
     patch: |
       - op: add
         path: /spec/template/spec/containers/0/env/-
-        value: {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://jaeger.glbc-system:4318"}
+        value: {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://jaeger:4318"}
+# Its objects follow the controller, which an overlay beneath this one may have moved.
+replacements:
+  - source: {kind: Deployment, name: glbc, fieldPath: metadata.namespace}
+    targets:
+      - select: {name: jaeger}
+        fieldPaths: [metadata.namespace]
