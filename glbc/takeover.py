@@ -3,11 +3,12 @@
 import os
 import re
 
+from aiogce.refs import Ref
 from glbc.errors import SetupError
 from glbc.model import annotations
 from glbc.model.identity import Identity
 from glbc.model.objects import CONFIG_MAPS, NAMESPACES
-from glbc.model.stamps import stamp_of
+from glbc.model.stamps import described, stamp_of
 from glbc.settings import Settings
 from glbc.sync.cluster import Cluster
 from glbc.sync.context import Context
@@ -129,5 +130,21 @@ async def refuse_rivals(context: Context) -> None:
     if rivals:
         raise SetupError(
             f"another cluster uses the UID {context.identity.uid!r}: {rivals[0]} is its. Give this "
-            f"cluster its own UID in ConfigMap {UID_CONFIG_MAP}, {_ALONGSIDE}"
+            f"cluster its own UID in ConfigMap {UID_CONFIG_MAP}, {_ALONGSIDE}. If that cluster is "
+            f"gone, `{_gc_command(context, rivals)}` lists what it left, and --delete removes it; "
+            "read docs/restore.md first, to keep its IPs"
         )
+
+
+def _gc_command(context: Context, rivals: list[Ref]) -> str:
+    """For the cluster that built `rivals`, with its kube-system UID if a description gives one."""
+    identity = context.identity
+    marks = (
+        str(stamp_of(each).get("cluster") or described(each).get("cluster-uid"))
+        for each in filter(None, map(context.inventory.get, rivals))
+    )
+    # Anyone in the project can write a description, and the user will paste this into a shell.
+    theirs = next((each for each in marks if re.fullmatch("[-0-9a-f]{36}", each)), "UUID")
+    command = f"glbc gc --cluster-uid {identity.uid} --kube-system-uid {theirs}"
+    same = identity.firewall_uid == identity.uid
+    return command if same else f"{command} --provider-uid {identity.firewall_uid}"
