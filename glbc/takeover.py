@@ -64,7 +64,7 @@ async def store_identity(api: Api, identity: Identity) -> None:
     data = {"uid": identity.uid, "provider-uid": identity.firewall_uid}
     stored = await api.get(CONFIG_MAPS, UID_CONFIG_MAP)
     if stored is None:
-        await api.create(CONFIG_MAPS, {"metadata": UID_CONFIG_MAP._asdict(), "data": data})
+        await api.apply(CONFIG_MAPS, {"metadata": UID_CONFIG_MAP._asdict(), "data": data}, "glbc")
     elif missing := {k: v for k, v in data.items() if k not in (stored.get("data") or {})}:
         await api.patch(CONFIG_MAPS, UID_CONFIG_MAP, {"data": missing})
 

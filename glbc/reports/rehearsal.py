@@ -248,7 +248,8 @@ class RehearsedCluster:
             return 200, body
         found = _OBJECT.match(f"{path}/{Key.of(body).name}" if method == "POST" else path)
         assert found, path
-        status, current = (200, None) if method == "POST" else await self._get(found[0])
+        creates = method == "POST" or content_type == api.APPLY
+        status, current = (200, None) if creates else await self._get(found[0])
         if status >= 400:
             return status, current or {}
         edit = self.edits.setdefault(found[0], Edit(current, current))

@@ -71,18 +71,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [ingress-gce-lock, ingress-gce-neg-lock]
-    verbs: [get, update]
+    verbs: [create, get, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [ingress-uid]
-    verbs: [get, patch]
-  # Kubernetes cannot limit a POST by name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
+    verbs: [create, get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

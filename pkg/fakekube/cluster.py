@@ -14,6 +14,7 @@ from fakekube.registry import Registry
 from fakekube.selection import Selector, parse_selectors
 from fakekube.store import Change, Store, key_of, with_metadata
 from fakekube.transport import (
+    APPLY_PATCH,
     JSON,
     MERGE_PATCH,
     STRATEGIC_PATCH,
@@ -33,8 +34,9 @@ _UNFINISHED_LISTINGS = 64
 class Cluster(Transport):
     """Replies share memory with the stored objects, so callers must not mutate them.
 
-    It has no authentication, no server-side apply, and does not check custom resources against
-    their schemas. `clock` gives the time for timestamps; watches run on the loop's clock.
+    It has no authentication, applies server-side only to create, and does not check custom
+    resources against their schemas. `clock` gives the time for timestamps; watches run on the
+    loop's clock.
     """
 
     def __init__(
@@ -118,7 +120,13 @@ class Cluster(Transport):
     ) -> Json:
         if not target.name:
             raise _not_allowed()
-        old = self._registry.get(kind, (target.namespace, target.name))
+        try:
+            old = self._registry.get(kind, (target.namespace, target.name))
+        except ApiError:
+            applied = content_type == APPLY_PATCH and "fieldManager" in query
+            if (method == "PATCH" and applied) or (method == "PUT" and kind.name == "Lease"):
+                return self._registry.create(kind, _placed(body, target))
+            raise
         match method:
             case "GET":
                 return old

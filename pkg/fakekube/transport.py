@@ -10,6 +10,7 @@ Query = Mapping[str, str]
 Events = AsyncGenerator[Json, None]
 
 JSON = "application/json"
+APPLY_PATCH = "application/apply-patch+yaml"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 

@@ -7,6 +7,7 @@ Json = dict[str, Any]
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
+APPLY = "application/apply-patch+yaml"
 STRATEGIC = "application/strategic-merge-patch+json"
 
 
@@ -99,6 +100,12 @@ class Api:
     async def create(self, kind: Kind, obj: Json) -> Json:
         body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
         return await self.request("POST", kind.path(Key.of(obj).namespace), body=body)
+
+    async def apply(self, kind: Kind, obj: Json, manager: str) -> Json:
+        """Server-side apply. It creates too, and unlike a POST, RBAC can limit it by name."""
+        body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
+        path, query = kind.path(*Key.of(obj)), {"fieldManager": manager}
+        return await self.request("PATCH", path, query=query, body=body, content_type=APPLY)
 
     async def patch(
         self, kind: Kind, key: Key, patch: Json, subresource: str = "", style: str = MERGE

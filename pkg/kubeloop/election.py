@@ -116,8 +116,9 @@ class Elector:
             "renewTime": now,
         }
         if lease is None:
-            created = {"metadata": key._asdict(), "spec": spec | {"acquireTime": now}}
-            await self._api.create(LEASES, created)
+            # A PUT with no resourceVersion only creates a Lease, and RBAC can limit it by name.
+            new = {"apiVersion": LEASES.api_version, "kind": LEASES.name, "metadata": key._asdict()}
+            await self._write(key, new, spec | {"acquireTime": now})
             return
         before = lease.get("spec", {})
         if before.get("holderIdentity") != self._identity:

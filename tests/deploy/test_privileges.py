@@ -48,7 +48,10 @@ def grants_for(request):
     verb = verbs.get(request.method, request.method.lower())
     group = url.api_version.rpartition("/")[0]
     resource = f"{url.plural}/{url.subresource}".rstrip("/")
-    return set(itertools.product({"", url.namespace}, [group], [resource], [verb], {"", url.name}))
+    # The first PUT of a Lease, and the first apply of a ConfigMap, create it.
+    creates = (resource, verb) in {("leases", "update"), ("configmaps", "patch")}
+    used = [verb, *["create"] * creates]
+    return set(itertools.product({"", url.namespace}, [group], [resource], used, {"", url.name}))
 
 
 @pytest.mark.parametrize("mode", ["gce", "glbc"])

@@ -179,7 +179,7 @@ async def test_no_lease_is_taken_until_all_are_free(cluster, join, held, free):
 
 async def test_a_candidate_that_loses_the_race_for_one_lease_gives_back_the_other(cluster, join):
     candidate = join("a")
-    candidate.link.fail(409, method="POST", times=1000)
+    candidate.link.fail(409, method="PUT", path=SECOND.name, times=1000)
     await hold(cluster, FIRST, holder="")
     await asyncio.sleep(5)
     assert (await spec(cluster, FIRST))["holderIdentity"] == "a"
