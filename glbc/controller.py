@@ -1,6 +1,7 @@
 """The controller: fills the caches, wins the election, takes inventory and runs the reconcilers."""
 
 import asyncio
+import contextlib
 import logging
 import socket
 import uuid
@@ -19,7 +20,9 @@ from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.ownership import Ownership
 from glbc.model.site import Site
+from glbc.model.stamps import stamp_of
 from glbc.preflight import Level, run_checks
+from glbc.preflight.tenure import Tenure
 from glbc.settings import Settings
 from glbc.sync.changes import Changes
 from glbc.sync.cluster import Cluster
@@ -29,6 +32,8 @@ from glbc.sync.inventory import LISTED_KINDS, Inventory
 from glbc.sync.loop import Reporter
 from glbc.sync.members import Members
 from glbc.sync.plans import Plans
+from glbc.sync.policies import Policies
+from glbc.sync.probing import Probing
 from glbc.sync.reconcilers import Reconcilers
 from glbc.telemetry import Telemetry
 from kubeloop import api
@@ -132,6 +137,8 @@ class Controller:
             members,
             instances,
             reporter,
+            Policies(compute, spawn),
+            Probing(cluster, inventory, members),
         )
 
     async def _contact(self) -> None:
@@ -162,6 +169,22 @@ class Controller:
     async def _identify(self) -> Identity:
         return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
 
+    async def _checks_to_readopt(self, inventory: Inventory) -> set[Ref]:
+        """The health checks of ours that ingress-gce has had charge of since we last ran."""
+        holders = set(self.elector.predecessors)
+        if not self.settings.leader_elect:
+            with contextlib.suppress(ApiError):
+                lease = takeover.leases(self.settings)[0]
+                holders.add((await Tenure.read(self.cluster.api, lease, self.settings)).holder)
+        theirs = any(each and takeover.HOLDER_MARK not in each for each in holders)
+        # ingress-gce also writes its own description over that of each backend service.
+        return {
+            ref
+            for ref, check in inventory.of_kind("healthChecks").items()
+            if stamp_of(check) and (service := inventory.get(ref.sibling("backendServices")))
+            if theirs or not stamp_of(service)
+        }
+
     async def _lead(self) -> None:
         self.telemetry.metrics.leader.set(1)
         async with asyncio.TaskGroup() as tasks:
@@ -171,6 +194,7 @@ class Controller:
                 takeover.refuse_to_begin(context)
                 await _persist(lambda: takeover.refuse_rivals(context))
                 await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
+                context.probing.readopted = await self._checks_to_readopt(context.inventory)
             tasks.create_task(context.reporter.recorder.run())
             tasks.create_task(Reconcilers(context).run())
             log.info("serving project %s as cluster %s", self.site.project, identity.uid)

@@ -24,6 +24,7 @@ includedPermissions:
   - compute.firewalls.create
   - compute.firewalls.delete
   - compute.firewalls.get
+  - compute.firewalls.list
   - compute.firewalls.update
   - compute.forwardingRules.create
   - compute.forwardingRules.delete
@@ -107,6 +108,7 @@ includedPermissions:
   - compute.regionUrlMaps.update
   - compute.regionUrlMaps.use
   - compute.regions.get
+  - compute.securityPolicies.get
   - compute.securityPolicies.use
   - compute.sslCertificates.create
   - compute.sslCertificates.delete

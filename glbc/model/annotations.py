@@ -5,10 +5,12 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from glbc.model.identity import DOMAIN
 from glbc.model.objects import Service, ServicePort
 from glbc.model.problems import BadInput, annotation_field, quote
+from glbc.model.spelling import nearest
 from kubeloop.api import Json
 
 CLASS = "kubernetes.io/ingress.class"
@@ -26,6 +28,28 @@ APP_PROTOCOLS = ("service.alpha.kubernetes.io/app-protocols", "cloud.google.com/
 MAX_RATE = "networking.gke.io/max-rate-per-endpoint"
 CAPACITY_SCALER = "networking.gke.io/capacity-scaler"
 TRANSPARENT_CHECK = "networking.gke.io/transparent-health-checker"
+
+IGNORE = f"{DOMAIN}/ignore-annotations"
+ON_INGRESS = (
+    CLASS,
+    ALLOW_HTTP,
+    GLOBAL_IP,
+    REGIONAL_IP,
+    PRE_SHARED,
+    MANAGED_CERTIFICATES,
+    FRONTEND_CONFIG,
+    SUPPRESS_FIREWALL,
+    IGNORE,
+)
+ON_SERVICE = (
+    NEG,
+    *BACKEND_CONFIG,
+    *APP_PROTOCOLS,
+    MAX_RATE,
+    CAPACITY_SCALER,
+    TRANSPARENT_CHECK,
+    IGNORE,
+)
 
 NEG_STATUS = "cloud.google.com/neg-status"
 CLAIMED_AS = f"{DOMAIN}/claimed-as"
@@ -49,6 +73,7 @@ PUBLISHED = (
     CERTIFICATES,
     STATIC_IP,
 )
+WRITTEN = (*PUBLISHED, BACKENDS, CLAIMED_AS, NEG_STATUS)
 
 PROTOCOLS = ("HTTP", "HTTPS", "HTTP2")
 RESOURCE_NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -85,6 +110,17 @@ def comma_list(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
+def spellings(key: str) -> tuple[str, ...]:
+    """The keys that mean the same as this one."""
+    return next((each for each in (BACKEND_CONFIG, APP_PROTOCOLS) if key in each), (key,))
+
+
+def heeded(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Without those that the object tells us to disregard."""
+    ignored = set(comma_list(annotations.get(IGNORE, "").replace("\n", ",")))
+    return {key: value for key, value in annotations.items() if key not in ignored}
+
+
 @dataclass(frozen=True)
 class NegRequest:
     ingress: bool = False
@@ -95,6 +131,7 @@ class NegRequest:
 def neg_request(service: Service) -> NegRequest:
     example = '{"ingress": true, "exposed_ports": {"80": {}}}'
     where, value = _json_object(service, (NEG,), example)
+    _refuse_unknown(where, value, ("ingress", "exposed_ports", "zones"), only_near=True)
     ingress, ports = value.get("ingress") or False, value.get("exposed_ports") or {}
     zones = value.get("zones") or []
     if not (
@@ -110,6 +147,7 @@ def neg_request(service: Service) -> NegRequest:
     for port, options in ports.items():
         if port not in numbers:
             raise BadInput(where, f"exposed port {quote(port)} is not a TCP port of the Service")
+        _refuse_unknown(where, options or {}, ("name",), only_near=True)
         name = (options or {}).get("name")
         if name and ingress:
             raise BadInput(where, 'a custom name cannot go with "ingress": true; remove one')
@@ -120,11 +158,32 @@ def neg_request(service: Service) -> NegRequest:
     return NegRequest(ingress, exposed, tuple(map(str, zones)))
 
 
-def backend_config_name(service: Service, port: ServicePort) -> str | None:
+class StrayKey(NamedTuple):
+    """An entry of a by-port annotation that is for no port, as after a port is renamed."""
+
+    error: BadInput
+    value: str
+
+
+class ConfigChoice(NamedTuple):
+    name: str | None = None
+    # If the port has no entry of its own, one of the strays may have been meant for it.
+    own_entry: bool = False
+    strays: tuple[StrayKey, ...] = ()
+
+
+class ProtocolChoice(NamedTuple):
+    protocol: str
+    own_entry: bool
+    strays: tuple[StrayKey, ...]
+
+
+def backend_config(service: Service, port: ServicePort) -> ConfigChoice:
     example = '{"default": "NAME", "ports": {"80": "NAME"}}'
     where, value = _json_object(service, BACKEND_CONFIG, example)
     if not where:
-        return None
+        return ConfigChoice()
+    _refuse_unknown(where, value, ("default", "ports"))
     default, ports = value.get("default") or "", value.get("ports") or {}
     if not (
         (default or ports)
@@ -132,19 +191,22 @@ def backend_config_name(service: Service, port: ServicePort) -> str | None:
         and all(isinstance(name, str) for name in (default, *ports.values()))
     ):
         raise BadInput(where, f"expected the form {example}")
-    return ports.get(port.name) or ports.get(str(port.number)) or default or None
+    own = ports.get(port.name) or ports.get(str(port.number))
+    keys = [key for each in service.ports for key in (each.name, str(each.number))]
+    return ConfigChoice(own or default or None, bool(own), _strays(where, ports, keys))
 
 
-def app_protocol(service: Service, port: ServicePort) -> str:
+def app_protocol(service: Service, port: ServicePort) -> ProtocolChoice:
     where, by_name = _json_object(service, APP_PROTOCOLS, '{"PORT NAME": "HTTPS"}')
     protocol = by_name.get(port.name)
+    strays = _strays(where, by_name, [each.name for each in service.ports])
     if protocol is None:
         # Lower-case "http2" and "grpc" mean cleartext to service meshes; Google's HTTP2 is TLS.
         declared = "HTTPS" if port.app_protocol.lower() == "https" else port.app_protocol
-        return declared if declared in PROTOCOLS else "HTTP"
+        return ProtocolChoice(declared if declared in PROTOCOLS else "HTTP", False, strays)
     if protocol not in PROTOCOLS:
         raise BadInput(where, f"{quote(protocol)} is not HTTP, HTTPS or HTTP2")
-    return str(protocol)
+    return ProtocolChoice(protocol, True, strays)
 
 
 def traffic_scaling(service: Service) -> dict[str, float]:
@@ -168,6 +230,27 @@ def traffic_scaling(service: Service) -> dict[str, float]:
 def transparent_check(service: Service) -> bool:
     _, value = _json_object(service, (TRANSPARENT_CHECK,), '{"enabled": true}')
     return value.get("enabled") is True
+
+
+def _strays(where: str, by_port: Json, keys: list[str]) -> tuple[StrayKey, ...]:
+    known = ", ".join(map(quote, keys[:10]))
+    message = f"matches no TCP port of the Service; use one of {known}, or remove it"
+    return tuple(
+        StrayKey(BadInput(where, f"{quote(key)} {message}"), str(value))
+        for key, value in by_port.items()
+        if key not in keys
+    )
+
+
+def _refuse_unknown(
+    where: str, value: Json, known: tuple[str, ...], only_near: bool = False
+) -> None:
+    """`only_near` is for a value to which GKE adds members of its own."""
+    for name in value:
+        meant = None if name in known else nearest(name, known, 0.75)
+        if meant or not (only_near or name in known):
+            remedy = f"did you mean {quote(meant)}?" if meant else "remove it"
+            raise BadInput(where, f"{quote(name)} is not a member that glbc reads; {remedy}")
 
 
 def _json_object(service: Service, names: tuple[str, ...], example: str) -> tuple[str, Json]:

@@ -1,19 +1,22 @@
 """Translates a Service port into a backend."""
 
-import dataclasses
-from collections.abc import Callable
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from aiogce.refs import Json
-from glbc.model import annotations, configs
-from glbc.model.configs import BackendSettings, Protection
-from glbc.model.identity import Flavor, Identity
-from glbc.model.objects import Service, ServicePort
+from aiogce.refs import Json, Ref
+from glbc.model import annotations, configs, lacks, protection
+from glbc.model.annotations import ConfigChoice, ProtocolChoice
+from glbc.model.configs import BackendSettings, Guard
+from glbc.model.identity import Flavor, Identity, node_port_of
+from glbc.model.near_misses import NearMiss, hidden_by, near_misses
+from glbc.model.objects import Secret, Service, ServicePort
 from glbc.model.options import Options
 from glbc.model.plan import Backend, View
 from glbc.model.probes import find_probes
 from glbc.model.problems import BadInput, Problem, annotation_field, quote
+from glbc.model.protection import Protection, Shield
 from glbc.model.site import Site
 from glbc.model.stamps import NO_BACKEND, Owner, Stamp
 from glbc.model.wants.backend_service import BackendService
@@ -24,6 +27,35 @@ from kubeloop.api import Key
 T = TypeVar("T")
 
 
+@dataclass
+class _Reading:
+    """What is wrong with one Service port's inputs, and what follows from it."""
+
+    service: Service
+    problems: list[Problem] = field(default_factory=list)
+    implied: set[Shield] = field(default_factory=set)
+    unusable: bool = False  # No backend can be built, and a live one keeps its settings.
+    doubtful: bool = False  # A live backend keeps its settings, but one can be built.
+
+    def checked(self, read: Callable[[Service], T]) -> T | None:
+        try:
+            return read(self.service)
+        except BadInput as bad:
+            self.report(bad)
+            self.unusable = True
+            return None
+
+    def report(self, bad: BadInput, effect: str = "") -> None:
+        message = f"{bad}. {effect}" if effect else str(bad)
+        key = self.service.key
+        self.problems.append(Problem("InvalidAnnotation", "Service", key, bad.field, message))
+
+    def doubt(self, implied: Iterable[Shield] = ()) -> None:
+        self.implied.update(implied)
+        self.doubtful = True
+        self.unusable |= bool(self.implied)
+
+
 @dataclass(frozen=True)
 class BackendTranslator:
     identity: Identity
@@ -32,28 +64,71 @@ class BackendTranslator:
     view: View
 
     def backend(self, service: Service, port: ServicePort, flavor: Flavor) -> Backend:
-        problems: list[Problem] = []
         if not port.node_port or flavor.regional or self.identity.alongside:
-            return self._backend(service, port, flavor, 0, problems)
-        request = _checked(problems, service, annotations.neg_request)
-        if request:
+            return self._backend(_Reading(service), port, flavor, 0)
+        readings = _Reading(service), _Reading(service)
+        request, _ = (each.checked(annotations.neg_request) for each in readings)
+        if request and not hidden_by(near_misses(service), annotations.NEG):
             return self._backend(
-                service, port, flavor, 0 if request.ingress else port.node_port, []
+                readings[0], port, flavor, 0 if request.ingress else port.node_port
             )
-        return dataclasses.replace(
-            self._backend(service, port, flavor, 0, [*problems]),
-            alternative=self._backend(service, port, flavor, port.node_port, problems),
+        return replace(
+            self._backend(readings[0], port, flavor, 0),
+            alternative=self._backend(readings[1], port, flavor, port.node_port),
         )
 
+    def existing(self, ref: Ref, owner: Owner, flavor: Flavor) -> Backend | None:
+        """What a live backend service should be. None if its Service no longer has its port."""
+        service, node_port = self.view.service(owner.key), node_port_of(ref.name)
+        for port in service.ports if service else ():
+            if service and (
+                port.node_port == node_port if node_port else port.number == owner.port
+            ):
+                forms = self._backend(_Reading(service), port, flavor, node_port).forms()
+                return next((each for each in forms if each.ref == ref), None)
+        return None
+
     def not_found(self, flavor: Flavor) -> tuple[Backend, ...]:
-        name = self.identity.backend(NO_BACKEND.key, 0, flavor)
-        ref = self.site.ref(flavor.regional, "backendServices", name)
-        empty = Backend(BackendService(ref, Stamp(self.identity, NO_BACKEND), flavor))
+        found = []
         for key in self.options.default_backends:
             service = self.view.service(key)
             if service and (port := service.port(self.options.default_backend_port)):
-                return self.backend(service, port, flavor), empty
-        return (empty,)
+                found.append(self.backend(service, port, flavor))
+        name = self.identity.backend(NO_BACKEND.key, 0, flavor)
+        ref = self.site.ref(flavor.regional, "backendServices", name)
+        return *found, Backend(BackendService(ref, Stamp(self.identity, NO_BACKEND), flavor))
+
+    def standalone_groups(self, service: Service) -> list[EndpointGroup]:
+        """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
+        identity, options = self.identity, self.options
+        if identity.alongside or not options.watches(service.key):
+            return []
+        if miss := hidden_by(near_misses(service), annotations.NEG):
+            raise miss.error()
+        request = annotations.neg_request(service)
+        for port, name in request.exposed.items():
+            # Such a name could be the one that another namespace's Service is going to need.
+            if name.startswith(identity.backend_prefix) and (
+                name != identity.endpoint_group(service.key, port)
+            ):
+                message = f"names that begin {identity.backend_prefix} are glbc's; choose another"
+                raise BadInput(annotation_field(annotations.NEG), message)
+        zones = tuple(zone for zone in request.zones if zone != "*" and options.neg_preprovisioning)
+        return [
+            group
+            for port, name in request.exposed.items()
+            for group in self.endpoint_groups(service.key, port, name, zones)
+        ]
+
+    def implied_by(self, namespace: str, miss: NearMiss) -> set[Shield]:
+        """The protection that a misspelt or misplaced annotation was meant to bring."""
+        if miss.meant not in annotations.BACKEND_CONFIG:
+            return set()
+        try:
+            names = list(_strings(json.loads(miss.value)))
+        except (ValueError, RecursionError):
+            names = [miss.value.strip()]
+        return {need for name in names[:20] for need in self._named_by(Key(namespace, name))}
 
     def endpoint_groups(
         self, service: Key, port: int, name: str = "", more_zones: tuple[str, ...] = ()
@@ -67,22 +142,23 @@ class BackendTranslator:
         )
 
     def _backend(
-        self,
-        service: Service,
-        port: ServicePort,
-        flavor: Flavor,
-        node_port: int,
-        problems: list[Problem],
+        self, reading: _Reading, port: ServicePort, flavor: Flavor, node_port: int
     ) -> Backend:
-        identity, options = self.identity, self.options
-        protocol = _checked(problems, service, lambda _: annotations.app_protocol(service, port))
-        settings, protection = self._settings(service, port, flavor, problems)
+        identity, options, service = self.identity, self.options, reading.service
+        for miss in near_misses(service):
+            implied = self.implied_by(service.key.namespace, miss)
+            reading.problems.append(miss.problem(service, closes=bool(implied)))
+            reading.implied |= implied
+            if miss.hides and miss.meant not in (annotations.NEG, annotations.IGNORE):
+                reading.doubt()
+        protocol = _protocol(reading, port)
+        settings, asked, guard = self._settings(reading, port, flavor)
         scaling: dict[str, float] | None = {}
         if options.traffic_scaling and not node_port:
-            scaling = _checked(problems, service, annotations.traffic_scaling)
+            scaling = reading.checked(annotations.traffic_scaling)
         check: Json = settings.health_check if settings else {}
         transparent = options.transparent_checks and not (node_port or check)
-        if transparent and _checked(problems, service, annotations.transparent_check):
+        if transparent and reading.checked(annotations.transparent_check):
             check = TRANSPARENT
 
         if node_port:
@@ -99,63 +175,115 @@ class BackendTranslator:
         stamp = Stamp(identity, Owner("Service", service.key, 0 if node_port else port.number))
         pods = self.view.pods(service)
         health_check = None
-        if protocol and not problems:
+        if not reading.unusable:
             system = service.key in options.default_backends
             path = options.default_backend_check_path if system else options.health_check_path
             probes = find_probes(pods, port.target, protocol, any_port=not node_port)
             health_check = HealthCheck(
                 ref.sibling("healthChecks"), stamp, protocol, node_port, path, probes, check
             )
-        return Backend(
+            if not node_port and check != TRANSPARENT:
+                lack = lacks.unchecked_port(service, port, pods, health_check.ports)
+                reading.problems += filter(None, [lack])
+        backend = Backend(
             BackendService(
                 ref,
                 stamp,
                 flavor,
                 service_port=port.number,
                 node_port=node_port,
-                protocol=protocol or "HTTP",
-                settings=None if problems else settings,
+                protocol=protocol,
+                settings=None if reading.unusable else settings,
+                guard=guard,
                 scaling=scaling or {},
                 groups=groups,
             ),
             health_check,
             port,
             negs,
-            protection,
-            has_pods=bool(pods),
-            problems=tuple(problems),
+            asked,
+            frozenset(reading.implied),
+            has_selector=bool(service.selector),
+            problems=tuple(reading.problems),
         )
+        return backend.frozen() if reading.doubtful else backend
 
     def _settings(
-        self, service: Service, port: ServicePort, flavor: Flavor, problems: list[Problem]
-    ) -> tuple[BackendSettings | None, Protection]:
-        name = _checked(problems, service, lambda _: annotations.backend_config_name(service, port))
-        if not name:
-            return BackendSettings(), Protection()
-        key = Key(service.key.namespace, name)
+        self, reading: _Reading, port: ServicePort, flavor: Flavor
+    ) -> tuple[BackendSettings | None, Protection, Guard]:
+        namespace = reading.service.key.namespace
+        choice = reading.checked(lambda service: annotations.backend_config(service, port))
+        if choice is None:
+            reading.doubt([protection.UNKNOWN])
+            return None, Protection(), Guard()
+        _report_strays(reading, choice)
+        for stray in () if choice.own_entry else choice.strays:
+            reading.doubt(self._named_by(Key(namespace, stray.value)))
+        if not choice.name:
+            return BackendSettings(), Protection(), Guard()
+
+        key = Key(namespace, choice.name)
         config = self.view.backend_config(key)
         if config is None:
-            field = annotation_field(annotations.BACKEND_CONFIG[0])
+            place = annotation_field(annotations.BACKEND_CONFIG[0])
             message = (
-                f"BackendConfig {quote(name)} was not found; create it, and its CRD if need be"
+                f"BackendConfig {quote(key.name)} was not found; create it, and its CRD if need be"
             )
-            problems.append(Problem("InvalidBackendConfig", "Service", service.key, field, message))
-            return None, Protection()
-        settings = None
+            reading.problems.append(
+                Problem("InvalidBackendConfig", "Service", reading.service.key, place, message)
+            )
+            reading.doubt([protection.UNKNOWN])
+            return None, Protection(), Guard()
+
+        def secret(name: str) -> Secret | None:
+            return self.view.secret(Key(namespace, name))
+
+        settings, errors = None, configs.unknown_fields(config, configs.BACKEND_FIELDS)
         try:
-            settings = configs.backend_settings(
-                config.spec, flavor, lambda secret: self.view.secret(Key(key.namespace, secret))
-            )
+            settings = None if errors else configs.backend_settings(config.spec, flavor, secret)
         except BadInput as bad:
-            problems.append(
+            errors.append(bad)
+        if errors:
+            reading.problems += (
                 Problem("InvalidBackendConfig", "BackendConfig", key, bad.field, str(bad))
+                for bad in errors
             )
-        return settings, configs.protection_asked(config.spec)
+            reading.doubt(self._named_by(key))
+            reading.unusable = True
+        return (
+            settings,
+            protection.asked_by(config.spec),
+            configs.guard(config.spec, flavor, secret),
+        )
+
+    def _named_by(self, key: Key) -> set[Shield]:
+        config = self.view.backend_config(key)
+        if config is None:
+            return {protection.UNKNOWN}
+        return set(protection.named_in([config.spec, config.strays]))
 
 
-def _checked(problems: list[Problem], service: Service, read: Callable[[Service], T]) -> T | None:
-    try:
-        return read(service)
-    except BadInput as bad:
-        problems.append(Problem("InvalidAnnotation", "Service", service.key, bad.field, str(bad)))
-        return None
+def _protocol(reading: _Reading, port: ServicePort) -> str:
+    choice = reading.checked(lambda service: annotations.app_protocol(service, port))
+    if choice is None:
+        return "HTTP"
+    _report_strays(reading, choice)
+    if choice.strays and not choice.own_entry:
+        reading.doubt()
+    if choice.protocol == "HTTP" and not choice.own_entry:
+        reading.problems += filter(None, [lacks.unspoken_protocol(reading.service, port)])
+    return choice.protocol
+
+
+def _report_strays(reading: _Reading, choice: ConfigChoice | ProtocolChoice) -> None:
+    effect = "Until then, a live backend of a port with no entry keeps its settings"
+    for stray in choice.strays:
+        reading.report(stray.error, effect)
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for member in value.values():
+            yield from _strings(member)
+    elif isinstance(value, str) and value:
+        yield value

@@ -1,6 +1,8 @@
 """Checks a TLS Secret against what Google accepts, before anything is uploaded."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import lru_cache
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -20,11 +22,52 @@ _LONGEST_CHAIN = 5
 _GLOBAL_KEYS = ("RSA-2048", "ECDSA secp256r1")
 _REGIONAL_KEYS = (*_GLOBAL_KEYS, "RSA-3072", "RSA-4096", "ECDSA secp384r1")
 _CRT, _KEY = "data[tls.crt]", "data[tls.key]"
+_UNREADABLE = (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension)
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """What a client checks of the first certificate in a chain."""
+
+    names: frozenset[str]
+    not_before: datetime
+    not_after: datetime
+
+    @classmethod
+    def of(cls, certificate: x509.Certificate) -> "Leaf":
+        common = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        names = [str(each.value) for each in common]
+        for extension in certificate.extensions:
+            if isinstance(extension.value, x509.SubjectAlternativeName):
+                names = extension.value.get_values_for_type(x509.DNSName)
+        validity = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        return cls(frozenset(map(str.lower, names)), *validity)
+
+    def covers(self, host: str) -> bool:
+        return not self.names.isdisjoint((host, f"*.{host.partition('.')[2]}"))
+
+    def lapse(self, now: datetime) -> str | None:
+        """Why it is not valid at this time."""
+        if now > self.not_after:
+            return f"expired on {self.not_after:%Y-%m-%d}"
+        if now + _CLOCK_SKEW < self.not_before:
+            return f"is not valid before {self.not_before:%Y-%m-%d %H:%M} UTC"
+        return None
+
+
+@lru_cache(256)
+def read_leaf(pem: str) -> Leaf | None:
+    try:
+        return Leaf.of(x509.load_pem_x509_certificate(pem.encode()))
+    except _UNREADABLE:
+        return None
 
 
 @dataclass(frozen=True)
 class KeyPair:
     content_hash: str
+    leaf: Leaf
     chain: str = field(repr=False)
     key: str = field(repr=False)
 
@@ -35,11 +78,11 @@ def key_pair(secret: Secret, regional: bool) -> KeyPair:
         raise BadInput(_KEY if crt else _CRT, "is empty; waiting for a certificate to be issued")
     try:
         chain = x509.load_pem_x509_certificates(crt)
-        public = chain[0].public_key()
+        public, leaf = chain[0].public_key(), Leaf.of(chain[0])
         named = bool(chain[0].subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)) or any(
             isinstance(each.value, x509.SubjectAlternativeName) for each in chain[0].extensions
         )
-    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):
+    except _UNREADABLE:
         raise BadInput(_CRT, "is not a PEM certificate chain; store one, leaf first") from None
     if len(chain) > _LONGEST_CHAIN:
         raise BadInput(_CRT, f"holds {len(chain)} certificates; Google takes {_LONGEST_CHAIN}")
@@ -58,6 +101,7 @@ def key_pair(secret: Secret, regional: bool) -> KeyPair:
     # Written out afresh, so that comments, CRLF or a byte-order mark never reach Google.
     return KeyPair(
         digest(crt, 16),
+        leaf,
         b"".join(each.public_bytes(Encoding.PEM) for each in chain).decode(),
         key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
     )

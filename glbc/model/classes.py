@@ -1,10 +1,12 @@
 """Decides whether an Ingress is ours, and which kind of load balancer it gets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
-from glbc.model import annotations
+from glbc.model import annotations, foreign
 from glbc.model.identity import DOMAIN, Flavor, Identity
+from glbc.model.near_misses import hidden_by, near_misses
 from glbc.model.objects import Ingress
 from glbc.model.options import Options
 from glbc.model.problems import Problem, annotation_field, quote
@@ -20,6 +22,13 @@ class Claim:
     claimed_as: str | None = None
     # Why the load balancer must stay just as it is.
     frozen: Problem | None = None
+
+    def one_label(self, identity: Identity) -> bool:
+        """Whether a wildcard host matches one label, as Kubernetes specifies.
+
+        A classic URL map cannot express that, and ingress-gce's Ingresses keep their behaviour.
+        """
+        return self.flavor.regional and (self.by_class_name or identity.alongside)
 
 
 def claim(
@@ -58,8 +67,16 @@ def claim(
             f"restore {source}, or give the Ingress another class"
         )
         return Claim(was, by_class_name, before, frozen("ClassGone", message))
+    miss = None if annotated or ingress.class_name else _misspelt_key(ingress, identity)
+    if miss:
+        return Claim(flavor or Flavor.GLOBAL, False, None, miss)
     if flavor is None:
-        return None
+        if not (slip := _slip(name, controller_of(name), identity)):
+            return None
+        # A slip of the hand must not cost a live load balancer and its IP.
+        message = f"nothing is built, changed or deleted, since {slip}?"
+        problem = replace(frozen("ClassUnknown", message), advisory=True)
+        return Claim(Flavor.GLOBAL, by_class_name, before, problem)
     claimed_as = f"{name}:{flavor.value}" if by_class_name or name not in identity.classes else None
     if flavor in options.disabled:
         message = (
@@ -67,4 +84,60 @@ def claim(
             "so nothing is built or changed; use another class, or drop the flag"
         )
         return Claim(flavor, by_class_name, claimed_as, frozen("ClassDisabled", message))
+    if not was_built(ingress, identity) and (key := foreign.canary_key(ingress)):
+        message = (
+            "glbc cannot split traffic between Ingresses, and a load balancer of its own would "
+            "get none, so none is built; delete this Ingress, or list the key in "
+            f"{annotations.IGNORE}"
+        )
+        problem = Problem("CanaryNotServed", "Ingress", ingress.key, annotation_field(key), message)
+        return Claim(flavor, by_class_name, claimed_as, problem)
     return Claim(flavor, by_class_name, claimed_as)
+
+
+def was_built(ingress: Ingress, identity: Identity) -> bool:
+    """Whether it shows that it has a load balancer of ours, or of ingress-gce's before us."""
+    url_maps = (identity.frontend(ingress.key, v1).url_map for v1 in (False, True))
+    held = not set(identity.finalizers).isdisjoint(ingress.finalizers)
+    return held or ingress.annotations.get(annotations.URL_MAP, "") in url_maps
+
+
+def never_ours(ingress: Ingress) -> Problem:
+    message = (
+        "ingress-gce built a load balancer for this class, which glbc does not serve, so it is "
+        "left as it is; pass --ingress-class to serve it, or delete the Ingress to remove it"
+    )
+    return Problem(
+        "ClassUnknown", "Ingress", ingress.key, annotation_field(annotations.CLASS), message
+    )
+
+
+def _misspelt_key(ingress: Ingress, identity: Identity) -> Problem | None:
+    """With its class unread, an Ingress that was meant to be internal would be public."""
+    miss = hidden_by(near_misses(ingress), annotations.CLASS)
+    if miss is None:
+        return None
+    if identity.alongside:
+        doubtful = miss.value in identity.classes or was_built(ingress, identity)
+    else:
+        doubtful = miss.value != identity.mode
+    problem = miss.problem(ingress)
+    message = f"{problem.message}. Until then, nothing is built, changed or deleted"
+    return replace(problem, message=message) if doubtful else None
+
+
+def _slip(name: str, controller: str | None, identity: Identity) -> str | None:
+    """Says so if a class, or the controller that its IngressClass names, is nearly one of ours."""
+    known = [*identity.classes, *replace(identity, alongside=not identity.alongside).classes]
+    prefix = "" if controller is None else f"{DOMAIN}/"
+    given = name if controller is None else controller
+    typed = given.removeprefix(prefix)
+    if not given.startswith(prefix) or typed in known:
+        return None
+    # Other controllers have classes such as "nginx-internal", which are not slips.
+    alike = [each for each in known if each[0] == typed.strip()[:1].lower()]
+    meant = get_close_matches(typed.strip().lower(), alike, 1, 0.82)
+    if not (meant and meant[0] in identity.classes):
+        return None
+    what = "class" if controller is None else "controller"
+    return f"glbc does not serve {what} {quote(given)}; did you mean {quote(prefix + meant[0])}"

@@ -1,13 +1,16 @@
 """Checks BackendConfig and FrontendConfig specs, and turns them into Compute fields."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from glbc.model.annotations import PROTOCOLS, resource_name
 from glbc.model.identity import Flavor
-from glbc.model.objects import Secret
+from glbc.model.objects import Config, Secret
 from glbc.model.problems import BadInput, quote
+from glbc.model.spelling import nearest
 from kubeloop.api import Json
 
 REDIRECT_CODES = (
@@ -22,6 +25,64 @@ _INT32 = 2**31 - 1
 _YEAR = 31_622_400
 
 SecretReader = Callable[[str], Secret | None]
+
+
+def _fields(names: str, **sections: Json) -> Json:
+    return {name: {} for name in names.split()} | sections
+
+
+BACKEND_FIELDS = _fields(
+    "timeoutSec",
+    connectionDraining=_fields("drainingTimeoutSec"),
+    sessionAffinity=_fields("affinityType affinityCookieTtlSec"),
+    customRequestHeaders=_fields("headers"),
+    customResponseHeaders=_fields("headers"),
+    logging=_fields("enable sampleRate"),
+    securityPolicy=_fields("name"),
+    iap=_fields("enabled", oauthclientCredentials=_fields("secretName clientID clientSecret")),
+    cdn=_fields(
+        "enabled cacheMode clientTtl defaultTtl maxTtl negativeCaching requestCoalescing "
+        "serveWhileStale signedUrlCacheMaxAgeSec",
+        cachePolicy=_fields(
+            "includeHost includeProtocol includeQueryString "
+            "queryStringBlacklist queryStringWhitelist"
+        ),
+        negativeCachingPolicy=_fields("code ttl"),
+        bypassCacheOnRequestHeaders=_fields("headerName"),
+        signedUrlKeys=_fields("keyName keyValue secretName"),
+    ),
+    healthCheck=_fields(
+        "type port requestPath checkIntervalSec timeoutSec healthyThreshold unhealthyThreshold"
+    ),
+)
+FRONTEND_FIELDS = _fields("sslPolicy", redirectToHttps=_fields("enabled responseCodeName"))
+
+
+def unknown_fields(config: Config, known: Json) -> list[BadInput]:
+    """Each field that we would otherwise pass over in silence."""
+    found = list(_unknown(config.spec, known, "spec."))
+    for name in config.strays:
+        inner = nearest(name, known)
+        meant = f"spec.{inner}" if inner else nearest(name, ["spec"])
+        found.append(_no_such_field("", name, meant))
+    return found
+
+
+def _unknown(value: object, known: Json, path: str) -> Iterator[BadInput]:
+    if isinstance(value, list):
+        for position, item in enumerate(value):
+            yield from _unknown(item, known, f"{path[:-1]}[{position}].")
+    for name, member in value.items() if isinstance(value, dict) and known else ():
+        if name in known:
+            yield from _unknown(member, known[name], f"{path}{name}.")
+        else:
+            yield _no_such_field(path, name, nearest(name, known, 0.6))
+
+
+def _no_such_field(path: str, name: object, meant: str | None) -> BadInput:
+    shown = name if re.fullmatch(r"[-\w]{1,60}", str(name)) else quote(name)
+    remedy = f"did you mean {meant}?" if meant else "remove it, or check its indentation"
+    return BadInput(f"{path}{shown}", f"is not a field that glbc knows; {remedy}")
 
 
 class _Section:
@@ -93,8 +154,10 @@ class BackendSettings:
 
 
 @dataclass(frozen=True)
-class Protection:
-    iap: bool = False
+class Guard:
+    """The protection that can be applied, even if the rest of its config cannot."""
+
+    iap: Json = field(default_factory=dict, repr=False)  # empty unless it is to be enabled
     security_policy: str = ""
 
 
@@ -104,14 +167,26 @@ class FrontendSettings:
     redirect: str | None = None  # the response code's name
 
 
-def protection_asked(spec: Any) -> Protection:
-    """Read from the raw spec, so that a mistake elsewhere in it cannot hide the request."""
+def guard(raw: object, flavor: Flavor, secret: SecretReader) -> Guard:
+    """IAP and Cloud Armor are each judged on their own."""
+    spec, iap, policy = raw if isinstance(raw, dict) else {}, Json(), ""
+    with contextlib.suppress(BadInput):
+        sound = not any(_unknown(spec.get("iap"), BACKEND_FIELDS["iap"], ""))
+        if sound and flavor is not Flavor.REGIONAL:
+            iap = _iap(_Section(spec.get("iap"), ""), secret)
+    with contextlib.suppress(BadInput):
+        if not flavor.regional:
+            policy = _Section(spec.get("securityPolicy"), "").resource("name") or ""
+    return Guard(iap if iap.get("enabled") else {}, policy)
 
-    def member(section: str, name: str) -> object:
-        found = spec.get(section) if isinstance(spec, dict) else None
-        return found.get(name) if isinstance(found, dict) else None
 
-    return Protection(bool(member("iap", "enabled")), str(member("securityPolicy", "name") or ""))
+def redirect_asked(raw: object) -> str | None:
+    """The redirect's code, even if the rest of the config is invalid."""
+    section = raw.get("redirectToHttps") if isinstance(raw, dict) else None
+    if not (isinstance(section, dict) and section.get("enabled") is True):
+        return None
+    code = section.get("responseCodeName")
+    return str(code) if code in REDIRECT_CODES else REDIRECT_CODES[0]
 
 
 def frontend_settings(raw: object) -> FrontendSettings:

@@ -120,8 +120,8 @@ class Identity:
     def backend_prefix(self) -> str:
         return f"{self._prefix('k8s1')}-{self.uid[:8]}-"
 
-    def node_port_backend(self, node_port: int) -> str:
-        return _cut(f"k8s-be-{node_port}--{self.uid}")
+    def node_port_backend(self, node_port: int, managed: bool = False) -> str:
+        return _cut(f"k8s-be-{node_port}{'-e' if managed else ''}--{self.uid}")
 
     def endpoint_group(self, service: Key, port: int) -> str:
         return self.backend(service, port, Flavor.GLOBAL)
@@ -159,7 +159,7 @@ class Identity:
 
 def node_port_of(backend: str) -> int:
     """The node port that an instance-group backend is named for; 0 for any other name."""
-    found = re.match(r"k8s-be-([0-9]{1,5})--", backend)
+    found = re.match(r"k8s-be-([0-9]{1,5})(-e)?--", backend)
     return int(found[1]) if found else 0
 
 

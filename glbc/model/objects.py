@@ -23,7 +23,6 @@ SERVICE_NEGS = Kind(
     "networking.gke.io/v1beta1", "ServiceNetworkEndpointGroup", "servicenetworkendpointgroups"
 )
 
-_ANNOTATION_DOMAINS = ("kubernetes.io", "gke.io", "cloud.google.com", "glbc.dev")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _L4_NEG_FINALIZERS = {"gke.networking.io/l4-ilb-v2", "gke.networking.io/l4-netlb-v3"}
 _L4_NEG_CLASSES = {
@@ -39,11 +38,9 @@ _EXCLUDED = {
 
 
 def _annotations(obj: Json) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in (obj["metadata"].get("annotations") or {}).items()
-        if name.partition("/")[0].endswith(_ANNOTATION_DOMAINS) and name != _LAST_APPLIED
-    }
+    """All are kept, since a misspelt key or another controller's has to be reported."""
+    given = obj["metadata"].get("annotations") or {}
+    return {name: value for name, value in given.items() if name != _LAST_APPLIED}
 
 
 class PortRef(NamedTuple):
@@ -80,6 +77,7 @@ class Ingress:
     default_backend: PortRef | None
     paths: tuple[Path, ...]
     secrets: tuple[str, ...]  # one for each spec.tls entry; empty where it names none
+    tls_hosts: tuple[tuple[str, ...], ...]  # likewise
     ip: str | None
 
     @classmethod
@@ -110,12 +108,13 @@ class Ingress:
                 for j, path in enumerate((rule.get("http") or {}).get("paths") or ())
             ),
             secrets=tuple(entry.get("secretName") or "" for entry in spec.get("tls") or ()),
+            tls_hosts=tuple(tuple(entry.get("hosts") or ()) for entry in spec.get("tls") or ()),
             ip=published[0].get("ip"),
         )
 
     @property
     def spec(self) -> object:
-        return self.class_name, self.default_backend, self.paths, self.secrets
+        return self.class_name, self.default_backend, self.paths, self.secrets, self.tls_hosts
 
     @property
     def target(self) -> Target:
@@ -128,6 +127,7 @@ class ServicePort(NamedTuple):
     target: int | str
     node_port: int
     app_protocol: str
+    position: int = 0  # in spec.ports
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,8 +156,9 @@ class Service:
                     port.get("targetPort") or port["port"],
                     port.get("nodePort") or 0,
                     port.get("appProtocol") or "",
+                    position,
                 )
-                for port in spec.get("ports") or ()
+                for position, port in enumerate(spec.get("ports") or ())
                 if (port.get("protocol") or "TCP") == "TCP"
             ),
             l4_groups=spec.get("loadBalancerClass") in _L4_NEG_CLASSES
@@ -189,6 +190,7 @@ class HttpGet(NamedTuple):
 class Container(NamedTuple):
     ports: tuple[tuple[str, int], ...]
     probe: HttpGet | None
+    probed: bool = False  # it has a readiness probe, of whatever kind
 
     @classmethod
     def parse(cls, container: Json) -> "Container":
@@ -198,10 +200,10 @@ class Container(NamedTuple):
         probe = container.get("readinessProbe") or {}
         get = probe.get("httpGet")
         if not get or get.get("host"):
-            return cls(ports, None)
+            return cls(ports, None, bool(probe))
         headers = {each["name"].lower(): each["value"] for each in get.get("httpHeaders") or ()}
         if headers.keys() - {"host"}:  # Google's prober can send no other header.
-            return cls(ports, None)
+            return cls(ports, None, True)
         return cls(
             ports,
             HttpGet(
@@ -212,6 +214,7 @@ class Container(NamedTuple):
                 probe.get("periodSeconds") or 10,
                 probe.get("timeoutSeconds") or 1,
             ),
+            True,
         )
 
 
@@ -222,7 +225,9 @@ class Pod:
     labels: Mapping[str, str]
     created: str
     ending: bool  # terminating or finished
+    ready: bool  # its containers are, whatever its gates say
     ip: str
+    host_network: bool
     node: str
     containers: tuple[Container, ...]
     gates: tuple[str, ...]
@@ -243,7 +248,9 @@ class Pod:
             created=meta.get("creationTimestamp") or "",
             ending=bool(meta.get("deletionTimestamp"))
             or status.get("phase") in ("Succeeded", "Failed"),
+            ready=not met.isdisjoint(("ContainersReady", "Ready")),
             ip=status.get("podIP") or "",
+            host_network=bool(spec.get("hostNetwork")),
             node=sys.intern(spec.get("nodeName") or ""),
             containers=tuple(map(Container.parse, (*(spec.get("containers") or ()), *sidecars))),
             gates=gates,
@@ -281,25 +288,34 @@ class Node:
         )
 
 
+class Endpoint(NamedTuple):
+    ip: str
+    node: str
+    ready: bool  # also true of a pod that is not, if its Service publishes such addresses
+
+
 @dataclass(frozen=True, slots=True)
 class Slice:
     service: Key
     ports: Mapping[str, int]
-    endpoints: tuple[tuple[str, str], ...]  # IPv4 address and node; none that is terminating
+    bad_ports: tuple[int, ...]  # The API server takes any number here.
+    endpoints: tuple[Endpoint, ...]  # IPv4 only, and none that is terminating
 
     @classmethod
     def parse(cls, obj: Json) -> "Slice":
         labels = obj["metadata"].get("labels") or {}
         endpoints = obj.get("endpoints") if obj.get("addressType") == "IPv4" else None
+        ports = {each.get("name") or "": each.get("port") for each in obj.get("ports") or ()}
         return cls(
             service=Key(Key.of(obj).namespace, labels.get("kubernetes.io/service-name", "")),
-            ports={
-                port.get("name") or "": port["port"]
-                for port in obj.get("ports") or ()
-                if port.get("port")
-            },
+            ports={name: n for name, n in ports.items() if n and 0 < n < 2**16},
+            bad_ports=tuple(n for n in ports.values() if n and not 0 < n < 2**16),
             endpoints=tuple(
-                (endpoint["addresses"][0], sys.intern(endpoint.get("nodeName") or ""))
+                Endpoint(
+                    endpoint["addresses"][0],
+                    sys.intern(endpoint.get("nodeName") or ""),
+                    (endpoint.get("conditions") or {}).get("ready") is not False,
+                )
                 for endpoint in endpoints or ()
                 if not (endpoint.get("conditions") or {}).get("terminating")
             ),
@@ -324,10 +340,12 @@ class Config:
     """A BackendConfig or FrontendConfig. Its spec is checked on use, as old CRDs are lax."""
 
     spec: object = field(repr=False)
+    strays: Json = field(default_factory=dict, repr=False)  # fields beside `spec`, not in it
 
     @classmethod
     def parse(cls, obj: Json) -> "Config":
-        return cls(obj.get("spec"))
+        usual = ("apiVersion", "kind", "metadata", "spec", "status")
+        return cls(obj.get("spec"), {k: v for k, v in obj.items() if k not in usual})
 
 
 @dataclass(frozen=True, slots=True)

@@ -174,7 +174,8 @@ class Ownership:
             )
         if owner.port or owner == NO_BACKEND:
             return any(ref.name == identity.backend(owner.key, owner.port, each) for each in Flavor)
-        return ref.name == identity.node_port_backend(node_port_of(ref.name))
+        port = node_port_of(ref.name)
+        return any(ref.name == identity.node_port_backend(port, each) for each in (False, True))
 
     def _distinctive(self, ref: Ref) -> bool:
         """A long v1 name loses the cluster's UID, and could be any cluster's."""

@@ -1,16 +1,19 @@
 """What one Ingress asks for, with every name resolved and every input checked."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from aiogce.refs import Ref
 from glbc.model.certificates import KeyPair
 from glbc.model.classes import Claim
-from glbc.model.configs import FrontendSettings, Protection
+from glbc.model.configs import FrontendSettings
+from glbc.model.foreign import AccessRule
+from glbc.model.identity import Flavor
 from glbc.model.objects import Config, Pod, Secret, Service, ServicePort
 from glbc.model.problems import Problem
-from glbc.model.routes import Routes
+from glbc.model.protection import Protection, Shield
+from glbc.model.routes import Match, Routes
 from glbc.model.wants.backend_service import BackendService
 from glbc.model.wants.groups import EndpointGroup
 from glbc.model.wants.health_check import HealthCheck
@@ -45,7 +48,9 @@ class Backend:
     port: ServicePort | None = None
     endpoint_groups: tuple[EndpointGroup, ...] = ()
     protection: Protection = field(default_factory=Protection)
-    has_pods: bool = False
+    # What a mistake in its inputs may have been meant to ask for. New routes require it.
+    implied: frozenset[Shield] = frozenset()
+    has_selector: bool = False
     problems: tuple[Problem, ...] = ()
     # The instance-group form, for when the annotation that chooses the form cannot be read.
     alternative: "Backend | None" = None
@@ -58,6 +63,36 @@ class Backend:
     def key(self) -> Key:
         """The Service's."""
         return self.service.stamp.owner.key
+
+    def managed(self) -> "Backend":
+        """Its twin for a global load balancer that was migrated to the EXTERNAL_MANAGED scheme.
+
+        A scheme is fixed, and such a load balancer cannot use a backend of the classic one.
+        """
+        service, check = self.service, self.health_check
+        identity, node_port = service.stamp.identity, service.node_port
+        name = identity.backend(self.key, service.service_port, Flavor.REGIONAL)
+        ref = self.ref._replace(
+            name=identity.node_port_backend(node_port, True) if node_port else name
+        )
+        return replace(
+            self,
+            service=replace(service, ref=ref, migrated=True),
+            health_check=check and replace(check, ref=ref.sibling("healthChecks")),
+            alternative=None,
+        )
+
+    def frozen(self) -> "Backend":
+        """Once it exists, only its groups and its protection are kept up."""
+        check = self.health_check and replace(self.health_check, frozen=True)
+        return replace(self, service=replace(self.service, frozen=True), health_check=check)
+
+    def forms(self) -> Iterator["Backend"]:
+        """Each backend that may serve its Service port."""
+        for each in filter(None, (self, self.alternative)):
+            yield each
+            if not each.service.flavor.regional:
+                yield each.managed()
 
     def claims(self) -> Iterator[Ref]:
         yield from (self.ref, self.ref.sibling("healthChecks"), *self.service.groups)
@@ -72,6 +107,7 @@ class TlsSource:
     name: str
     shared: Ref | None = None
     pair: KeyPair | None = None
+    hosts: tuple[str, ...] = ()  # those that its entries in spec.tls list
 
 
 @dataclass(frozen=True)
@@ -82,6 +118,8 @@ class Frontend:
     address: Ref | None = None
     address_unreadable: bool = False
     tls: tuple[TlsSource, ...] = ()
+    redirect: str | None = None  # the response code's name, if a config asks for one
+    hosts: frozenset[str] = frozenset()  # all that the Ingress names
 
 
 @dataclass(frozen=True)
@@ -95,6 +133,14 @@ class Plan:
     problems: tuple[Problem, ...]
     # Named in the spec but not resolved. Whatever was built for them is not garbage.
     unresolved: frozenset[Key]
+    fields: Mapping[Ref, str] = field(default_factory=dict)  # where each backend is first named
+    # These name a Service that exists, but cannot serve them. Where they serve now, they stay.
+    mistaken: frozenset[Match] = frozenset()
+    # Hosts that are named only for an ACME challenge, each with the host whose routes it has.
+    borrowed: Mapping[str, str] = field(default_factory=dict)
+    access_rules: tuple[AccessRule, ...] = ()
+    implied: frozenset[Shield] = frozenset()  # by a mistaken annotation on the Ingress
+    solvers: frozenset[Key] = frozenset()  # Services that answer ACME challenges and nothing else
 
     def in_use(self) -> list[Backend]:
         """The backends that it needs when all goes well."""

@@ -25,10 +25,10 @@ def find_probes(
     templates = dict.fromkeys(
         pod.containers for pod in sorted(pods, key=lambda pod: (pod.created, pod.key))
     )
-    return tuple(dict.fromkeys(_probe(each, target, protocol, any_port) for each in templates))
+    return tuple(dict.fromkeys(find_probe(each, target, protocol, any_port) for each in templates))
 
 
-def _probe(
+def find_probe(
     containers: tuple[Container, ...], target: int | str, protocol: str, any_port: bool
 ) -> Probe | None:
     named = {name: number for each in containers for name, number in each.ports}

@@ -21,6 +21,8 @@ class Problem:
     key: Key
     field: str
     message: str
+    # All that the input asks is applied or stays as it is, but it may not be what was meant.
+    advisory: bool = False
 
     @property
     def place(self) -> str:

@@ -3,7 +3,7 @@
 import re
 import string
 import urllib.parse
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
@@ -29,6 +29,7 @@ class Match(NamedTuple):
 
 
 DEFAULT = Match("", "")
+ACME = "/.well-known/acme-challenge/"
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,7 @@ class Routes(Generic[T]):
         """Where this table sends the requests that `match` stands for."""
         if match == DEFAULT:
             return self.default
-        wildcards = (f"*{match.host[i:]}" for i, char in enumerate(match.host) if char == ".")
-        host = next((each for each in (match.host, *wildcards, "*") if each in self.hosts), "")
-        patterns, path = self.hosts.get(host, {}), match.pattern
+        patterns, path = self.hosts.get(host_rule(match.host, self.hosts), {}), match.pattern
         prefixes = (f"{path[:i]}/*" for i in reversed(range(len(path))) if path[i] == "/")
         return next(
             (patterns[each] for each in (path, *prefixes) if each in patterns), self.default
@@ -70,6 +69,12 @@ class Routes(Generic[T]):
         matches = [match for table in (self, other) for match, _ in table.items()]
         matches += [Match(host, "/*") for host in (*self.hosts, *other.hosts)]
         return all(self.lookup(match) == other.lookup(match) for match in matches)
+
+
+def host_rule(host: str, rules: Container[str]) -> str:
+    """The host rule that takes a host's requests; empty if none does."""
+    wildcards = (f"*{host[i:]}" for i, char in enumerate(host) if char == ".")
+    return next((each for each in (host, *wildcards, "*") if each in rules), "")
 
 
 def patterns(path: Path) -> tuple[str, ...]:
@@ -110,15 +115,17 @@ def nearest_patterns(path: Path) -> tuple[str, ...]:
         return ()
 
 
-def check_limits(routes: Routes[T], flavor: Flavor) -> None:
+def check_limits(routes: Routes[T], flavor: Flavor, wildcard_paths: int = _MOST_PATHS) -> None:
     most_hosts = 2000 if flavor is Flavor.INTERNAL else 1000
     most_bytes = 2**20 if flavor.regional else 2**16
     paths = max(map(len, routes.hosts.values()), default=0)
+    wild = max((len(each) for host, each in routes.hosts.items() if host[:2] == "*."), default=0)
     # Only the cloud knows how it measures a map. This much is certain to count.
     size = sum(len(host) + sum(map(len, each)) for host, each in routes.hosts.items())
     for count, limit, what in (
         (len(routes.hosts), most_hosts, "hosts"),
         (paths, _MOST_PATHS, "paths on one host (a Prefix counts twice)"),
+        (wild, wildcard_paths, "paths on a wildcard host (a Prefix counts twice)"),
         (size, most_bytes, "bytes of hosts and paths"),
     ):
         if count > limit:

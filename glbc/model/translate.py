@@ -1,16 +1,21 @@
 """Translates an Ingress into a plan. A bad part becomes a problem, and the rest still applies."""
 
+from dataclasses import replace
+
 from aiogce.refs import Ref
-from glbc.model import annotations, certificates, classes, configs, routes
+from glbc.model import annotations, certificates, classes, configs, foreign, lacks, routes
 from glbc.model.backends import BackendTranslator
 from glbc.model.configs import FrontendSettings
 from glbc.model.identity import Identity
+from glbc.model.near_misses import hidden_by, near_misses
 from glbc.model.objects import Ingress, PortRef
 from glbc.model.options import Options
 from glbc.model.plan import Backend, Frontend, Plan, TlsSource, View
 from glbc.model.problems import BadInput, Problem, annotation_field, quote
-from glbc.model.routes import Routes
+from glbc.model.protection import Shield
+from glbc.model.routes import ACME, DEFAULT, Match, Routes
 from glbc.model.site import Site
+from glbc.model.wants import wildcards
 from kubeloop.api import Key
 
 MOST_CERTIFICATES = 15
@@ -36,32 +41,96 @@ class _Translation:
         self._problems: list[Problem] = []
         self._backends: dict[tuple[Key, int], Backend] = {}
         self._unresolved: set[Key] = set()
+        self._fields: dict[Ref, str] = {}
+        self._mistaken: set[Match] = set()
+        self._near_misses = near_misses(ingress)
 
     def plan(self) -> Plan:
+        ingress, claim, translator = self._ingress, self._claim, self._translator
         table = self._routes()
-        if self._claim.frozen:
+        named = frozenset(self._unresolved.union(key for key, _ in self._backends))
+        not_found = translator.not_found(self._flavor)
+        if claim.frozen:
             # It asks for nothing, and keeps whatever it has.
-            named = self._unresolved.union(key for key, _ in self._backends)
-            return Plan(self._claim, self._frontend(), None, {}, (), (), frozenset(named))
+            kept = named if classes.was_built(ingress, translator.identity) else frozenset()
+            return Plan(claim, self._frontend(), None, {}, not_found, (), kept)
+        self._problems += lacks.bare_roots(ingress, table)
+        borrowed = self._borrowed(table)
+        hosts = {
+            h: {**table.hosts.get(borrowed.get(h, ""), {}), **own} for h, own in table.hosts.items()
+        }
+        table = Routes(table.default, hosts)
         routed = {target for _, target in table.items()}
         backends = {each.ref: each for each in self._backends.values() if each.ref in routed}
         self._problems += [problem for each in backends.values() for problem in each.problems]
         fits = True
         try:
-            routes.check_limits(table, self._flavor)
+            self._check_limits(table)
         except BadInput as bad:
             self._report("TooLarge", bad)
             fits = False
-        frontend = self._frontend()
+        frontend, implied = self._frontend(), self._read_other_annotations()
         return Plan(
-            self._claim,
+            claim,
             frontend,
             table if fits else None,
-            backends,
-            self._translator.not_found(self._flavor),
+            backends if fits else {},
+            not_found,
             tuple(dict.fromkeys(self._problems)),
-            frozenset(self._unresolved),
+            frozenset(self._unresolved) if fits else named,
+            self._fields,
+            frozenset(self._mistaken),
+            borrowed,
+            tuple(foreign.access_rules(ingress, self._flavor)),
+            implied,
+            self._solvers(),
         )
+
+    def _check_limits(self, table: Routes[Ref | None]) -> None:
+        if not self._claim.one_label(self._translator.identity):
+            routes.check_limits(table, self._flavor)
+            return
+        routes.check_limits(table, self._flavor, wildcards.MOST_WILDCARD_PATHS)
+        for host in wildcards.without_hostless_rules(table.hosts):
+            message = (
+                f"hosts that are more than one label below {quote(host)} get the default backend, "
+                "as a URL map cannot give them this many rules with no host; name those hosts, or "
+                "keep one of the two to 4 paths (a Prefix counts twice)"
+            )
+            self._report("InvalidPath", BadInput("spec.rules", message))
+
+    def _read_other_annotations(self) -> frozenset[Shield]:
+        """Report those that we do not obey. Returns the protection that they imply."""
+        ingress, implied = self._ingress, set[Shield]()
+        for miss in self._near_misses:
+            named = self._translator.implied_by(ingress.key.namespace, miss)
+            self._problems.append(miss.problem(ingress, closes=bool(named)))
+            implied |= named
+        refused = {problem.field for problem in self._problems if problem.reason == "InvalidPath"}
+        literal = [each for each in lacks.regex_paths(ingress) if each.field not in refused]
+        if keys := foreign.ignored(ingress, self._flavor):
+            effect = ", so paths are matched letter for letter" if literal else ""
+            message = (
+                f"these are another controller's, and glbc ignores them{effect}: "
+                f"{', '.join(keys[:30])}; remove them, or list them in {annotations.IGNORE}"
+            )
+            field = annotation_field(keys[0])
+            literal = [Problem("AnnotationsIgnored", "Ingress", ingress.key, field, message, True)]
+        self._problems += literal
+        return frozenset(implied)
+
+    def _borrowed(self, table: Routes[Ref | None]) -> dict[str, str]:
+        """cert-manager names a host to add its challenge, which would hide the hostless rules."""
+        real = {path.host for path in self._ingress.paths if not path.path.startswith(ACME)}
+        lenders = {host: routes.host_rule(host, real) for host in table.hosts.keys() - real}
+        return {host: lender for host, lender in lenders.items() if lender}
+
+    def _solvers(self) -> frozenset[Key]:
+        ingress = self._ingress
+        challenged = {p.backend.service for p in ingress.paths if p.path.startswith(ACME)}
+        others = [p.backend for p in ingress.paths if not p.path.startswith(ACME)]
+        challenged -= {each.service for each in (*others, ingress.default_backend) if each}
+        return frozenset(self._local(name) for name in challenged if name)
 
     def _report(self, reason: str, bad: BadInput, kind: str = "Ingress", name: str = "") -> None:
         key = self._local(name) if name else self._ingress.key
@@ -84,11 +153,12 @@ class _Translation:
                     table.setdefault(pattern, None)
                 continue
             label = f"{'' if path.host == '*' else path.host}{path.path}" or "/"
-            table |= dict.fromkeys(patterns, self._target(path.backend, quote(label)))
+            matches = [Match(path.host, pattern) for pattern in patterns]
+            table |= dict.fromkeys(patterns, self._target(path.backend, quote(label), matches))
         default = self._ingress.default_backend
-        return Routes(default and self._target(default, "the default backend"), hosts)
+        return Routes(default and self._target(default, "the default backend", [DEFAULT]), hosts)
 
-    def _target(self, named: PortRef, label: str) -> Ref | None:
+    def _target(self, named: PortRef, label: str, matches: list[Match]) -> Ref | None:
         key = self._local(named.service or "")
         service = self._view.service(key) if named.service else None
         port = service and service.port(named.port)
@@ -96,7 +166,9 @@ class _Translation:
             if (key, port.number) not in self._backends:
                 backend = self._translator.backend(service, port, self._flavor)
                 self._backends[key, port.number] = backend
+                self._fields[backend.ref] = named.field
             return self._backends[key, port.number].ref
+        effect = "answers 404"
         if not named.service:
             cause = "only a Service can be a backend; name one"
         elif not service:
@@ -106,7 +178,9 @@ class _Translation:
         else:
             known = ", ".join(str(each.number) for each in service.ports) or "none"
             cause = f"Service {quote(key.name)} has no TCP port {quote(named.port)}; it has {known}"
-        self._report("InvalidBackend", BadInput(named.field, f"{label} answers 404: {cause}"))
+            effect += ", unless it has a healthy backend to stay on"
+            self._mistaken.update(matches)
+        self._report("InvalidBackend", BadInput(named.field, f"{label} {effect}: {cause}"))
         self._unresolved.add(key)
         return None
 
@@ -122,12 +196,20 @@ class _Translation:
         except BadInput as bad:
             self._report("InvalidAnnotation", bad)
             unreadable = True
+        if hidden_by(self._near_misses, annotations.ALLOW_HTTP):
+            allow_http = None
+        if not address and hidden_by(
+            self._near_misses, annotations.GLOBAL_IP, annotations.REGIONAL_IP
+        ):
+            unreadable = True
         tls = self._tls()
         # GKE's certificate controller turns that annotation into pre-shared certificates.
         if allow_http is False and not (tls or given.get(annotations.MANAGED_CERTIFICATES)):
             message = "HTTP is off and there is no TLS, so nothing is served; add spec.tls"
             self._report("NoFrontend", BadInput(annotation_field(annotations.ALLOW_HTTP), message))
-        return Frontend(allow_http, self._settings(), address, unreadable, tls)
+        settings, redirect = self._settings()
+        hosts = {path.host for path in self._ingress.paths}.union(*self._ingress.tls_hosts) - {"*"}
+        return Frontend(allow_http, settings, address, unreadable, tls, redirect, frozenset(hosts))
 
     def _address(self) -> Ref | None:
         given = self._ingress.annotations
@@ -140,10 +222,12 @@ class _Translation:
         name = annotations.resource_name(given[keys[0]], field)
         return self._translator.site.ref(self._flavor.regional, "addresses", name)
 
-    def _settings(self) -> FrontendSettings | None:
+    def _settings(self) -> tuple[FrontendSettings | None, str | None]:
+        """None if they cannot be used. A redirect that they ask for applies all the same."""
         name = self._ingress.annotations.get(annotations.FRONTEND_CONFIG)
         if not name:
-            return FrontendSettings()
+            unread = hidden_by(self._near_misses, annotations.FRONTEND_CONFIG)
+            return None if unread else FrontendSettings(), None
         config = self._view.frontend_config(self._local(name))
         if config is None:
             message = (
@@ -151,17 +235,30 @@ class _Translation:
             )
             field = annotation_field(annotations.FRONTEND_CONFIG)
             self._report("InvalidFrontendConfig", BadInput(field, message))
-            return None
+            return None, None
+        settings, errors = None, configs.unknown_fields(config, configs.FRONTEND_FIELDS)
         try:
-            return configs.frontend_settings(config.spec)
+            settings = None if errors else configs.frontend_settings(config.spec)
         except BadInput as bad:
-            self._report("InvalidFrontendConfig", bad, "FrontendConfig", name)
-            return None
+            errors.append(bad)
+        for error in errors:
+            self._report("InvalidFrontendConfig", error, "FrontendConfig", name)
+        return settings, configs.redirect_asked(config.spec)
 
     def _tls(self) -> tuple[TlsSource, ...]:
-        shared = annotations.comma_list(self._ingress.annotations.get(annotations.PRE_SHARED, ""))
-        secrets = {name: self._ingress.secrets.index(name) for name in self._ingress.secrets}
-        sources = [*map(self._pre_shared, shared), *map(self._secret, secrets, secrets.values())]
+        ingress = self._ingress
+        shared = annotations.comma_list(ingress.annotations.get(annotations.PRE_SHARED, ""))
+        sources = list(map(self._pre_shared, shared))
+        if miss := hidden_by(self._near_misses, annotations.PRE_SHARED):
+            sources.append(TlsSource(miss.key))  # It holds the place of what is being served.
+        # Beside certificates that Google holds, an entry may list hosts and name no Secret.
+        if "" in ingress.secrets and not (sources or lacks.awaited_certificates(ingress)):
+            field = f"spec.tls[{ingress.secrets.index('')}].secretName"
+            self._report("InvalidCertificate", BadInput(field, "name a Secret"))
+        hosts: dict[str, tuple[str, ...]] = {}
+        for name, listed in zip(ingress.secrets, ingress.tls_hosts, strict=True):
+            hosts[name] = hosts.get(name, ()) + listed
+        sources += (replace(self._secret(name), hosts=hosts[name]) for name in hosts if name)
         distinct: dict[object, TlsSource] = {}
         for source in sources:
             distinct.setdefault(source.pair.content_hash if source.pair else source, source)
@@ -183,12 +280,12 @@ class _Translation:
         ref = self._translator.site.ref(self._flavor.regional, "sslCertificates", name)
         return TlsSource(name, shared=ref)
 
-    def _secret(self, name: str, position: int) -> TlsSource:
-        secret = self._view.secret(self._local(name)) if name else None
+    def _secret(self, name: str) -> TlsSource:
+        secret = self._view.secret(self._local(name))
         if secret is None:
             lack = f"Secret {quote(name)} was not found; it is served once it exists"
-            field = f"spec.tls[{position}].secretName"
-            self._report("InvalidCertificate", BadInput(field, lack if name else "name a Secret"))
+            field = f"spec.tls[{self._ingress.secrets.index(name)}].secretName"
+            self._report("InvalidCertificate", BadInput(field, lack))
             return TlsSource(name)
         try:
             return TlsSource(name, pair=certificates.key_pair(secret, self._flavor.regional))

@@ -38,13 +38,14 @@ LOAD_BALANCERS = _permissions(
         "instanceGroups": f"{_OWN} use update",
         "instances": "get use",
         "sslPolicies regionSslPolicies securityPolicies": "use",
+        "securityPolicies": "get",
         "globalOperations regionOperations zoneOperations": "get list",
         "projects regions": "get",
     }
 )
 # In a Shared VPC, these two sets are needed in the host project.
 NETWORK = _permissions({"networks": "use", "subnetworks": "list use"})
-FIREWALL = _permissions({"firewalls": "create delete get update", "networks": "updatePolicy"})
+FIREWALL = _permissions({"firewalls": "create delete get list update", "networks": "updatePolicy"})
 ALL = LOAD_BALANCERS | NETWORK | FIREWALL
 
 # --alongside only lists instance groups.

@@ -14,6 +14,7 @@ from glbc.model.wants.frontend import served_certificates
 from glbc.model.wants.groups import named_ports
 from glbc.model.wants.health_check import read_check
 from glbc.model.wants.url_maps import read_routes, redirect_code
+from glbc.model.wants.wildcards import is_one_label
 
 Facts = dict[str, object]
 
@@ -75,7 +76,9 @@ def _facts(ref: Ref, resource: Json) -> Facts:
             facts["redirect to HTTPS"] = redirect_code(resource)
             routes, matchers = read_routes(resource), resource.get("pathMatchers", ())
             # These two are made by hand, and go when the map is written.
-            facts["routeRules"] = sum(len(each.get("routeRules", ())) for each in matchers)
+            facts["routeRules"] = sum(
+                len(each.get("routeRules", ())) for each in matchers if not is_one_label(each)
+            )
             defaults = {linked(each, "defaultService") for each in matchers}
             own = filter(None, defaults - {routes and routes.default})
             facts["defaults of single hosts"] = {each.name for each in own}

@@ -13,17 +13,28 @@ from kubeloop.informer import Informer
 
 # `status` tells afresh whether these still hold.
 _INPUT_REASONS = {
+    "AccessRuleIgnored",
+    "AnnotationsIgnored",
+    "CanaryNotServed",
     "ClassDisabled",
     "ClassGone",
+    "ClassUnknown",
     "InvalidAnnotation",
     "InvalidBackend",
     "InvalidBackendConfig",
     "InvalidCertificate",
     "InvalidFrontendConfig",
     "InvalidPath",
+    "LiteralPath",
+    "NoDefaultBackend",
     "NoFrontend",
+    "NoHealthyEndpoints",
+    "RedirectWithoutTls",
+    "SwitchTimeout",
     "TooLarge",
     "TooManyCertificates",
+    "UncheckedPort",
+    "UnsupportedProtocol",
 }
 _SETTLED = ("Synced", "PartlySynced")
 # When the sync of an Ingress gets over one of these, one of `_SETTLED` follows.

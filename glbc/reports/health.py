@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from aiogce.errors import NotFound, NotReady
 from aiogce.refs import Ref
+from glbc.model.wants.health_check import HEALTHY
 from glbc.sync.context import Context
-from glbc.sync.health import HEALTHY
 
 NOT_CHECKED = "not checked yet"
 # Backends that share a group share one listing of it.

@@ -9,6 +9,7 @@ from aiogce import client
 from aiogce.refs import Json, Ref
 from glbc.controller import Controller
 from glbc.errors import SetupError
+from glbc.model.access import unused_protection
 from glbc.model.identity import Identity
 from glbc.model.ownership import BACKEND_KINDS, FRONTEND_KINDS
 from glbc.model.site import Site
@@ -102,6 +103,8 @@ async def plan_live(
     warnings = (_complaint(each) for each in rehearsal.cluster.events if each["type"] == "Warning")
     plan.warnings = sorted(set(warnings), key=lambda each: (each.object, each.message))
     plan.cautions = [str(each) for each in await other_mode(controller.cluster, settings)]
+    unused = unused_protection(controller.cluster.backend_configs, controller.cluster.services)
+    plan.cautions += (str(each) for each in unused if settings.options.watches(each.key))
     await _look_up_policies(plan, rehearsal, ReadOnlyCloud(cloud))
     if not settings.alongside:
         plan.no_way_back = await _no_way_back(controller, rehearsal)
@@ -128,7 +131,8 @@ async def _look_up_policies(plan: LivePlan, rehearsal: Rehearsal, cloud: ReadOnl
             if status == 404:
                 message = (
                     f"its BackendConfig names Cloud Armor policy {policy.name}, which does not "
-                    "exist, so its paths would answer 404; create the policy or correct the name"
+                    "exist, so its paths would answer 404 unless an earlier policy is attached; "
+                    "create the policy or correct the name"
                 )
                 plan.warnings.append(Complaint(service, "NotFound", message))
             elif status != 200:

@@ -22,6 +22,7 @@ _KINDS: dict[str, tuple[shapes.Shape, tuple[str, ...]]] = {
     "Ingress": (shapes.INGRESS, (objects.INGRESSES.api_version,)),
     "IngressClass": (shapes.INGRESS_CLASS, (objects.INGRESS_CLASSES.api_version,)),
     "Service": (shapes.SERVICE, ("v1",)),
+    "EndpointSlice": (shapes.SLICE, (objects.SLICES.api_version,)),
     "Secret": (shapes.SECRET, ("v1",)),
     "Pod": (shapes.POD, ("v1",)),
     "BackendConfig": (
@@ -89,7 +90,13 @@ class Manifests:
         return self.services.get(key)
 
     def pods(self, service: Service) -> list[Pod]:
-        return list(filter(service.selects, self._pods[service.key.namespace]))
+        return list(filter(service.selects, self.pods_in(service.key.namespace)))
+
+    def pods_in(self, namespace: str) -> list[Pod]:
+        return self._pods[namespace]
+
+    def backend_configs(self) -> dict[Key, Config]:
+        return {key: Config.parse(each.body) for key, each in self._kinds["BackendConfig"].items()}
 
     def secret(self, key: Key) -> Secret | None:
         """Secrets seldom live beside manifests, so one that is absent is taken on trust."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
+from datetime import UTC, datetime
 
 from aiogce.refs import Ref
-from glbc.model import annotations
+from glbc.model import annotations, tls
+from glbc.model.access import Access, unused_protection
 from glbc.model.backends import BackendTranslator
 from glbc.model.identity import Identity
 from glbc.model.lacks import awaited_certificates, unknown_target
@@ -16,6 +17,8 @@ from glbc.model.routes import DEFAULT
 from glbc.model.site import Site
 from glbc.model.stamps import Owner
 from glbc.model.translate import translate
+from glbc.model.wants.groups import EndpointGroup
+from glbc.reports import clashes
 from glbc.reports.documents import Document, Finding
 from glbc.reports.manifests import UNASSIGNED, Manifests
 from glbc.reports.screen import Screen, count
@@ -80,13 +83,22 @@ class _Planner:
         self._identity = identity
         self._report = FilePlan(problems=list(manifests.findings))
         self._shared: dict[Ref, Resource] = {}
+        self._plans: dict[Key, Plan] = {}
 
     def report(self) -> FilePlan:
         report, manifests = self._report, self._manifests
         for ingress, document in manifests.ingresses():
             self._add_ingress(ingress, document)
-        for service in manifests.services.values():
-            self._add_standalone(service)
+        groups = [group for each in manifests.services.values() for group in self._standalone(each)]
+        for group in groups:
+            detail = f"standalone, for {group.stamp.owner}"
+            self._shared.setdefault(group.ref, _resource(group.ref, detail))
+        for problem in (
+            *clashes.shared_addresses(self._plans),
+            *clashes.shared_group_names(groups),
+            *unused_protection(manifests.backend_configs(), manifests.services),
+        ):
+            self._add_problem(problem)
         if self._settings.manage_firewall and any(r.kind == "healthChecks" for r in self._shared):
             firewall = _SITE.ref(False, "firewalls", self._identity.firewall)
             self._shared[firewall] = _resource(firewall, "lets Google reach the backends")
@@ -104,22 +116,32 @@ class _Planner:
         manifests, options = self._manifests, self._settings.options
         manifests.assumed_secrets.clear()
         plan = translate(ingress, self._identity, _SITE, options, manifests)
-        if plan is None:
-            self._report.skipped.append(Skipped(str(ingress.key), self._skip(ingress, document)))
+        frozen = plan and plan.claim.frozen
+        if frozen:
+            self._add_problem(frozen)
+        if plan is None or (frozen and frozen.advisory):
+            self._report.skipped.append(Skipped(str(ingress.key), self._skip(ingress)))
+        if plan is None or frozen:
             return
-        if plan.claim.frozen:
-            self._add_problem(plan.claim.frozen, document)
-            return
+        self._plans[ingress.key] = plan
+        # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
+        access = Access(plan, lambda _: None, lambda _: True)
         self._add_problems(ingress, plan, document)
+        for problem in access.problems(ingress.key, list(plan.backends.values())):
+            self._add_problem(problem)
         # A backend whose settings cannot be read is not built, and its routes answer 404.
         built = {ref: each for ref, each in plan.backends.items() if each.service.settings}
+        opened = {ref: each for ref, each in built.items() if access.admits(each)}
         routes = [
-            Route(match.host or "*", match.pattern, *_destination(built.get(to) if to else None))
+            Route(match.host or "*", match.pattern, *_destination(opened.get(to) if to else None))
             for match, to in (plan.routes.items() if plan.routes else ())
         ]
         lost = any(route.service is None for route in routes)
         for backend in (*built.values(), *(plan.not_found[:1] if lost else ())):
             self._add_backend(backend)
+        for problem in plan.not_found[0].problems if lost else ():
+            note = f"{problem.message}; until then, unmatched paths of {ingress.key} may answer 502"
+            self._add_problem(replace(problem, message=note), document)
         name = next(n for n, each in self._identity.classes.items() if each is plan.claim.flavor)
         self._report.load_balancers.append(
             LoadBalancer(
@@ -131,8 +153,8 @@ class _Planner:
             )
         )
 
-    def _skip(self, ingress: Ingress, document: Document) -> str:
-        """Why it is not ours. A class that looks like a slip of the hand gets a warning too."""
+    def _skip(self, ingress: Ingress) -> str:
+        """Why it is not ours."""
         identity, annotated = self._identity, ingress.annotations.get(annotations.CLASS)
         name = annotated or ingress.class_name
         if not self._settings.options.watches(ingress.key):
@@ -140,16 +162,10 @@ class _Planner:
         if not name:
             return "it names no class"
         other = replace(identity, alongside=not identity.alongside)
-        if translate(ingress, other, _SITE, self._settings.options, self._manifests):
+        plan = translate(ingress, other, _SITE, self._settings.options, self._manifests)
+        if plan and not plan.claim.frozen:
             need = "needs --alongside" if other.alongside else "is not served with --alongside"
             return f"class {quote(name)} {need}"
-        # Other controllers have classes such as "nginx-internal", which are not slips.
-        alike = [each for each in (*identity.classes, *other.classes) if each[0] == name[0].lower()]
-        meant = get_close_matches(name.lower(), alike, 1, 0.82)
-        if meant and meant != [name] and self._manifests.class_controller(name) is None:
-            field = annotation_field(annotations.CLASS) if annotated else "spec.ingressClassName"
-            message = f"glbc does not serve class {quote(name)}; did you mean {quote(meant[0])}?"
-            self._report.problems.append(document.finding(field, message, "warning"))
         return f"class {quote(name)} is not glbc's"
 
     def _add_problems(self, ingress: Ingress, plan: Plan, document: Document) -> None:
@@ -161,13 +177,16 @@ class _Planner:
             for each in named
             if ("Service", Key(namespace, each.service or "")) in manifests.rejected
         }
-        for problem in plan.problems:
+        review = tls.review(ingress.key, plan.frontend, (), lambda _: None, datetime.now(UTC))
+        for problem in map(review.amend, plan.problems):
             if problem.kind == "Secret" and self._is_awaited(problem.key):
                 manifests.assumed_secrets.add(problem.key)
             elif not (problem.kind == "Ingress" and problem.field in echoes):
                 self._add_problem(problem, document)
         for backend in plan.backends.values():
-            self._check_target(backend)
+            self._check_pods(backend)
+        for problem in review.problems:
+            self._add_problem(problem, document)
         if awaited_certificates(ingress):
             served = plan.frontend.allow_http or plan.frontend.tls
             message = (
@@ -181,32 +200,36 @@ class _Planner:
             if key.name in ingress.secrets:
                 field = f"spec.tls[{ingress.secrets.index(key.name)}].secretName"
                 need = "it is not served over HTTPS"
+                if review.dead_end:
+                    need = "HTTP redirects to HTTPS, so the site is down"
             lack = "is empty" if manifests.document("Secret", key) else "is not in the files"
             message = f"Secret {quote(key.name)} {lack}; {need} until the cluster has it"
             if ("Secret", key) not in manifests.rejected:
                 self._report.problems.append(document.finding(field, message, "warning"))
 
-    def _check_target(self, backend: Backend) -> None:
+    def _check_pods(self, backend: Backend) -> None:
         manifests, port = self._manifests, backend.port
-        service = manifests.service(backend.key)
-        document = manifests.document("Service", backend.key)
-        if not (port and service and document):
+        if not (port and (service := manifests.service(backend.key))):
             return
+        for problem in clashes.misspelt_selector(service, manifests.pods_in(service.key.namespace)):
+            self._add_problem(problem)
         if lack := unknown_target(port, manifests.pods(service)):
-            given = [
-                (each["port"], each.get("targetPort")) for each in document.body["spec"]["ports"]
-            ]
-            field = f"spec.ports[{given.index((port.number, port.target))}].targetPort"
-            self._report.problems.append(document.finding(field, f"{lack}; correct either name"))
+            field, message = (
+                f"spec.ports[{port.position}].targetPort",
+                f"{lack}; correct either name",
+            )
+            self._add_problem(Problem("InvalidEndpoint", "Service", service.key, field, message))
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether a TLS Secret is absent, or a placeholder for an issuer to fill."""
         secret = self._manifests.document("Secret", key) and self._manifests.secret(key)
         return not (secret and any(secret.data.values()))
 
-    def _add_problem(self, problem: Problem, fallback: Document) -> None:
+    def _add_problem(self, problem: Problem, fallback: Document | None = None) -> None:
         document = self._manifests.document(problem.kind, problem.key) or fallback
-        self._report.problems.append(document.finding(problem.field, problem.message))
+        assert document
+        severity = "warning" if problem.advisory else "error"
+        self._report.problems.append(document.finding(problem.field, problem.message, severity))
 
     def _frontend(self, ingress: Ingress, plan: Plan) -> Iterator[Resource]:
         names, asked = self._identity.frontend(ingress.key), plan.frontend
@@ -261,20 +284,16 @@ class _Planner:
                 detail = detail.replace(f"port {service.node_port}", "the node port")
             self._shared.setdefault(ref, Resource(ref.scope, ref.kind, name, detail))
 
-    def _add_standalone(self, service: Service) -> None:
-        options, document = self._settings.options, self._manifests.document("Service", service.key)
-        if self._identity.alongside or not (document and options.watches(service.key)):
-            return
-        try:
-            exposed = annotations.neg_request(service).exposed
-        except BadInput as bad:
-            self._report.problems.append(document.finding(bad.field, str(bad)))
-            return
+    def _standalone(self, service: Service) -> list[EndpointGroup]:
+        options = self._settings.options
         translator = BackendTranslator(self._identity, _SITE, options, self._manifests)
-        for port, name in exposed.items():
-            for group in translator.endpoint_groups(service.key, port, name):
-                detail = f"standalone, for {group.stamp.owner}"
-                self._shared.setdefault(group.ref, _resource(group.ref, detail))
+        try:
+            return translator.standalone_groups(service)
+        except BadInput as bad:
+            self._add_problem(
+                Problem("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
+            )
+            return []
 
 
 def _resource(ref: Ref, detail: str) -> Resource:

@@ -247,6 +247,7 @@ _POD_SPEC = _Record({"containers": _CONTAINERS, "initContainers": _CONTAINERS})
 _TEMPLATE = _Record({"metadata": _Record({"labels": _STRINGS}), "spec": _POD_SPEC})
 POD = _object(spec=_POD_SPEC)
 WORKLOAD = _object(spec=_Record({"template": _TEMPLATE}))
+SLICE = _object(ports=_list(_Record({"port": _PORT})))
 SECRET = _object(data=_map(_where(str, _base64)), stringData=_STRINGS)
 INGRESS_CLASS = _object("spec", spec=_Record({"controller": _STRING}, ("controller",)))
 # The translation checks these specs itself.

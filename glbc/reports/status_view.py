@@ -2,10 +2,10 @@
 
 from rich.tree import Tree
 
+from glbc.model.wants.health_check import HEALTHY
 from glbc.reports.screen import Screen, text
 from glbc.reports.status import DELETING, FAILING, READY, WAITING, IngressStatus, Status
 from glbc.reports.tree import Part
-from glbc.sync.health import HEALTHY
 
 _STYLES = {READY: "green", WAITING: "yellow", FAILING: "bold red", DELETING: "yellow"}
 _KINDS = {

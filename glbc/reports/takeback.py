@@ -90,9 +90,11 @@ def _of_service(service: Service, backends: list[Backend]) -> Iterator[Stranded]
 
     # Any port's protocol that ingress-gce would read differently, had it no appProtocol.
     try:
-        read = {port.name: annotations.app_protocol(service, port) for port in service.ports}
+        read = {
+            port.name: annotations.app_protocol(service, port).protocol for port in service.ports
+        }
         differs = any(
-            annotations.app_protocol(service, each.port._replace(app_protocol=""))
+            annotations.app_protocol(service, each.port._replace(app_protocol="")).protocol
             != read[each.port.name]
             for each in backends
             if each.port

@@ -4,8 +4,10 @@ from functools import partial
 
 from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
+from glbc.model import annotations
 from glbc.model.ownership import is_given_away
 from glbc.model.plan import Plan
+from glbc.model.problems import Problem, annotation_field
 from glbc.model.stamps import Stamp
 from glbc.model.wants.frontend import Address, GivenAway, suits
 from glbc.sync.context import Context
@@ -28,6 +30,7 @@ class Addressing:
         self.keep: set[Ref] = set()  # what must not be deleted, or the IP would be lost
         self._inventory = context.inventory
         self._changes = context.changes
+        self._plans = context.plans
         self._subnetwork = context.site.subnetwork_ref
         self._flavor = plan.claim.flavor
         self._asked = plan.frontend
@@ -44,7 +47,9 @@ class Addressing:
         if named is None:
             return self._current(may_reserve=not self._asked.address_unreadable)
         self.keep.add(named)
-        if self._changes.require(named, self._sync, self._fault) is None:
+        if not self._is_anothers(named) and not self._changes.require(
+            named, self._sync, self._fault
+        ):
             self._give_away(named)
             return named
         # It is waited for, never substituted. What serves meanwhile keeps the IP that it has.
@@ -84,6 +89,18 @@ class Addressing:
         # Until an ephemeral IP is reserved, deleting its rule would lose it.
         self.keep.update(self._rules)
         return None
+
+    def _is_anothers(self, named: Ref) -> bool:
+        """Naming an address must not take it from a live Ingress of another namespace."""
+        holder, key = self._inventory.owners.get(named), self._stamp.owner.key
+        if not (holder and holder.key.namespace != key.namespace and holder.key in self._plans):
+            return False
+        place = annotation_field(
+            annotations.REGIONAL_IP if named.location else annotations.GLOBAL_IP
+        )
+        message = f"glbc reserved {named} for an Ingress in another namespace; name another address"
+        self._sync.invalid(Problem("AddressInUse", "Ingress", key, place, message))
+        return True
 
     def _give_away(self, named: Ref) -> None:
         """Naming an address that we reserved is how a user keeps its IP beyond the Ingress."""

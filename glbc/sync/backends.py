@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from aiogce.refs import Ref
+from aiogce.refs import Json, Ref
 from glbc.model.plan import Backend
 from glbc.model.stamps import CLUSTER, Owner, Stamp
-from glbc.model.wants.backend_service import MANAGED, is_half_built, is_protected
+from glbc.model.wants.backend_service import MANAGED, is_half_built, is_protected, protection_of
 from glbc.model.wants.base import Stamped, linked
 from glbc.model.wants.groups import InstanceGroup, named_ports
 from glbc.sync.changes import Confirm
@@ -19,37 +19,44 @@ class Backends:
         self._inventory = context.inventory
         self._changes = context.changes
 
-    def ensure(self, backend: Backend, routed: set[Ref], sync: Sync) -> Outcome | None:
-        """None if traffic may be sent to it, else what stands in the way.
+    def ensure(
+        self, backend: Backend, routed: set[Ref], migrated: bool, sync: Sync
+    ) -> Outcome | None:
+        """None if new routes may lead to it, else what stands in the way.
 
         `routed` are the backends that this Ingress sends traffic to already.
         """
-        service, check, changes = backend.service, backend.health_check, self._changes
+        service, changes = backend.service, self._changes
         if obstacle := self._take_node_port(backend, sync):
             return obstacle
         exists = changes.usable(service)
         if service.settings is None and not exists:
             return Outcome(State.INVALID, str(backend.ref), "its settings cannot be read")
 
-        groups = self._groups(backend, sync)
-        pending = list(
-            filter(None, (changes.ensure(check, sync) if check else None, *groups.values()))
-        )
+        check, groups = self._context.probing.check(backend), self._groups(backend, sync)
+        checking = changes.ensure(check, sync) if check else None
+        if check and not (checking or check.frozen):
+            self._context.probing.readopted.discard(check.ref)
+        pending = list(filter(None, (checking, *groups.values())))
         ready = tuple(ref for ref, outcome in groups.items() if outcome is None)
         checked = check is None or changes.usable(check)
         # A zone that fails is left out. One that is on its way is worth the wait for a new service.
         coming = any(outcome and outcome.waiting for outcome in groups.values())
-        if checked and (exists or not (coming or (groups and not ready))):
+        if exists or (checked and not (coming or (groups and not ready))):
             service = replace(
                 service,
+                frozen=service.frozen or not checked,
                 groups=ready,
                 utilization=self._by_utilization(backend),
-                migrated=not exists and self._are_migrated(routed),
+                migrated=not exists and (migrated or self._are_migrated(routed)),
             )
             pending = list(filter(None, [changes.ensure(service, sync)]))
-        if exists and self._may_serve(backend, routed):
+        current = self._inventory.get(backend.ref) or {}
+        # With its config gone, only its record shows that it was to have a policy.
+        unfinished = service.settings is None and is_half_built(current)
+        if exists and is_protected(current, backend.protection) and not unfinished:
             return None
-        if not pending:
+        if not pending or (exists and not _can_protect(backend, current)):
             return Outcome(State.INVALID, str(backend.ref), "its protection is not in force")
         return next((each for each in pending if not each.waiting), pending[0])
 
@@ -60,14 +67,6 @@ class Backends:
         if vouches and (outcome := self._changes.ensure(check, sync)):
             return outcome
         return self._changes.remove(ref, owner, confirm, sync)
-
-    def _may_serve(self, backend: Backend, routed: set[Ref]) -> bool:
-        current = self._inventory.get(backend.ref) or {}
-        if backend.service.settings is not None:
-            return is_protected(current, backend.protection)
-        # With its config unreadable it goes on as it is, but takes no new traffic unprotected.
-        protected = is_protected(current, backend.protection) and not is_half_built(current)
-        return protected or backend.ref in routed
 
     def _groups(self, backend: Backend, sync: Sync) -> dict[Ref, Outcome | None]:
         if port := backend.service.node_port:
@@ -115,3 +114,10 @@ class Backends:
 
             return self.retire(ref, previous, unused, sync)
         return None
+
+
+def _can_protect(backend: Backend, current: Json) -> bool:
+    """Whether each kind of protection that is asked for is in force, or can be applied."""
+    asked, guard, has = backend.protection, backend.service.guard, protection_of(current)
+    iap = has.iap or guard.iap or not asked.iap
+    return bool(iap and (has.security_policy or guard.security_policy or not asked.security_policy))

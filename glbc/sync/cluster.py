@@ -15,6 +15,12 @@ def _pod_terms(pod: Pod) -> Iterator[Hashable]:
     return ((pod.key.namespace, *label) for label in pod.labels.items())
 
 
+def _pod_index(pod: Pod) -> Iterator[Hashable]:
+    yield from _pod_terms(pod)
+    if pod.ip:
+        yield pod.ip
+
+
 def _service_terms(service: Service) -> Iterator[Hashable]:
     """One label of its selector, which every pod that it selects must have; and its node ports."""
     if service.selector:
@@ -24,7 +30,7 @@ def _service_terms(service: Service) -> Iterator[Hashable]:
 
 def _slice_terms(each: Slice) -> Iterator[Hashable]:
     yield each.service
-    yield from (node for _, node in each.endpoints)
+    yield from (endpoint.node for endpoint in each.endpoints)
 
 
 class Cluster:
@@ -34,7 +40,7 @@ class Cluster:
         self.classes = Informer(api, objects.INGRESS_CLASSES, objects.class_controller)
         self.services = Informer(api, objects.SERVICES, Service.parse, _service_terms)
         self.slices = Informer(api, objects.SLICES, Slice.parse, _slice_terms)
-        self.pods = Informer(api, objects.PODS, Pod.parse, _pod_terms)
+        self.pods = Informer(api, objects.PODS, Pod.parse, _pod_index)
         self.nodes = Informer(api, objects.NODES, Node.parse)
         self.backend_configs = Informer(api, objects.BACKEND_CONFIGS, Config.parse, optional=True)
         self.frontend_configs = Informer(api, objects.FRONTEND_CONFIGS, Config.parse, optional=True)
@@ -80,6 +86,11 @@ class Cluster:
         )
         fewest = min(labelled, key=len, default=None) or {}
         return [pod for pod in fewest.values() if service.selects(pod) and not pod.ending]
+
+    def ready_pod(self, namespace: str, ip: str) -> Pod | None:
+        """The pod at this address whose containers are ready, even if it is terminating."""
+        pods = self.pods.find(ip).values()
+        return next((pod for pod in pods if pod.key.namespace == namespace and pod.ready), None)
 
     def services_of(self, pod: Pod) -> list[Service]:
         candidates = (self.services.find(term).values() for term in _pod_terms(pod))

@@ -13,6 +13,8 @@ from glbc.sync.inventory import Inventory
 from glbc.sync.loop import Reporter
 from glbc.sync.members import Members
 from glbc.sync.plans import Plans
+from glbc.sync.policies import Policies
+from glbc.sync.probing import Probing
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,5 @@ class Context:
     members: Members
     instances: Instances
     reporter: Reporter
+    policies: Policies
+    probing: Probing

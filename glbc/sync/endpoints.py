@@ -2,20 +2,22 @@
 
 import json
 import shlex
+from collections import defaultdict
 
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.backends import BackendTranslator
 from glbc.model.lacks import unknown_target
+from glbc.model.near_misses import meant_key
 from glbc.model.objects import SERVICES, Node, Pod, Service, Slice
 from glbc.model.plan import Backend
 from glbc.model.problems import BadInput, Problem
 from glbc.model.wants.groups import EndpointGroup
 from glbc.sync.context import Context
 from glbc.sync.loop import Loop
-from glbc.sync.members import Member
 from glbc.sync.outcomes import Sync
 from glbc.sync.plans import ClusterView
+from glbc.sync.roster import Roster
 from kubeloop.api import ApiError, Key
 
 GROUPS = "networkEndpointGroups"
@@ -25,17 +27,19 @@ _RESYNC_GAP = 0.05
 
 def standalone_groups(context: Context, service: Service) -> list[EndpointGroup]:
     """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
-    options, site = context.settings.options, context.site
-    if context.identity.alongside or not options.watches(service.key):
-        return []
-    request = annotations.neg_request(service)
-    zones = [zone for zone in request.zones if zone != "*"] if options.neg_preprovisioning else []
-    translator = BackendTranslator(context.identity, site, options, ClusterView(context.cluster))
-    return [
-        group
-        for port, name in request.exposed.items()
-        for group in translator.endpoint_groups(service.key, port, name, tuple(zones))
-    ]
+    view = ClusterView(context.cluster)
+    translator = BackendTranslator(context.identity, context.site, context.settings.options, view)
+    return translator.standalone_groups(service)
+
+
+def is_taken(context: Context, group: EndpointGroup) -> bool:
+    """Whether its name is someone else's. Whoever has a name in one zone has it in all."""
+    inventory, owner = context.inventory, group.stamp.owner
+    if inventory.get(group.ref):
+        return not inventory.belongs(group.ref, owner)
+    namesakes = (group.ref._replace(scope=f"zones/{zone}") for zone in context.cluster.zones())
+    ours = [inventory.belongs(ref, owner) for ref in namesakes if inventory.get(ref)]
+    return bool(ours) and not any(ours)
 
 
 class Endpoints:
@@ -45,6 +49,8 @@ class Endpoints:
         self._cluster = cluster = context.cluster
         self._zones = cluster.zones()
         self._told: dict[Key, dict[str, str]] = {}
+        self._holding: set[Key] = set()
+        cluster.pods.listen(self._on_pod)
         cluster.services.listen(lambda key, *_: self.touch(key))
         cluster.slices.listen(self._on_slice)
         cluster.nodes.listen(self._on_node)
@@ -65,10 +71,8 @@ class Endpoints:
         options = context.settings.options
         if not (options.watches(key) or key in options.default_backends):
             return False
-        annotated = service and service.annotations.keys() & {
-            annotations.NEG,
-            annotations.NEG_STATUS,
-        }
+        keys = service.annotations.keys() if service else set()
+        annotated = annotations.NEG_STATUS in keys or annotations.NEG in map(meant_key, keys)
         return bool(
             ((annotated or (service and service.l4_groups)) and not context.identity.alongside)
             or key in self._told
@@ -86,11 +90,7 @@ class Endpoints:
         for want in wanted:
             if context.changes.usable(want):
                 context.inventory.adopt(want.ref, want.stamp.owner)
-        for ref in sorted(context.inventory.owned_by("Service", key)):
-            if ref.kind == GROUPS and context.changes.ready(ref):
-                self._fill(ref, service, sync)
-            elif ref.kind == GROUPS:
-                sync.provisioning(str(ref), "waiting for its operation")
+        self._fill(key, backends, sync)
         if service is None:
             self._told.pop(key, None)
             return
@@ -113,7 +113,14 @@ class Endpoints:
         self._explain(service, backends)
         known = standalone is not None and (wanted or not context.plans.is_unresolved(key))
         if known and not context.identity.alongside:
-            await self._write_status(service, wanted)
+            await self._write_status(service, list(filter(self._may_publish, wanted)))
+
+    def _may_publish(self, group: EndpointGroup) -> bool:
+        """Others build on `neg-status`, so a custom name is shown only once it is the Service's."""
+        context, (_, service, port) = self._context, group.stamp.owner
+        if group.ref.name == context.identity.endpoint_group(service, port):
+            return not is_taken(context, group)
+        return context.changes.usable(group)
 
     def _standalone(self, service: Service, sync: Sync) -> list[EndpointGroup] | None:
         try:
@@ -122,35 +129,31 @@ class Endpoints:
             sync.invalid(Problem("InvalidAnnotation", "Service", service.key, bad.field, str(bad)))
             return None
         for want in groups:
-            self._context.changes.ensure(want, sync)
+            # Asking for one that is someone else's brings the Warning that says so.
+            if self._context.inventory.get(want.ref) or not is_taken(self._context, want):
+                self._context.changes.ensure(want, sync)
         return groups
 
-    def _fill(self, ref: Ref, service: Service | None, sync: Sync) -> None:
+    def _fill(self, key: Key, backends: list[Backend], sync: Sync) -> None:
         context = self._context
-        port = service and service.port(context.inventory.owners[ref].port)
-        slices = self._cluster.slices.find(service.key).values() if service else ()
-        # Google's proxies may still route here, and a Service that is recreated is soon back.
-        if not (port and slices) and context.members.of(ref) != set():
-            if sync.within(context.settings.gc_grace, sync.waited(("unsourced", ref))):
-                return
-        wanted = set()
-        for each in slices:
-            number = each.ports.get(port.name) if port else None
-            for ip, name in each.endpoints if number else ():
-                node = self._cluster.node(name)
-                if node and number and node.zone == ref.location:
-                    wanted.add(Member(node.instance, ip, number))
-                elif service and not name:
-                    message = "an endpoint with no nodeName is skipped; only pods can be endpoints"
-                    sync.invalid(
-                        Problem("InvalidEndpoint", "Service", service.key, "endpoints", message)
-                    )
-        # A pod that moves to another port serves on the old one until the new one is checked.
-        pods = {member[:2] for member in wanted}
-        for old in (context.members.of(ref) or set()) - wanted:
-            if old[:2] in pods and sync.within(context.settings.gc_grace, sync.waited(old)):
-                wanted.add(old)
-        context.members.converge(ref, wanted, sync)
+        by_port: dict[int, list[Ref]] = defaultdict(list)
+        for ref in sorted(context.inventory.owned_by("Service", key)):
+            if ref.kind == GROUPS and context.changes.ready(ref):
+                by_port[context.inventory.owners[ref].port].append(ref)
+            elif ref.kind == GROUPS:
+                sync.provisioning(str(ref), "waiting for its operation")
+        self._holding.discard(key)
+        for port, groups in by_port.items():
+            users = [each for each in backends if each.service.stamp.owner.port == port]
+            roster = Roster(context, key, port, users, sync)
+            for ref, members in roster.members(groups).items():
+                context.members.converge(ref, members, sync)
+            if roster.holding:
+                self._holding.add(key)
+        for backend in backends:
+            if context.probing.review(backend, sync):
+                for ingress in context.plans.claimants(backend.ref):
+                    context.plans.changed(ingress)
 
     def _explain(self, service: Service, backends: list[Backend]) -> None:
         """Normal Events, each told once: where health checks come from, and a missing gate."""
@@ -195,6 +198,16 @@ class Endpoints:
     def _on_slice(self, _: Key, old: Slice | None, new: Slice | None) -> None:
         for service in {each.service for each in (old, new) if each}:
             self.touch(service)
+
+    def _on_pod(self, key: Key, old: Pod | None, new: Pod | None) -> None:
+        """An EndpointSlice does not show the readiness of a gated pod, or any pod that has left."""
+        if (old and (old.ready, old.ending)) == (new and (new.ready, new.ending)):
+            return
+        for service in self._cluster.services_of(new) if new and new.closed_gates else ():
+            self.touch(service.key)
+        for holder in self._holding:
+            if holder.namespace == key.namespace:
+                self.loop.add(holder)
 
     def _on_node(self, key: Key, old: Node | None, new: Node | None) -> None:
         if self._zones != self._cluster.zones():

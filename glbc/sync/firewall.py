@@ -53,7 +53,7 @@ class FirewallRule:
         self._proxy_ranges: frozenset[str] = frozenset()
         self._proxy_ranges_fresh = False
         self._last_ports: dict[Ref, frozenset[str]] = {}
-        self._warnings = FirewallWarnings(context, self._ref)
+        self.warnings = FirewallWarnings(context, self._ref)
         context.cluster.nodes.listen(lambda *_: self.touch())
         context.cluster.slices.listen(self._on_slice)
         context.inventory.listen(self._on_resource)
@@ -107,7 +107,7 @@ class FirewallRule:
             want = Firewall(self._ref, stamp, network, opening, only_add)
             trouble = context.changes.ensure(want, sync)
         unknown_subnet = None if self._proxy_ranges else subnet_trouble
-        await self._warnings.tell(Findings(needs, tags, unknown_subnet, want, trouble), sync)
+        await self.warnings.tell(Findings(needs, tags, unknown_subnet, want, trouble), sync)
 
     def _backends(self) -> dict[Ref, Backend]:
         plans = self._context.plans

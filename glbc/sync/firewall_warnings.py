@@ -15,7 +15,7 @@ from glbc.sync.context import Context
 from glbc.sync.network_rules import NetworkRules
 from glbc.sync.node_tags import NodeTags, is_reached
 from glbc.sync.outcomes import Collision, Outcome, State, Sync
-from kubeloop.api import Target
+from kubeloop.api import Key, Target
 
 _RULES_FRESH_FOR = 60.0
 # The API server drops an Event after an hour, so a lasting problem is told again before that.
@@ -68,6 +68,9 @@ class FirewallWarnings:
         self._read_at = -math.inf
         self._readable = False  # whether our own rule has ever been read, or found absent
         self._told: dict[_Topic, float] = {}
+
+    def has_told(self, ingress: Key) -> bool:
+        return any(target.key == ingress for target, *_ in self._told)
 
     async def tell(self, findings: Findings, sync: Sync) -> None:
         context = self._context
@@ -173,4 +176,4 @@ class FirewallWarnings:
 
     def _endpoints(self, backend: Backend) -> Iterator[tuple[str, str]]:
         for each in self._context.cluster.slices.find(backend.key).values():
-            yield from each.endpoints
+            yield from ((endpoint.ip, endpoint.node) for endpoint in each.endpoints)

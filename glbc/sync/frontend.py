@@ -1,15 +1,18 @@
 """Builds one Ingress's frontend: certificates, URL maps, proxies and forwarding rules."""
 
-from functools import partial
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property, partial
 
 from aiogce.refs import Json, Ref
-from glbc.model import annotations
+from glbc.model import annotations, tls
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.objects import Ingress
-from glbc.model.plan import Plan
+from glbc.model.plan import Plan, TlsSource
 from glbc.model.routes import Routes
-from glbc.model.stamps import Owner, Stamp, stamp_of
+from glbc.model.stamps import Owner, Stamp
 from glbc.model.translate import MOST_CERTIFICATES
+from glbc.model.wants.backend_service import MANAGED
 from glbc.model.wants.base import Want, linked
 from glbc.model.wants.frontend import (
     Certificate,
@@ -38,8 +41,7 @@ class Frontend:
         self._ingress = ingress
         self._flavor = plan.claim.flavor
         # What ingress-gce would claim keeps Google's wildcards, which live traffic may rely on.
-        only_ours = plan.claim.by_class_name or context.identity.alongside
-        self._one_label = self._flavor.regional and only_ours
+        self._one_label = plan.claim.one_label(context.identity)
         self._asked = plan.frontend
         self._sync = sync
         self._stamp = Stamp(context.identity, Owner("Ingress", ingress.key))
@@ -77,17 +79,26 @@ class Frontend:
         scheme = (default or {}).get("loadBalancingScheme", self._flavor.value)
         return routes if scheme == self._flavor.value or not self._flavor.regional else None
 
-    def apply(self, routes: Routes[Ref] | None) -> Published:
+    def is_migrated(self) -> bool:
+        """Whether it is a classic load balancer whose rules were moved to the newer scheme."""
+        rules = filter(None, map(self._ours, self._rules.values()))
+        schemes = {rule.get("loadBalancingScheme") for rule in rules}
+        return MANAGED in schemes and not self._flavor.regional
+
+    def write_routes(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> None:
+        """Routes that must close do so even if the table that is asked for cannot be written."""
+        compact = bool(fallback) and (routes is None or self._changes.is_failing(self._url_map))
+        if table := fallback if compact else routes:
+            want = UrlMap(self._url_map, self._stamp, table.default, table.hosts)
+            self._ensure(replace(want, compact=compact, one_label=self._one_label))
+
+    def apply(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> Published:
         if self._flavor.regional and self._clear_other_class():
             return self._published(None)
         address = self._addressing.choose()
         self._keep |= self._addressing.keep
         certificates = self._certificates()
-        if routes:
-            want = UrlMap(
-                self._url_map, self._stamp, routes.default, routes.hosts, one_label=self._one_label
-            )
-            self._ensure(want)
+        self.write_routes(routes, fallback)
         live = self.live_routes() if self._changes.ready(self._url_map) else None
 
         allow_http = self._asked.allow_http
@@ -134,37 +145,52 @@ class Frontend:
             wrong.add(self._own_address)
         return bool(wrong) and not self._pruner.prune(self._pruner.owned - wrong)
 
+    @cached_property
+    def review(self) -> tls.Review:
+        key, now = self._ingress.key, datetime.now(UTC)
+        return tls.review(key, self._asked, self._spare(), self._inventory.get, now)
+
+    def _spare(self) -> list[Ref]:
+        """The certificates in service that are no source's current one."""
+        current = set(map(self._certificate_ref, self._asked.tls))
+        return [each for each in self._served() if each not in current]
+
+    def _served(self) -> tuple[Ref, ...]:
+        return served_certificates(self._ours(self._https_proxy))
+
     def _certificates(self) -> tuple[Ref, ...]:
-        """In order. Where a source is not available, what is being served stays in its place."""
-        found: list[tuple[str, Ref | None]] = []
-        for source in self._asked.tls:
-            ref = None
-            if source.pair:
-                name = self._names.certificate(source.pair.content_hash)
-                ref = self._ref("sslCertificates", name)
-                if not self._ensure(Certificate(ref, self._stamp, source.name, source.pair)):
-                    ref = None
-            elif source.shared and self._changes.require(source.shared, self._sync) is None:
-                ref = source.shared
-            found.append((source.name, ref))
-        available = {ref for _, ref in found if ref}
-        spare = {
-            ref: stamp_of(self._inventory.get(ref)).get("secret", ref.name)
-            for ref in served_certificates(self._ours(self._https_proxy))
-            if ref not in available
-        }
-        sources = {name for name, _ in found}
+        """In order. Where a source is not available or not fit, what is being served stays."""
+        refs = {source: self._certificate_ref(source) for source in self._asked.tls}
+        served, spare, review = self._served(), self._spare(), self.review
+        for problem in review.problems:
+            self._sync.invalid(problem)
+        origins = {ref: tls.origin(ref, self._inventory.get(ref)) for ref in spare}
+        names = {source.name for source in refs}
         chosen: list[Ref] = []
-        for name, ref in found:
-            own = [each for each, origin in spare.items() if origin == name]
-            unexplained = [each for each, origin in spare.items() if origin not in sources]
-            chosen += [ref] if ref else own or unexplained
+        for source, ref in refs.items():
+            chosen += review.kept.get(source.name, ())
+            if source.name in review.withheld:
+                continue
+            if ref and (self._provide(source, ref) or ref in served):
+                chosen.append(ref)
+            else:
+                own = [each for each, origin in origins.items() if origin == source.name]
+                chosen += own or [each for each, origin in origins.items() if origin not in names]
         return tuple(dict.fromkeys(chosen))[:MOST_CERTIFICATES]
 
+    def _certificate_ref(self, source: TlsSource) -> Ref | None:
+        if source.pair is None:
+            return source.shared
+        return self._ref("sslCertificates", self._names.certificate(source.pair.content_hash))
+
+    def _provide(self, source: TlsSource, ref: Ref) -> bool:
+        if source.pair:
+            return self._ensure(Certificate(ref, self._stamp, source.name, source.pair))
+        return self._changes.require(ref, self._sync) is None
+
     def _http_map(self, routes: Routes[Ref] | None, certificates: tuple[Ref, ...]) -> Ref | None:
-        if self._asked.settings:
-            code = self._asked.settings.redirect
-        else:
+        code = self._asked.redirect
+        if code is None and self._asked.settings is None:
             code = redirect_code(self._ours(self._redirect_map))
         if code is None:
             return self._url_map
@@ -172,16 +198,14 @@ class Frontend:
         if routes is None:
             return None
         # An ACME challenge that is redirected to HTTPS fails until there is a certificate.
-        tls = self._asked.tls
-        issued = tls and certificates and all(each.pair or each.shared for each in tls)
+        usable = [each.pair or each.shared for each in self._asked.tls]
+        issued = usable and certificates and all(usable)
         hosts = {} if issued else acme_routes(routes)
         want = UrlMap(self._redirect_map, self._stamp, code, hosts, one_label=self._one_label)
         ready = self._ensure(want)
         # Browsers cache a redirect, so a live site gets none to a port that is about to open.
         plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
-        opening = any(each.pair or each.shared for each in tls) and not self._changes.ready(
-            self._rules[443]
-        )
+        opening = any(usable) and not self._changes.ready(self._rules[443])
         if plain and opening and self._sync.within(BUILD_PATIENCE, self._sync.waited("redirect")):
             return self._url_map
         return want.ref if ready else None
@@ -199,7 +223,8 @@ class Frontend:
         parts: Json = {
             k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
         }
-        self._ensure(Rule(ref, self._stamp, site, self._flavor, port, proxy.ref, address, parts))
+        want = Rule(ref, self._stamp, site, self._flavor, port, proxy.ref, address, parts)
+        self._changes.ensure(want, self._sync, partial(self._pruner.refuse_holders, address, port))
 
     def _serves(self, address: Ref | None) -> bool:
         return address is not None and any(
@@ -230,6 +255,6 @@ class Frontend:
         }
         names = {name: ref.name for name, ref in parts.items() if self._ours(ref)}
         names[annotations.URL_MAP] = self._url_map.name
-        if served := served_certificates(self._ours(self._https_proxy)):
+        if served := self._served():
             names[annotations.CERTIFICATES] = ",".join(ref.name for ref in served)
         return Published(ip, names)

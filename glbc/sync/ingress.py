@@ -1,13 +1,19 @@
 """The Ingress reconciler: one Ingress in, its own load balancer out."""
 
+from dataclasses import replace
+
+from aiogce.refs import Ref
 from glbc.model import annotations
+from glbc.model.classes import never_ours
+from glbc.model.identity import Flavor
 from glbc.model.objects import Ingress
 from glbc.model.plan import Plan
-from glbc.model.problems import Problem, annotation_field
+from glbc.model.routes import Routes
 from glbc.model.stamps import stamp_of
 from glbc.sync.context import Context
 from glbc.sync.frontend import Frontend
 from glbc.sync.health import Health
+from glbc.sync.health_reports import HealthReports
 from glbc.sync.loop import Loop
 from glbc.sync.outcomes import Sync
 from glbc.sync.pruning import Pruner, inputs
@@ -17,11 +23,15 @@ from kubeloop.api import Key
 
 
 class Ingresses:
-    def __init__(self, context: Context, status: Status, health: Health) -> None:
+    def __init__(
+        self, context: Context, status: Status, health: Health, reports: HealthReports
+    ) -> None:
         self.loop = Loop("ingress", self._reconcile, context.reporter)
         self._context = context
         self._status = status
         self._health = health
+        self._reports = reports
+        self.loop.after = reports.announcer.after_sync
         context.plans.changed = self.loop.add
         context.cluster.ingresses.listen(self._on_ingress)
 
@@ -46,6 +56,7 @@ class Ingresses:
         sync.about, sync.result = [ingress.target], "The load balancer is up to date"
         if plan.claim.frozen:
             sync.invalid(plan.claim.frozen)
+            self._guard(ingress, plan, sync)
         elif not context.plans.incomplete(key):
             await self._build(ingress, plan, sync)
 
@@ -59,13 +70,28 @@ class Ingresses:
             sync.wake()
             return
         for problem in plan.problems:
-            sync.invalid(problem)
-        routing = Routing(context, self._health, ingress.key, plan, frontend.live_routes(), sync)
-        published = frontend.apply(routing.routes())
+            sync.invalid(frontend.review.amend(problem))
+        published = frontend.apply(*self._route(ingress.key, plan, frontend, sync))
         await status.publish(ingress, published)
         if published.ip:
             sync.result = f"The load balancer at {published.ip} is up to date"
-            self._health.report_on(ingress.key, frontend.live_routes())
+            self._reports.report_on(ingress.key, frontend.live_routes(), plan.fields)
+
+    def _guard(self, ingress: Ingress, plan: Plan, sync: Sync) -> None:
+        """A frozen load balancer takes no edit, but routes that are no longer safe still close."""
+        for flavor in Flavor:
+            plan = replace(plan, claim=replace(plan.claim, flavor=flavor))
+            frontend = Frontend(self._context, ingress, plan, sync)
+            if frontend.live_routes() and not self._context.plans.incomplete(ingress.key):
+                plan = replace(plan, not_found=self._context.plans.not_found(flavor))
+                frontend.write_routes(*self._route(ingress.key, plan, frontend, sync))
+                return
+
+    def _route(
+        self, key: Key, plan: Plan, frontend: Frontend, sync: Sync
+    ) -> tuple[Routes[Ref] | None, Routes[Ref] | None]:
+        live, migrated = frontend.live_routes(), frontend.is_migrated()
+        return Routing(self._context, self._health, key, plan, live, migrated, sync).decide()
 
     async def _release(self, key: Key, ingress: Ingress | None, sync: Sync) -> None:
         """The Ingress is gone, going, or of another class now."""
@@ -74,11 +100,12 @@ class Ingresses:
         proven = context.inventory.owned_by("Ingress", key)
         if not context.settings.options.watches(key) or not (held or proven):
             return
-        self._health.report_on(key, None)
+        self._reports.report_on(key, None, {})
+        self._health.watch_for(key, set())
         pruner = Pruner(context, key, ingress, sync)
         resources = list(filter(None, map(context.inventory.get, pruner.owned)))
         if ingress and not ingress.deleting and resources and not any(map(stamp_of, resources)):
-            sync.invalid(_never_ours(ingress))
+            sync.invalid(never_ours(ingress))
             return
         if not (pruner.keep_proof() and pruner.give_away_named()):
             return
@@ -106,13 +133,3 @@ class Ingresses:
         if old and new and old.spec != new.spec:
             self._context.changes.forgive(self.loop.waker(key))
         self.loop.add(key)
-
-
-def _never_ours(ingress: Ingress) -> Problem:
-    message = (
-        "ingress-gce built a load balancer for this class, which glbc does not serve, so it is "
-        "left as it is; pass --ingress-class to serve it, or delete the Ingress to remove it"
-    )
-    return Problem(
-        "ClassUnknown", "Ingress", ingress.key, annotation_field(annotations.CLASS), message
-    )

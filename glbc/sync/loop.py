@@ -55,8 +55,6 @@ class _Memory:
     told: dict[Hashable, float] = field(default_factory=dict)
     trace: Context | None = None
     trace_began: float = 0.0
-    changing_since: float | None = None
-    owes_synced: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +73,8 @@ class Loop(Generic[K]):
         self, name: str, reconcile: Callable[[K, Sync], Awaitable[None]], reporter: Reporter
     ) -> None:
         self.name = name
+        # Called at the end of each sync, however it ended.
+        self.after: Callable[[K, Sync], None] = lambda *_: None
         self._reconcile = reconcile
         self._reporter = reporter
         self._metrics = reporter.telemetry.metrics
@@ -98,7 +98,7 @@ class Loop(Generic[K]):
             await self._attempt(key, sync)
             delay = self._delay(sync, clock())
             self._warn(sync, memory)
-            self._announce(sync, memory)
+            self.after(key, sync)
             self._record(key, sync, delay, span)
         memory.clocks = sync.clocks
         if sync.state in (State.CONVERGED, State.INVALID):
@@ -107,7 +107,7 @@ class Loop(Generic[K]):
             memory.trace, memory.trace_began = trace.set_span_in_context(span), sync.now
         elif sync.now - memory.trace_began > _LONGEST_TRACE:
             memory.trace = None
-        if sync.outcomes or sync.clocks or (sync.result and memory.owes_synced):
+        if sync.outcomes or sync.clocks:
             self._memories[key] = memory
         return delay
 
@@ -154,29 +154,6 @@ class Loop(Generic[K]):
                     told[news] = sync.now
                     self._reporter.event(target, "Warning", reason, message, subject)
         memory.told = told
-
-    def _announce(self, sync: Sync, memory: _Memory) -> None:
-        """One Normal Event when a change begins, and `Synced` once all is served as asked."""
-        if sync.result is None:
-            return
-        began, state = memory.changing_since, sync.state
-        settled = state in (State.CONVERGED, State.INVALID)
-        memory.owes_synced |= state is not State.CONVERGED
-        if settled and began is not None:
-            self._metrics.time_to_ready.observe(sync.now - began)
-            memory.changing_since = None
-        if not settled and began is None:
-            memory.changing_since = sync.now
-            reason, message = "Provisioning", "Applying changes to the load balancer"
-        elif state is State.INVALID and began is not None:
-            reason, message = "PartlySynced", f"{sync.result}, but for what the Warnings name"
-        elif state is State.CONVERGED and memory.owes_synced and not sync.awaits_health:
-            memory.owes_synced = False
-            reason, message = "Synced", sync.result
-        else:
-            return
-        for target in sync.about:
-            self._reporter.event(target, "Normal", reason, message)
 
     def _record(self, key: K, sync: Sync, delay: float | None, span: trace.Span) -> None:
         state = sync.state

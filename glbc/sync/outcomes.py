@@ -134,8 +134,6 @@ class Sync:
     about: list[Target] = field(default_factory=list)  # who gets the Warnings
     # What to announce when a change is complete. Without it, there are no Normal Events.
     result: str | None = None
-    # All is built, but a backend has yet to pass its health check, so `Synced` must wait.
-    awaits_health: bool = False
     again: float = math.inf
 
     @property
@@ -148,7 +146,11 @@ class Sync:
         return outcome
 
     def invalid(self, problem: Problem) -> Outcome:
-        return self.add(Outcome(State.INVALID, str(problem), str(problem), problem.reason))
+        """Problems that share a field each get an outcome, and so an Event, of their own."""
+        subject, message = problem.place, str(problem)
+        while subject in self.outcomes and self.outcomes[subject].message != message:
+            subject += "'"
+        return self.add(Outcome(State.INVALID, subject, message, problem.reason))
 
     def provisioning(self, subject: str, message: str, since: float | None = None) -> Outcome:
         return self.add(Outcome(State.PROVISIONING, subject, f"{subject}: {message}", since=since))

@@ -3,16 +3,18 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from aiogce.refs import Ref
-from glbc.model.identity import Identity
+from glbc.model.backends import BackendTranslator
+from glbc.model.identity import Flavor, Identity
 from glbc.model.objects import Config, Pod, Secret, Service
 from glbc.model.options import Options
 from glbc.model.plan import Backend, Plan
 from glbc.model.site import Site
+from glbc.model.stamps import Owner
 from glbc.model.translate import translate
 from glbc.sync.cluster import Cluster
 from kubeloop.api import Key
@@ -88,13 +90,21 @@ class _Entry:
     broken: bool = False
     stand_ins: tuple[Backend, ...] = ()
     read: set[tuple[str, Key]] = field(default_factory=set, compare=False)
+    # The backends that its URL map leads to, and those of them that its plan no longer has.
+    routed: Mapping[Ref, tuple[Owner, Flavor]] = field(default_factory=dict, compare=False)
+    kept: tuple[Backend, ...] = ()
+
+    def unplanned(self) -> dict[Ref, tuple[Owner, Flavor]]:
+        planned = self.plan.backends.values() if self.plan else ()
+        refs = {each.ref for backend in planned for each in (backend, backend.alternative) if each}
+        return {ref: each for ref, each in self.routed.items() if ref not in refs}
 
     def backends(self) -> list[Backend]:
-        used = (*self.plan.in_use(), *self.stand_ins) if self.plan else ()
+        used = (*self.kept, *self.plan.in_use(), *self.stand_ins) if self.plan else ()
         return list({backend.ref: backend for backend in used}.values())
 
     def claims(self) -> set[Ref]:
-        stand_ins = {ref for backend in self.stand_ins for ref in backend.claims()}
+        stand_ins = {ref for backend in (*self.kept, *self.stand_ins) for ref in backend.claims()}
         return self.plan.claims() | stand_ins if self.plan else set()
 
     def services(self) -> set[Key]:
@@ -186,20 +196,43 @@ class Plans:
     def is_unresolved(self, service: Key) -> bool:
         return service in self._unresolved.keys
 
+    def not_found(self, flavor: Flavor) -> tuple[Backend, ...]:
+        return BackendTranslator(*self._context, ClusterView(self._cluster)).not_found(flavor)
+
     def node_ports(self) -> frozenset[int]:
         return frozenset(+self._node_ports) - {0}
 
     def stand_in(self, key: Key, backends: tuple[Backend, ...]) -> None:
-        """Claim the 404 backends that an Ingress needs because another backend is not ready."""
+        """Claim backends that an Ingress needs in place of those in its plan."""
         entry = self._entries[key]
         if entry.stand_ins != backends:
             self._store(key, replace(entry, stand_ins=backends))
+
+    def keep(self, key: Key, routed: Mapping[Ref, Owner], flavor: Flavor) -> tuple[Backend, ...]:
+        """Note where an Ingress's live routes lead. Returns those backends that its plan lacks.
+
+        They go on following their Services, so that they are protected while they serve.
+        """
+        old = self._entries[key]
+        new = replace(old, routed={ref: (owner, flavor) for ref, owner in routed.items()})
+        self._entries[key] = new
+        if new.unplanned() != old.unplanned():
+            self._refresh(key)
+        return self._entries[key].kept
+
+    def _kept(self, entry: _Entry, view: ClusterView) -> tuple[Backend, ...]:
+        translator = BackendTranslator(*self._context, view)
+        found = (translator.existing(ref, *each) for ref, each in sorted(entry.unplanned().items()))
+        frozen = entry.plan and entry.plan.claim.frozen
+        return tuple(each.frozen() if frozen else each for each in found if each)
 
     def _refresh(self, key: Key) -> None:
         old = self._entries.get(key, _Entry())
         ingress, view = self._cluster.ingresses.get(key), ClusterView(self._cluster)
         try:
             plan = translate(ingress, *self._context, view) if ingress else None
+            routed = old.routed if plan else {}
+            kept = self._kept(_Entry(plan, routed=routed), view)
         except Exception:
             # Its last plan goes on protecting what it has, and no other Ingress is held up.
             log.exception("cannot translate Ingress %s", key)
@@ -207,7 +240,8 @@ class Plans:
         else:
             secrets = (name for kind, name in view.read if kind == "secret")
             incomplete = any(map(self._cluster.secrets.pending, secrets))
-            new = _Entry(plan, incomplete, False, old.stand_ins if plan else (), view.read)
+            stand_ins = old.stand_ins if plan else ()
+            new = _Entry(plan, incomplete, False, stand_ins, view.read, routed, kept)
         for kind, name in self._readers.move(key, old.read, new.read):
             if kind == "secret":
                 self._cluster.secrets.forget(name)

@@ -1,28 +1,33 @@
 """Finds what one Ingress owns in the cloud, and deletes what it no longer needs."""
 
+import math
+import shlex
 from dataclasses import replace
 from functools import cached_property
 
-from aiogce.errors import Invalid
+from aiogce.errors import InUse
 from aiogce.refs import Ref
 from glbc.model import annotations
+from glbc.model.foreign import is_foreign
 from glbc.model.identity import V1_FINALIZER, FrontendNames
+from glbc.model.near_misses import meant_key
 from glbc.model.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
+from glbc.model.problems import annotation_field
 from glbc.model.stamps import Owner, Stamp
 from glbc.model.wants.base import Stamped
 from glbc.model.wants.frontend import GivenAway
 from glbc.sync.context import Context
-from glbc.sync.outcomes import Sync
+from glbc.sync.outcomes import AddressInUse, Sync
 from kubeloop.api import ApiError, Key
 
-_OURS_TO_WRITE = (*annotations.PUBLISHED, annotations.BACKENDS, annotations.CLAIMED_AS)
+_LENDABLE = ("addresses", "sslCertificates")
 
 
 def inputs(ingress: Ingress | None) -> Ingress | None:
-    """An Ingress without the parts that we write."""
+    """An Ingress without the parts that we write, or that mean nothing to us."""
     if ingress is None:
         return None
-    given = {k: v for k, v in ingress.annotations.items() if k not in _OURS_TO_WRITE}
+    given = {k: v for k, v in ingress.annotations.items() if meant_key(k) or is_foreign(k)}
     return replace(ingress, annotations=given, finalizers=(), ip=None)
 
 
@@ -83,7 +88,12 @@ class Pruner:
                 for each in doomed
             )
             if not (proof or self._users(ref) & self.owned or self._changes.awaited(ref)):
-                self._changes.remove(ref, self._owner, self._is_current, self._sync)
+                outcome = self._changes.remove(ref, self._owner, self._is_current, self._sync)
+                if outcome and isinstance(outcome.error, InUse) and ref.kind in _LENDABLE:
+                    # Something that we do not list uses it. That is no fault of the Ingress.
+                    del self._sync.outcomes[outcome.subject]
+                    self._sync.again_in(max((outcome.retry_at or math.inf) - self._sync.now, 0.01))
+                    doomed.remove(ref)
         return not doomed
 
     def keep_proof(self) -> bool:
@@ -106,18 +116,37 @@ class Pruner:
         """A rule's IP is fixed. It is deleted only once we know that the new IP can be had."""
 
         async def confirm() -> bool:
-            if await self._inventory.reread(address):
+            await self.refuse_holders(address, port)
+            if self._inventory.get(address) is None:
                 return False
-            for link in (self._inventory.get(address) or {}).get("users", ()):
-                user = Ref.parse(link)
-                if user is None or user in self.owned:
-                    continue
-                other = user.kind == rule.kind and await self._context.compute.get(user)
-                if not other or other.get("portRange", f"{port}-{port}") == f"{port}-{port}":
-                    raise Invalid(f"{address} is in use by {user}; free it, or name another")
             return await self._is_current()
 
         self._changes.remove(rule, self._owner, confirm, self._sync)
+
+    async def refuse_holders(self, address: Ref, port: int) -> None:
+        """Raise AddressInUse if something that is not this Ingress's holds the address's port."""
+        await self._inventory.reread(address)
+        for link in (self._inventory.get(address) or {}).get("users", ()):
+            user = Ref.parse(link)
+            if user is None or user in self.owned:
+                continue
+            rule = user.kind == "forwardingRules" and await self._context.compute.get(user)
+            if rule and rule.get("portRange", f"{port}-{port}") != f"{port}-{port}":
+                continue
+            holder, remedy = str(user), "free it, or name another address"
+            if owner := self._inventory.owners.get(user):
+                holder, remedy = f"{owner} ({user})", "give each Ingress an address of its own"
+            elif rule:
+                scope = f"--region={user.location}" if user.location else "--global"
+                words = ["gcloud", "compute", "forwarding-rules", "delete", user.name, scope]
+                command = shlex.join([*words, f"--project={user.project}"])
+                remedy = (
+                    f"name another address or, if that rule serves nothing any more, run: {command}"
+                )
+            place = annotation_field(
+                annotations.REGIONAL_IP if address.location else annotations.GLOBAL_IP
+            )
+            raise AddressInUse(f"{place}: port {port} of {address} is in use by {holder}; {remedy}")
 
     def _fixed(self, names: FrontendNames) -> list[Ref]:
         site = self._context.site
@@ -142,7 +171,7 @@ class Pruner:
 
     def _is_lent(self, ref: Ref) -> bool:
         """An address or certificate that someone else names or uses stays until they stop."""
-        if ref.kind not in ("addresses", "sslCertificates"):
+        if ref.kind not in _LENDABLE:
             return False
         return bool(self._context.plans.claimants(ref) or self._users(ref) - self.owned)
 

@@ -11,6 +11,7 @@ from glbc.sync.endpoints import Endpoints
 from glbc.sync.firewall import FirewallRule
 from glbc.sync.gc import Collector
 from glbc.sync.health import Health
+from glbc.sync.health_reports import HealthReports
 from glbc.sync.ingress import Ingresses
 from glbc.sync.instance_groups import InstanceGroups
 from glbc.sync.loop import Loop
@@ -34,12 +35,13 @@ class Reconcilers:
         self._context = context
         self._resynced_at = 0.0
         status = Status(context)
-        self._health = Health(context, status)
-        self._ingresses = Ingresses(context, status, self._health)
+        self._firewall = FirewallRule(context)
+        self._health = Health(context)
+        reports = HealthReports(context, self._health, status, self._firewall.warnings.has_told)
+        self._ingresses = Ingresses(context, status, self._health, reports)
         self._endpoints = Endpoints(context)
         self._readiness = Readiness(context)
         self._groups = InstanceGroups(context)
-        self._firewall = FirewallRule(context)
         self._service_negs = ServiceNegs(context)
         self.collector = Collector(context, self._ingresses.loop.add)
         self._drift = Loop("drift", self._look_for_drift, context.reporter)
@@ -51,7 +53,7 @@ class Reconcilers:
             self._firewall.loop,
             self._service_negs.loop,
             self._health.loop,
-            self._health.annotator,
+            reports.loop,
             self.collector.loop,
             self._drift,
         ]

@@ -70,7 +70,7 @@ def listen(workload: Json, service: Service, configs: Iterable[Json]) -> None:
     for port in service.ports:
         if number := port.target if isinstance(port.target, int) else named.get(port.target, 0):
             with suppress(BadInput):  # The controller will report it.
-                also[str(number)] = protocol = annotations.app_protocol(service, port)
+                also[str(number)] = protocol = annotations.app_protocol(service, port).protocol
     for config in configs:
         match config.get("spec"):
             case {"healthCheck": {"port": int(number)} as check}:

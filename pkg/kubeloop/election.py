@@ -30,6 +30,7 @@ class Elector:
     def __init__(self, api: Api, leases: Sequence[Key], identity: str, timing: Timing) -> None:
         self.leading = False
         self.standing_by = asyncio.Event()
+        self.predecessors: set[str] = set()  # those who were seen to hold a Lease before us
         self._api = api
         self._leases = leases
         self._identity = identity
@@ -132,6 +133,7 @@ class Elector:
             return True
         if self._holders.get(key) != holder:
             self._holders[key] = holder
+            self.predecessors.add(holder)
             log.info("standing by: Lease %s is held by %s", key, holder)
         now = asyncio.get_running_loop().time()
         if key not in self._seen or self._seen[key][0] != spec:

@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from fakegce import self_signed
+from fakegce import errors, self_signed
 from fakekube.kinds import parse_path
 from glbc.bed import install
 from glbc.bed.inprocess import Wires
@@ -166,7 +166,13 @@ async def test_the_iam_list_is_exactly_what_the_controller_asks_of_compute(make_
     kept = [await name_own_address(world, name) for name in ("plain", "gce-internal")]
     await asyncio.sleep(SETTLE)
     await run_checks(controller.instance)
-    await world.delete("Ingress", "lone", "plain", *CLASSES)
+    # A policy is read to see if it makes up for an allow list, and other rules if ours is refused.
+    office = {"nginx.ingress.kubernetes.io/whitelist-source-range": "192.0.2.0/24"}
+    with cloud.faults.fail(errors.forbidden(), times=None, collection="firewalls", write=True):
+        await world.apply(service("odd", target=7000))
+        await world.apply(ingress("listed", {"/": "gce", "/odd": "odd"}, annotations=office))
+        await asyncio.sleep(SETTLE)
+    await world.delete("Ingress", "listed", "lone", "plain", *CLASSES)
     await world.until(lambda: {*world.leftovers()} == {*policies, *kept}, explain=world.leftovers)
 
     used = set().union(*(call.permissions for call in cloud.calls))

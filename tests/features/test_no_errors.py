@@ -150,17 +150,21 @@ async def test_the_old_backend_keeps_its_endpoints_for_the_grace_period(world):
     await world.until(lambda: not backend(world, "web"), timeout=5)
 
 
-async def test_the_wait_for_a_backend_that_never_turns_healthy_is_bounded(world):
+async def test_the_wait_for_a_backend_that_never_turns_healthy_ends_in_a_warning(world):
     await world.apply(app("web"), app("next", status=500), ingress("shop", default="web"))
     await settle(world)
     await world.apply(ingress("shop", default="next"))
     await asyncio.sleep(295)
     assert (await world.request("shop")).pod in world.pods("web")
-    await world.until_serves("shop", 502, timeout=15)
+    assert await world.warnings("shop") == []
+    await world.until_warned("shop", "SwitchTimeout", timeout=15)
+    assert (await world.request("shop")).pod in world.pods("web")
 
 
-async def test_a_service_with_no_pods_is_switched_to_without_a_wait(world):
-    await world.apply(app("web"), service("next"), ingress("shop", default="web"))
+async def test_a_service_with_no_selector_is_switched_to_without_a_wait(world):
+    bare = service("next")
+    del bare["spec"]["selector"]
+    await world.apply(app("web"), bare, ingress("shop", default="web"))
     await settle(world)
     await world.apply(ingress("shop", default="next"))
     await world.until_serves("shop", 502, timeout=2)

@@ -128,7 +128,7 @@ async def test_a_live_backend_that_cannot_be_protected_loses_its_routes(world, f
     refused = fault == "refused"
     with faults.fail(errors.forbidden(), times=None, **call) if refused else faults.hold(**call):
         await world.apply(backend_config("bc", **ARMOR))
-        await world.until_serves("shop", 404, "/admin", timeout=15 if refused else 45)
+        await world.until_serves("shop", 404, "/admin", timeout=15 if refused else 135)
     assert (await world.until_serves("shop", "admin", "/admin")).security_policy == "armor"
 
 

@@ -41,7 +41,8 @@ async def test_the_gate_opens_when_the_load_balancer_finds_that_pod_healthy(serv
     assert "new" in {(await serving.request("shop")).pod for _ in range(6)}
 
 
-async def test_the_gate_of_a_pod_that_stays_unhealthy_opens_after_ten_minutes(serving):
+async def test_with_no_healthy_pod_to_lose_the_gate_opens_after_ten_minutes(serving):
+    await serving.delete("Pod", "old")
     await serving.apply(pod("new", app="web", gate=True, status=500))
     await asyncio.sleep(590)
     assert await opened(serving, "new") is None

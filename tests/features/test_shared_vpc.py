@@ -104,7 +104,8 @@ async def test_a_flag_hands_the_firewall_to_someone_else(world):
     await asyncio.sleep(650)
     assert await world.address("shop")
     assert not [call for call in world.cloud.calls if call.collection == "firewalls"]
-    assert await world.warnings("shop") == []
+    (warning,) = await world.warnings("shop")
+    assert warning["reason"] == "NoHealthyEndpoints" and "firewall rule" in warning["message"]
 
 
 async def test_a_rule_that_the_administrators_wrote_gets_a_command_to_update_it(world):

@@ -138,7 +138,8 @@ async def test_a_takeover_with_the_default_backend_service_gone(make_world, reco
     await take_over(world, RECORDED)
     for name in ("blog", "admin"):
         assert (await world.request(name, "unknown.test/")).status == (404 if own_404 else 502)
-        assert await world.warnings(name) == []
+        reasons = [each["reason"] for each in await world.warnings(name)]
+        assert reasons == ([] if own_404 else ["NoDefaultBackend"])
     rules = ingress("blog", {"blog.example.com/": "web"})["spec"]
     await world.kube.patch("Ingress", "blog", {"spec": rules})
     await world.until_serves("blog", "web", "blog.example.com/")

@@ -32,11 +32,11 @@ def annotated(given, **port):
 
 
 def config_name(web):
-    return parsers.backend_config_name(web, web.ports[0])
+    return parsers.backend_config(web, web.ports[0]).name
 
 
 def protocol(web):
-    return parsers.app_protocol(web, web.ports[0])
+    return parsers.app_protocol(web, web.ports[0]).protocol
 
 
 def allow_http(web):

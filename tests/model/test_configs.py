@@ -10,14 +10,13 @@ from glbc.bed.install import config_definitions
 from glbc.model.configs import (
     BackendSettings,
     FrontendSettings,
-    Protection,
     backend_settings,
     frontend_settings,
-    protection_asked,
 )
 from glbc.model.identity import Flavor
 from glbc.model.objects import Secret
 from glbc.model.problems import BadInput
+from glbc.model.protection import Protection, asked_by
 from tests.features.specs import (
     BAD_BACKENDS,
     BAD_FRONTENDS,
@@ -177,8 +176,8 @@ def test_a_feature_is_refused_in_the_classes_that_lack_it(spec, flavors):
 
 
 def test_a_mistake_elsewhere_does_not_hide_a_request_for_protection():
-    assert protection_asked(GUARDED | {"timeoutSec": "x"}) == Protection(True, "armor")
-    assert protection_asked("nonsense") == Protection()
+    assert asked_by(GUARDED | {"timeoutSec": "x"}) == Protection(True, "armor")
+    assert asked_by("nonsense") == Protection()
 
 
 def test_secrets_show_in_no_repr_or_message():
@@ -193,7 +192,7 @@ def test_secrets_show_in_no_repr_or_message():
 @given(st.sampled_from([(s, path) for s in (CACHED, GUARDED) for path in places(s)]), JSON)
 def test_any_value_anywhere_gives_settings_or_bad_input(place, value):
     spec = replaced(*place, value)
-    assert isinstance(protection_asked(spec), Protection)
+    assert isinstance(asked_by(spec), Protection)
     try:
         assert isinstance(read(spec), BackendSettings)
     except BadInput as bad:

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aiogce.refs import Json, Ref
-from glbc.model.configs import BackendSettings, Protection
+from glbc.model.configs import BackendSettings, Guard
 from glbc.model.identity import Flavor
-from glbc.model.stamps import SERVICE_NAME, SERVICE_PORT, stamp_of
+from glbc.model.protection import Protection
+from glbc.model.stamps import SERVICE_NAME, SERVICE_PORT, described, stamp_of
 from glbc.model.wants.base import Want, Write, linked, references, same
 
 MANAGED = "EXTERNAL_MANAGED"
@@ -21,26 +22,37 @@ _CLIENT = "iap.oauth2ClientId"
 _KEY = "signedUrlKey:"
 
 
-def is_protected(service: Json, asked: Protection) -> bool:
+def protection_of(service: Json) -> Protection:
     policy = linked(service, _POLICY)
-    if asked.security_policy and (policy and policy.name) != asked.security_policy:
-        return False
-    return not asked.iap or bool(service.get("iap", {}).get("enabled"))
+    return Protection(bool(service.get("iap", {}).get("enabled")), policy.name if policy else "")
+
+
+def is_protected(service: Json, asked: Protection) -> bool:
+    has = protection_of(service)
+    return has.iap >= asked.iap and asked.security_policy in ("", has.security_policy)
+
+
+def is_guarded(service: Json, asked: Protection) -> bool:
+    """It has each kind of protection that is asked for, though perhaps an earlier policy."""
+    has = protection_of(service)
+    return has.iap >= asked.iap and bool(has.security_policy) >= bool(asked.security_policy)
 
 
 def protection_by_hand(service: Json, settings: BackendSettings | None) -> Protection:
     """What protects it that we did not set, and that `settings` do not speak of."""
-    spoken = {*stamp_of(service).get("fields", ()), *(settings.fields if settings else ())}
-    policy = linked(service, _POLICY)
-    if _POLICY in spoken or (settings and settings.security_policy is not None):
-        policy = None
-    iap = "iap" not in spoken and service.get("iap", {}).get("enabled", False)
-    return Protection(iap, policy.name if policy else "")
+    spoken = {*_recorded(service), *(settings.fields if settings else ())}
+    if settings and settings.security_policy is not None:
+        spoken.add(_POLICY)
+    has = protection_of(service)
+    return Protection(
+        has.iap and "iap" not in spoken, "" if _POLICY in spoken else has.security_policy
+    )
 
 
 def is_half_built(service: Json) -> bool:
-    """It was created for a security policy, which takes a second call that has not succeeded."""
-    return _POLICY in stamp_of(service).get("fields", ()) and not service.get(_POLICY)
+    """It is meant to have a security policy, which takes a second call that has not succeeded."""
+    meant = _POLICY in _recorded(service) or "attaching" in stamp_of(service)
+    return meant and not service.get(_POLICY)
 
 
 def groups_of(service: Json | None) -> list[Ref]:
@@ -57,6 +69,8 @@ class BackendService(Want):
     protocol: str = "HTTP"
     # None while its sources cannot be read: an existing service then keeps its settings.
     settings: BackendSettings | None = field(default_factory=BackendSettings)
+    frozen: bool = False  # An existing service keeps its settings; they are for a new one.
+    guard: Guard = field(default_factory=Guard)
     scaling: Mapping[str, float] = field(default_factory=dict)
     groups: tuple[Ref, ...] = ()
     utilization: bool = False  # other services balance these instance groups by it, so all must
@@ -73,18 +87,15 @@ class BackendService(Want):
         return references(self.ref.kind, write.body or {}) & ours
 
     def next_write(self, current: Json | None) -> Write | None:
-        if self.settings is None:
-            backends = self._backends(current or {}, {})
-            if current is None or backends == current.get("backends", []):
-                return None
-            return Write.whole(self.ref, current, {"backends": backends})
         if current is None:
-            return self._replace(None, self.settings)
+            return self._replace(None, self.settings) if self.settings else None
         # Protection is added first and removed last, so that swapping one kind for the other
         # leaves no gap.
+        if write := self._protect(current):
+            return write
+        if self.settings is None or self.frozen:
+            return self._regroup(current)
         policy = self.settings.security_policy
-        if policy and linked(current, _POLICY) != self.ref.sibling("securityPolicies", policy):
-            return _set_policy(current, self.ref.sibling("securityPolicies", policy).link)
         if write := self._replace(current, self.settings):
             return write
         leaving = self._leaving(current, self.settings)
@@ -101,10 +112,39 @@ class BackendService(Want):
                 return Write("addSignedUrlKey", body, _with_keys(current, [*held, name]))
         return None
 
+    def _protect(self, current: Json) -> Write | None:
+        """These writes hold nothing else, so that no other field can get them refused."""
+        has, guard, recorded = protection_of(current), self.guard, _recorded(current)
+        attaching = guard.security_policy if guard.security_policy != has.security_policy else ""
+        # Without a record made beforehand, a crash would leave a policy that passes for hand-set.
+        unrecorded = _POLICY not in recorded and stamp_of(current).get("attaching") != attaching
+        fields: Json = {}
+        if guard.iap and not has.iap:
+            fields["iap"] = guard.iap
+            recorded |= {"iap", _CLIENT} if "oauth2ClientId" in guard.iap else {"iap"}
+            if "enableCDN" in {*recorded, *(self.settings.fields if self.settings else ())}:
+                fields["enableCDN"] = False  # Google refuses IAP beside CDN.
+        if fields or (attaching and unrecorded):
+            fields["description"] = self.stamp.description(
+                described(current), fields=sorted(recorded), attaching=attaching
+            )
+            return self._put(current, fields, _CLIENT in recorded)
+        if not attaching:
+            return None
+        # While a swap fails the old policy serves, so new zones must not wait for it.
+        regroup = self._regroup(current) if has.security_policy else None
+        return regroup or _set_policy(current, self.ref.sibling("securityPolicies", attaching).link)
+
+    def _regroup(self, current: Json) -> Write | None:
+        backends = self._backends(current, {})
+        if backends == current.get("backends", []):
+            return None
+        return Write.whole(self.ref, current, {"backends": backends})
+
     def _replace(self, current: Json | None, settings: BackendSettings) -> Write | None:
         """Everything that an insert or a PUT can set."""
         actual = current or {}
-        recorded = set(stamp_of(current).get("fields", ()))
+        recorded = _recorded(actual)
         ours = {*settings.fields, *self.scaling, *_set_by_calls(settings)}
         ours |= self._leaving(actual, settings)
         if "oauth2ClientId" in settings.fields.get("iap", {}):
@@ -120,8 +160,6 @@ class BackendService(Want):
             "protocol": self.protocol,
             "backends": self._backends(actual, scaling),
         }
-        if "iap" in fields and _CLIENT not in recorded | ours:
-            fields["iap"] = actual.get("iap", {}) | fields["iap"]  # Others' OAuth client survives.
         if not self.is_empty:
             fields["healthChecks"] = [self.ref.sibling("healthChecks").link]
         if self.node_port or not current:
@@ -129,6 +167,12 @@ class BackendService(Want):
         if not current:
             scheme = MANAGED if self.migrated else self.flavor.value
             fields = {"loadBalancingScheme": scheme, "logConfig": _LOGGING_ON} | fields
+        return self._put(current, fields, _CLIENT in recorded | ours)
+
+    def _put(self, current: Json | None, fields: Json, own_client: bool) -> Write | None:
+        actual = current or {}
+        if "iap" in fields and not own_client:  # An OAuth client that others set survives.
+            fields = fields | {"iap": actual.get("iap", {}) | fields["iap"]}
         stored = fields | ({"iap": _stored_iap(fields["iap"])} if "iap" in fields else {})
         if current and same(stored, current):
             return None
@@ -143,7 +187,7 @@ class BackendService(Want):
         present = {_KEY + name for name in _key_names(current)}
         if current.get(_POLICY):
             present.add(_POLICY)
-        return present & set(stamp_of(current).get("fields", ())) - _set_by_calls(settings)
+        return present & _recorded(current) - _set_by_calls(settings)
 
     def _backends(self, current: Json, scaling: Mapping[str, float]) -> list[Json]:
         entries = {linked(each, "group"): each for each in current.get("backends", ())}
@@ -177,8 +221,14 @@ def _set_by_calls(settings: BackendSettings) -> set[str]:
 
 def _set_policy(current: Json, link: str) -> Write:
     body = {_POLICY: link} if link else {}
-    unrecorded = bool(link) and _POLICY not in stamp_of(current).get("fields", ())
-    return Write("setSecurityPolicy", body, current | {_POLICY: link}, unrecorded=unrecorded)
+    return Write("setSecurityPolicy", body, current | {_POLICY: link})
+
+
+def _recorded(service: Json) -> set[str]:
+    """The fields that we set. A policy is among them once the one that we meant is attached."""
+    stamp, policy = stamp_of(service), linked(service, _POLICY)
+    attached = policy and policy.name == stamp.get("attaching")
+    return {*stamp.get("fields", ()), *([_POLICY] if attached else ())}
 
 
 def _key_names(service: Json) -> list[str]:

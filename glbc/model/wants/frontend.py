@@ -66,9 +66,9 @@ class Certificate(Want):
     def next_write(self, current: Json | None) -> Write | None:
         if current:
             return None
-        after = {"name": self.ref.name, "description": self.stamp.description(secret=self.secret)}
-        pem = {"certificate": self.pair.chain, "privateKey": self.pair.key}
-        return Write("insert", after | pem, after)
+        description = self.stamp.description(secret=self.secret)
+        after = {"name": self.ref.name, "description": description, "certificate": self.pair.chain}
+        return Write("insert", after | {"privateKey": self.pair.key}, after)
 
 
 @dataclass(frozen=True)

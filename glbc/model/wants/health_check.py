@@ -1,6 +1,6 @@
 """A backend's health check: from BackendConfig, else the readiness probe, else the defaults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiogce.refs import Json
 from glbc.model.identity import digest
@@ -8,6 +8,7 @@ from glbc.model.probes import Probe
 from glbc.model.stamps import stamp_of
 from glbc.model.wants.base import Want, Write
 
+HEALTHY = "HEALTHY"
 TRANSPARENT = {
     "type": "HTTP",
     "port": 7877,
@@ -42,6 +43,12 @@ def read_check(check: Json) -> Json:
     }
 
 
+def recorded_probe(check: Json | None) -> Probe | None:
+    """The readiness probe that a health check follows."""
+    recorded = stamp_of(check).get("probe")
+    return Probe(*recorded) if recorded else None
+
+
 @dataclass(frozen=True)
 class HealthCheck(Want):
     protocol: str
@@ -49,6 +56,9 @@ class HealthCheck(Want):
     default_path: str
     probes: tuple[Probe | None, ...]  # those of the Service's pods, oldest first
     config: Json
+    frozen: bool = False  # An existing check stays as it is.
+    # ingress-gce has had it since we last did, and lets hand edits stand. So must we.
+    readopted: bool = False
 
     @property
     def ports(self) -> set[int]:
@@ -69,7 +79,18 @@ class HealthCheck(Want):
         port = f"port {check['port']}" if check["port"] else "the serving port"
         return f"{check['type']} {check['requestPath']} on {port}, from {origin}"
 
+    def following(self, probe: Probe | None) -> "HealthCheck":
+        return replace(self, probes=(probe,))
+
+    def aims_elsewhere(self, probe: Probe | None, current: Json) -> bool:
+        """Whether following this probe would change what is requested of the pods."""
+        write = self.following(probe).next_write(current)
+        before, after = read_check(current), read_check(write.after if write else current)
+        return any(before[name] != after[name] for name in _TARGET)
+
     def next_write(self, current: Json | None) -> Write | None:
+        if current and self.frozen:
+            return None
         probe = self._probe(current)
         base = self._base(probe)
         actual = read_check(current or {})
@@ -78,7 +99,7 @@ class HealthCheck(Want):
         if "timeoutSec" in self.config and "checkIntervalSec" not in self.config:
             values["checkIntervalSec"] = max(values["checkIntervalSec"], values["timeoutSec"])
         values["timeoutSec"] = min(values["timeoutSec"], values["checkIntervalSec"])
-        if not values["host"] and not (self._recorded(current) or Probe("", "", 0, 0)).host:
+        if not values["host"] and not (recorded_probe(current) or Probe("", "", 0, 0)).host:
             values["host"] = actual["host"]  # We never set one, so any is somebody else's.
         description = self.stamp.description(probe=probe, kept=kept)
         if current and values == actual and current.get("description") == description:
@@ -96,13 +117,9 @@ class HealthCheck(Want):
         fields[_BLOCKS[values["type"]]] = {k: v for k, v in block.items() if v is not None}
         return Write.whole(self.ref, current, fields | {"description": description})
 
-    def _recorded(self, current: Json | None) -> Probe | None:
-        recorded = stamp_of(current).get("probe")
-        return Probe(*recorded) if recorded else None
-
     def _probe(self, current: Json | None) -> Probe | None:
         """The probe in force stays while any pod has it, or there are none. So it cannot flap."""
-        recorded = self._recorded(current)
+        recorded = recorded_probe(current)
         if not self.probes or (recorded and recorded in self.probes):
             return self._usable(recorded)
         return self._usable(self.probes[0])
@@ -147,12 +164,17 @@ class HealthCheck(Want):
         }
         if current is None or actual["type"] not in _BLOCKS:
             return {}
-        if stamp := stamp_of(current):
-            kept = stamp.get("kept", {})
-        else:
-            kept = {name: _UNKNOWN for name in base if base[name] != actual[name]}
+        stamp = stamp_of(current)
+        kept = stamp.get("kept", {})
+        if self.readopted or not stamp:
+            ours = self._base(recorded_probe(current)) if stamp else base
+            ours |= (
+                {"timeoutSec": min(ours["timeoutSec"], ours["checkIntervalSec"])} if stamp else {}
+            )
+            found = {name: _UNKNOWN for name in ours if ours[name] != actual[name]}
             if actual["type"] != self.protocol:
-                kept.pop("type", None)
+                found.pop("type", None)
+            kept = found | kept
         if self.probes:  # Until there are pods, we cannot know what the source is.
             kept = {name: sources[name] if was == _UNKNOWN else was for name, was in kept.items()}
         return {

@@ -1,0 +1,100 @@
+"""Judges whether a backend has the protection that its Ingress and its Service call for."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from aiogce.refs import Json, Ref
+from glbc.model import annotations, protection
+from glbc.model.foreign import admits_everyone
+from glbc.model.objects import Config, Service
+from glbc.model.plan import Backend, Plan
+from glbc.model.problems import BadInput, Problem, annotation_field, quote
+from glbc.model.protection import Protection, Shield
+from glbc.model.wants.backend_service import protection_by_hand, protection_of
+from kubeloop.api import Key
+
+_REMEDIES = {
+    Shield.IAP: "iap.enabled",
+    Shield.POLICY: "a securityPolicy",
+    Shield.DENYING_POLICY: "a securityPolicy that denies by default (and that glbc may read)",
+}
+
+
+def denies_by_default(policy: Json) -> bool:
+    """Whether the first rule in force that matches every address refuses it."""
+    for rule in sorted(policy.get("rules", ()), key=lambda rule: rule.get("priority", 0)):
+        ranges = rule.get("match", {}).get("config", {}).get("srcIpRanges", [])
+        if not rule.get("preview") and ("*" in ranges or admits_everyone(ranges)):
+            return str(rule.get("action")).startswith("deny")
+    return False
+
+
+@dataclass(frozen=True)
+class Access:
+    plan: Plan
+    resource: Callable[[Ref], Json | None]
+    denies: Callable[[Ref], bool]  # whether a Cloud Armor policy denies by default
+
+    def needs(self, backend: Backend) -> list[Shield]:
+        """What a new route to it requires, besides the protection that its own config asks."""
+        needs = list(backend.implied)
+        if backend.key not in self.plan.solvers:
+            needs += [*self.plan.implied, *(rule.satisfied_by for rule in self.plan.access_rules)]
+        return needs
+
+    def admits(self, backend: Backend) -> bool:
+        return all(self.satisfies(backend, need) for need in self.needs(backend))
+
+    def satisfies(self, backend: Backend, need: Shield) -> bool:
+        """Judged by the protection that it will have once its config is applied."""
+        service, current = backend.service, self.resource(backend.ref) or {}
+        kept = protection_of(current)
+        if service.settings and not service.frozen:
+            kept = protection_by_hand(current, service.settings)
+        asked = backend.protection
+        coming = Protection(asked.iap or kept.iap, asked.security_policy or kept.security_policy)
+        return self.gives(backend.ref, coming, need)
+
+    def gives(self, service: Ref, has: Protection, need: Shield) -> bool:
+        if has.iap and Shield.IAP in need:
+            return True
+        if not has.security_policy:
+            return False
+        policy = service.sibling("securityPolicies", has.security_policy)
+        return Shield.POLICY in need or (Shield.DENYING_POLICY in need and self.denies(policy))
+
+    def problems(self, ingress: Key, backends: list[Backend]) -> Iterator[Problem]:
+        """One for each access rule of another controller that some backend does not make up for."""
+        guarded = [each for each in backends if each.key not in self.plan.solvers]
+        for key, need in self.plan.access_rules:
+            if lacking := sorted({b.key.name for b in guarded if not self.satisfies(b, need)}):
+                message = (
+                    "glbc cannot enforce another controller's access rule, so new routes to "
+                    f"Service {', '.join(map(quote, lacking[:5]))} answer 404, and any that were "
+                    "serving go on without it; give the Service a BackendConfig with "
+                    f"{' or '.join(_REMEDIES[each] for each in need)}, or list this key in "
+                    f"{annotations.IGNORE}"
+                )
+                field = annotation_field(key)
+                yield Problem("AccessRuleIgnored", "Ingress", ingress, field, message)
+
+
+def unused_protection(
+    configs: Mapping[Key, Config], services: Mapping[Key, Service]
+) -> Iterator[Problem]:
+    """The BackendConfigs that ask for IAP or Cloud Armor, and apply to no Service's port."""
+    used = set()
+    for key, service in services.items():
+        for port in service.ports:
+            try:
+                used.add(Key(key.namespace, annotations.backend_config(service, port).name or ""))
+            except BadInput:
+                break
+    for key in sorted(configs.keys() - used):
+        if named := set(protection.named_in(configs[key].spec)):
+            field = "spec.iap" if Shield.IAP in named else "spec.securityPolicy"
+            message = (
+                "no Service's port uses this BackendConfig, so it protects nothing; name it in a "
+                f"Service's {annotations.BACKEND_CONFIG[0]} annotation, or delete it"
+            )
+            yield Problem("InvalidBackendConfig", "BackendConfig", key, field, message, True)

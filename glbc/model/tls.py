@@ -1,0 +1,108 @@
+"""Weighs the certificates that an Ingress names against those that it is serving."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from aiogce.refs import Json, Ref
+from glbc.model import annotations
+from glbc.model.certificates import Leaf, read_leaf
+from glbc.model.plan import Frontend, TlsSource
+from glbc.model.problems import Problem, annotation_field, quote
+from glbc.model.stamps import stamp_of
+from kubeloop.api import Key
+
+SITE_DOWN = "HTTP redirects to HTTPS, so the site is down until the Secret holds a certificate"
+
+
+@dataclass
+class Review:
+    # For each source, the certificates in service that it is not fit to replace.
+    kept: dict[str, list[Ref]] = field(default_factory=dict)
+    withheld: set[str] = field(default_factory=set)  # the sources not to serve at all
+    problems: list[Problem] = field(default_factory=list)
+    dead_end: bool = False  # HTTP redirects to a port on which nothing listens.
+
+    def amend(self, problem: Problem) -> Problem:
+        """Add to the problem of an unusable Secret that it takes the site down, if it does."""
+        if self.dead_end and problem.reason == "InvalidCertificate":
+            return replace(problem, message=f"{problem.message}. {SITE_DOWN}")
+        return problem
+
+
+def origin(ref: Ref, certificate: Json | None) -> str:
+    """The Secret that a certificate came from, or else its own name."""
+    return str(stamp_of(certificate).get("secret", ref.name))
+
+
+def review(
+    ingress: Key,
+    asked: Frontend,
+    spare: Sequence[Ref],
+    resource: Callable[[Ref], Json | None],
+    now: datetime,
+) -> Review:
+    """`spare` are the certificates in service that are no source's current one."""
+
+    def leaf_of(ref: Ref | None) -> Leaf | None:
+        return read_leaf(((ref and resource(ref)) or {}).get("certificate", ""))
+
+    def covered_by(leaf: Leaf | None) -> set[str]:
+        return set(filter(leaf.covers, asked.hosts)) if leaf and not leaf.lapse(now) else set()
+
+    result = Review()
+    leaves = {
+        each: each.pair.leaf if each.pair else leaf_of(each.shared)
+        for each in asked.tls
+        if each.pair or (each.shared and resource(each.shared))
+    }
+    covered = {host for leaf in leaves.values() for host in covered_by(leaf)}
+    sources = {each.name for each in asked.tls}
+    for source, leaf in leaves.items():
+        lapse, lost = leaf.lapse(now) if leaf else None, set[str]()
+        for ref in spare:
+            old, came_from = leaf_of(ref), origin(ref, resource(ref))
+            if old is None or old.lapse(now):
+                continue
+            # A source that serves no host, or shares a name, is taken for a renamed successor.
+            heir = not (leaf and covered_by(leaf)) or not old.names.isdisjoint(leaf.names)
+            if came_from == source.name or (heir and came_from not in sources):
+                if (needed := covered_by(old) - covered) or (lapse and not covered_by(old)):
+                    result.kept.setdefault(source.name, []).append(ref)
+                    lost |= needed
+        if leaf is None:  # Google issues a managed certificate only once it is on the proxy.
+            continue
+        stays = source.name in result.kept
+        if not any(each.shared for each in asked.tls):
+            lost |= set(source.hosts) - covered
+        if stays and lapse:
+            result.withheld.add(source.name)
+        if lapse or lost:
+            result.problems.append(_unfit(ingress, source, lapse, lost, stays))
+    certified = leaves or spare or any(each.shared for each in asked.tls)
+    # The redirect stays, since its author wants no plain text. They are told what that costs.
+    result.dead_end = bool(asked.allow_http and asked.redirect and not certified)
+    if result.dead_end and not asked.tls:
+        message = (
+            "HTTP redirects to HTTPS, which has no certificate, so the site is down until it has "
+            "one; add spec.tls, or turn off redirectToHttps"
+        )
+        place = annotation_field(annotations.FRONTEND_CONFIG)
+        result.problems.append(
+            Problem("RedirectWithoutTls", "Ingress", ingress, place, message, True)
+        )
+    return result
+
+
+def _unfit(
+    ingress: Key, source: TlsSource, lapse: str | None, lost: set[str], stays: bool
+) -> Problem:
+    fault = lapse or f"is not for {', '.join(map(quote, sorted(lost)[:5]))}"
+    effect = "the one in service stays while it is valid" if stays else "clients will refuse it"
+    remedy = "renew it" if lapse else "issue it for that host too, or take the host out"
+    if source.pair:
+        kind, key, place = "Secret", Key(ingress.namespace, source.name), "data[tls.crt]"
+    else:
+        kind, key, place = "Ingress", ingress, annotation_field(annotations.PRE_SHARED)
+    message = f"certificate {quote(source.name)} {fault}, so {effect}; {remedy}"
+    return Problem("InvalidCertificate", kind, key, place, message, True)
