@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from glbc.model.identity import DOMAIN
@@ -235,10 +236,11 @@ def transparent_check(service: Service) -> bool:
 def _strays(where: str, by_port: Json, keys: list[str]) -> tuple[StrayKey, ...]:
     known = ", ".join(map(quote, keys[:10]))
     message = f"matches no TCP port of the Service; use one of {known}, or remove it"
+    strays = [key for key in by_port if key not in keys]
+    if len(strays) > 10:
+        raise BadInput(where, f"{len(strays)} keys match no TCP port; use only {known}")
     return tuple(
-        StrayKey(BadInput(where, f"{quote(key)} {message}"), str(value))
-        for key, value in by_port.items()
-        if key not in keys
+        StrayKey(BadInput(where, f"{quote(key)} {message}"), str(by_port[key])) for key in strays
     )
 
 
@@ -246,7 +248,7 @@ def _refuse_unknown(
     where: str, value: Json, known: tuple[str, ...], only_near: bool = False
 ) -> None:
     """`only_near` is for a value to which GKE adds members of its own."""
-    for name in value:
+    for name in islice(value, 100):
         meant = None if name in known else nearest(name, known, 0.75)
         if meant or not (only_near or name in known):
             remedy = f"did you mean {quote(meant)}?" if meant else "remove it"

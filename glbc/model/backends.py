@@ -260,7 +260,7 @@ class BackendTranslator:
         config = self.view.backend_config(key)
         if config is None:
             return {protection.UNKNOWN}
-        return set(protection.named_in([config.spec, config.strays]))
+        return {*protection.named_in(config.spec), *protection.named_in(config.strays)}
 
 
 def _protocol(reading: _Reading, port: ServicePort) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from glbc.model.annotations import PROTOCOLS, resource_name
@@ -21,6 +22,7 @@ REDIRECT_CODES = (
     "PERMANENT_REDIRECT",
 )
 _CACHE_MODES = ("CACHE_ALL_STATIC", "USE_ORIGIN_HEADERS", "FORCE_CACHE_ALL")
+_MOST_UNKNOWN = 10
 _INT32 = 2**31 - 1
 _YEAR = 31_622_400
 
@@ -60,8 +62,8 @@ FRONTEND_FIELDS = _fields("sslPolicy", redirectToHttps=_fields("enabled response
 
 def unknown_fields(config: Config, known: Json) -> list[BadInput]:
     """Each field that we would otherwise pass over in silence."""
-    found = list(_unknown(config.spec, known, "spec."))
-    for name in config.strays:
+    found = list(islice(_unknown(config.spec, known, "spec."), _MOST_UNKNOWN))
+    for name in islice(config.strays, _MOST_UNKNOWN):
         inner = nearest(name, known)
         meant = f"spec.{inner}" if inner else nearest(name, ["spec"])
         found.append(_no_such_field("", name, meant))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from glbc.model import annotations
 from glbc.model.identity import Flavor
-from glbc.model.near_misses import meant_key
+from glbc.model.near_misses import claimed_keys
 from glbc.model.objects import Ingress
 from glbc.model.protection import Shield
 
@@ -41,8 +41,9 @@ class AccessRule(NamedTuple):
     satisfied_by: Shield  # any one of these
 
 
-def is_foreign(key: str) -> bool:
-    return bool(_PREFIX.match(key)) and key not in annotations.WRITTEN and not meant_key(key)
+def foreign_keys(ingress: Ingress) -> set[str]:
+    prefixed = set(filter(_PREFIX.match, annotations.heeded(ingress.annotations)))
+    return prefixed.difference(annotations.WRITTEN, claimed_keys(ingress))
 
 
 def access_rules(ingress: Ingress, flavor: Flavor) -> list[AccessRule]:
@@ -67,9 +68,8 @@ def canary_key(ingress: Ingress) -> str | None:
 
 def _foreign(ingress: Ingress) -> Iterator[tuple[str, str, str]]:
     """Each key, its name without the prefix, and its value."""
-    for key, value in sorted(annotations.heeded(ingress.annotations).items()):
-        if is_foreign(key):
-            yield key, _PREFIX.sub("", key, 1).lower(), value.strip().lower()
+    for key in sorted(foreign_keys(ingress)):
+        yield key, _PREFIX.sub("", key, 1).lower(), ingress.annotations[key].strip().lower()
 
 
 def _need(name: str, value: str, flavor: Flavor) -> Shield | None:

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from glbc.model import annotations
@@ -22,6 +23,8 @@ _DOMAINS = (
 )
 # Other controllers have many keys under this one, so only a very close name counts there.
 _SHARED_DOMAIN = "ingress.kubernetes.io"
+# Comparing a key is slow enough that one object with thousands would hold up all others.
+_MOST_KEYS = 300
 
 
 class NearMiss(NamedTuple):
@@ -54,12 +57,18 @@ class NearMiss(NamedTuple):
 def near_misses(obj: Ingress | Service) -> list[NearMiss]:
     own = annotations.ON_INGRESS if isinstance(obj, Ingress) else annotations.ON_SERVICE
     found = []
-    for key, value in annotations.heeded(obj.annotations).items():
-        if key not in own and (meant := meant_key(key)):
+    for key, value in islice(annotations.heeded(obj.annotations).items(), _MOST_KEYS):
+        if key not in own and (meant := _meant_key(key)):
             spellings = annotations.spellings(meant)
             hides = meant in own and obj.annotations.keys().isdisjoint(spellings)
             found.append(NearMiss(key, value, meant, meant not in own, hides))
     return found
+
+
+def claimed_keys(obj: Ingress | Service) -> set[str]:
+    """Those of its keys that are ours to read, or were meant to be."""
+    known = obj.annotations.keys() & {*annotations.ON_INGRESS, *annotations.ON_SERVICE}
+    return known | {each.key for each in near_misses(obj)}
 
 
 def hidden_by(misses: list[NearMiss], *keys: str) -> NearMiss | None:
@@ -68,7 +77,7 @@ def hidden_by(misses: list[NearMiss], *keys: str) -> NearMiss | None:
 
 
 @lru_cache(4096)
-def meant_key(key: str) -> str | None:
+def _meant_key(key: str) -> str | None:
     """The key of ours that this one is, or resembles."""
     known = (*annotations.ON_INGRESS, *annotations.ON_SERVICE)
     if key in known:

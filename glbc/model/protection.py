@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from glbc.model.annotations import parse_bool
@@ -26,6 +27,7 @@ class Shield(enum.Flag):
 # What a config that cannot be found or read may be asking for.
 UNKNOWN = Shield.IAP | Shield.POLICY
 
+_MOST_MEMBERS = 20  # No section of a config has more.
 _SECTIONS = {"iap": ("enabled", Shield.IAP), "securityPolicy": ("name", Shield.POLICY)}
 
 
@@ -41,14 +43,12 @@ def asked_by(spec: Any) -> Protection:
     return Protection(iap, str(member("securityPolicy", "name") or ""))
 
 
-def named_in(value: object) -> Iterator[Shield]:
+def named_in(value: object, depth: int = 4) -> Iterator[Shield]:
     """The protection that a config mentions, however misspelt or wrongly indented."""
-    if isinstance(value, list):
-        for item in value:
-            yield from named_in(item)
-    for name, section in value.items() if isinstance(value, dict) else ():
+    members = value.items() if isinstance(value, dict) and depth else ()
+    for name, section in islice(members, _MOST_MEMBERS):
         if not (meant := nearest(name, _SECTIONS)):
-            yield from named_in(section)
+            yield from named_in(section, depth - 1)
             continue
         member, shield = _SECTIONS[meant]
         switch = section.get(member, True) if isinstance(section, dict) else section

@@ -21,8 +21,8 @@ class Announcer:
         self._progress: dict[Key, _Progress] = {}
 
     def after_sync(self, key: Key, sync: Sync) -> None:
-        if sync.result is None:
-            self._progress.pop(key, None)
+        if sync.result is None:  # It did not get as far as comparing the two.
+            self._progress.get(key, _Progress()).built = None
             return
         progress, (target,) = self._progress.setdefault(key, _Progress()), sync.about
         began, state = progress.changing_since, sync.state
@@ -39,6 +39,9 @@ class Announcer:
             if state is State.INVALID:
                 message = f"{sync.result}, but for what the Warnings name"
                 self._reporter.event(target, "Normal", "PartlySynced", message)
+
+    def forget(self, key: Key) -> None:
+        self._progress.pop(key, None)
 
     def healthy(self, key: Key) -> None:
         """Each of the Ingress's Services has a healthy endpoint."""

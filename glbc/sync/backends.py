@@ -5,7 +5,15 @@ from dataclasses import replace
 from aiogce.refs import Json, Ref
 from glbc.model.plan import Backend
 from glbc.model.stamps import CLUSTER, Owner, Stamp
-from glbc.model.wants.backend_service import MANAGED, is_half_built, is_protected, protection_of
+from glbc.model.wants.backend_service import (
+    MANAGED,
+    Emptied,
+    groups_of,
+    is_guarded,
+    is_half_built,
+    is_protected,
+    protection_of,
+)
 from glbc.model.wants.base import Stamped, linked
 from glbc.model.wants.groups import InstanceGroup, named_ports
 from glbc.sync.changes import Confirm
@@ -42,6 +50,9 @@ class Backends:
         checked = check is None or changes.usable(check)
         # A zone that fails is left out. One that is on its way is worth the wait for a new service.
         coming = any(outcome and outcome.waiting for outcome in groups.values())
+        current = self._inventory.get(backend.ref) or {}
+        if exists and not (groups_of(current) or is_guarded(current, backend.protection)):
+            ready = ()  # It was emptied for want of protection, and stays so.
         if exists or (checked and not (coming or (groups and not ready))):
             service = replace(
                 service,
@@ -51,7 +62,6 @@ class Backends:
                 migrated=not exists and (migrated or self._are_migrated(routed)),
             )
             pending = list(filter(None, [changes.ensure(service, sync)]))
-        current = self._inventory.get(backend.ref) or {}
         # With its config gone, only its record shows that it was to have a policy.
         unfinished = service.settings is None and is_half_built(current)
         if exists and is_protected(current, backend.protection) and not unfinished:
@@ -59,6 +69,11 @@ class Backends:
         if not pending or (exists and not _can_protect(backend, current)):
             return Outcome(State.INVALID, str(backend.ref), "its protection is not in force")
         return next((each for each in pending if not each.waiting), pending[0])
+
+    def empty(self, ref: Ref, sync: Sync) -> None:
+        """The last resort, for a backend whose routes must close and cannot."""
+        stamp = Stamp(self._context.identity, self._inventory.owners[ref])
+        self._changes.ensure(Emptied(ref, stamp), sync)
 
     def retire(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
         """Delete a backend's resource, first passing on any proof that only it holds."""

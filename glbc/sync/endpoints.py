@@ -8,7 +8,7 @@ from aiogce.refs import Json, Ref
 from glbc.model import annotations
 from glbc.model.backends import BackendTranslator
 from glbc.model.lacks import unknown_target
-from glbc.model.near_misses import meant_key
+from glbc.model.near_misses import hidden_by, near_misses
 from glbc.model.objects import SERVICES, Node, Pod, Service, Slice
 from glbc.model.plan import Backend
 from glbc.model.problems import BadInput, Problem
@@ -71,8 +71,10 @@ class Endpoints:
         options = context.settings.options
         if not (options.watches(key) or key in options.default_backends):
             return False
-        keys = service.annotations.keys() if service else set()
-        annotated = annotations.NEG_STATUS in keys or annotations.NEG in map(meant_key, keys)
+        annotated = service and (
+            service.annotations.keys() & {annotations.NEG, annotations.NEG_STATUS}
+            or hidden_by(near_misses(service), annotations.NEG)
+        )
         return bool(
             ((annotated or (service and service.l4_groups)) and not context.identity.alongside)
             or key in self._told

@@ -13,7 +13,7 @@ from glbc.model.routes import Routes
 from glbc.model.stamps import Owner, Stamp
 from glbc.model.translate import MOST_CERTIFICATES
 from glbc.model.wants.backend_service import MANAGED
-from glbc.model.wants.base import Want, linked
+from glbc.model.wants.base import Want, linked, references
 from glbc.model.wants.frontend import (
     Certificate,
     HttpProxy,
@@ -85,7 +85,17 @@ class Frontend:
         schemes = {rule.get("loadBalancingScheme") for rule in rules}
         return MANAGED in schemes and not self._flavor.regional
 
-    def write_routes(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> None:
+    def close(self, fallback: Routes[Ref] | None) -> None:
+        """Change nothing but the routes that must close, in both URL maps."""
+        self._write_routes(None, fallback)
+        live, redirect = self.live_routes(), self._ours(self._redirect_map)
+        routed = {target for _, target in live.items()} if live else set()
+        code = redirect_code(redirect)
+        if live and redirect and code and references("urlMaps", redirect) - routed:
+            want = UrlMap(self._redirect_map, self._stamp, code, acme_routes(live))
+            self._ensure(replace(want, one_label=self._one_label))
+
+    def _write_routes(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> None:
         """Routes that must close do so even if the table that is asked for cannot be written."""
         compact = bool(fallback) and (routes is None or self._changes.is_failing(self._url_map))
         if table := fallback if compact else routes:
@@ -98,7 +108,7 @@ class Frontend:
         address = self._addressing.choose()
         self._keep |= self._addressing.keep
         certificates = self._certificates()
-        self.write_routes(routes, fallback)
+        self._write_routes(routes, fallback)
         live = self.live_routes() if self._changes.ready(self._url_map) else None
 
         allow_http = self._asked.allow_http

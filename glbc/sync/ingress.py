@@ -53,11 +53,14 @@ class Ingresses:
         if ingress is None or plan is None:
             await self._release(key, ingress, sync)
             return
-        sync.about, sync.result = [ingress.target], "The load balancer is up to date"
+        sync.about = [ingress.target]
+        if context.plans.incomplete(key) and not plan.claim.frozen:
+            return
+        sync.result = "The load balancer is up to date"
         if plan.claim.frozen:
             sync.invalid(plan.claim.frozen)
             self._guard(ingress, plan, sync)
-        elif not context.plans.incomplete(key):
+        else:
             await self._build(ingress, plan, sync)
 
     async def _build(self, ingress: Ingress, plan: Plan, sync: Sync) -> None:
@@ -84,7 +87,7 @@ class Ingresses:
             frontend = Frontend(self._context, ingress, plan, sync)
             if frontend.live_routes() and not self._context.plans.incomplete(ingress.key):
                 plan = replace(plan, not_found=self._context.plans.not_found(flavor))
-                frontend.write_routes(*self._route(ingress.key, plan, frontend, sync))
+                frontend.close(self._route(ingress.key, plan, frontend, sync)[1])
                 return
 
     def _route(
@@ -96,6 +99,7 @@ class Ingresses:
     async def _release(self, key: Key, ingress: Ingress | None, sync: Sync) -> None:
         """The Ingress is gone, going, or of another class now."""
         context, status = self._context, self._status
+        self._reports.announcer.forget(key)
         held = ingress is not None and status.is_held(ingress)
         proven = context.inventory.owned_by("Ingress", key)
         if not context.settings.options.watches(key) or not (held or proven):

@@ -21,6 +21,7 @@ from kubeloop.api import Target
 # A stale read is cured by reading again. If it keeps happening, it is something else.
 _STALE_RETRIES = 3
 _STALE_DELAY = 0.2
+_MOST_ON_A_FIELD = 10
 
 Waker = Callable[[], None]
 
@@ -148,8 +149,10 @@ class Sync:
     def invalid(self, problem: Problem) -> Outcome:
         """Problems that share a field each get an outcome, and so an Event, of their own."""
         subject, message = problem.place, str(problem)
-        while subject in self.outcomes and self.outcomes[subject].message != message:
-            subject += "'"
+        for number in range(2, _MOST_ON_A_FIELD + 1):
+            if subject not in self.outcomes or self.outcomes[subject].message == message:
+                break
+            subject = f"{problem.place} ({number})"
         return self.add(Outcome(State.INVALID, subject, message, problem.reason))
 
     def provisioning(self, subject: str, message: str, since: float | None = None) -> Outcome:

@@ -8,9 +8,9 @@ from functools import cached_property
 from aiogce.errors import InUse
 from aiogce.refs import Ref
 from glbc.model import annotations
-from glbc.model.foreign import is_foreign
+from glbc.model.foreign import foreign_keys
 from glbc.model.identity import V1_FINALIZER, FrontendNames
-from glbc.model.near_misses import meant_key
+from glbc.model.near_misses import claimed_keys
 from glbc.model.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
 from glbc.model.problems import annotation_field
 from glbc.model.stamps import Owner, Stamp
@@ -27,7 +27,7 @@ def inputs(ingress: Ingress | None) -> Ingress | None:
     """An Ingress without the parts that we write, or that mean nothing to us."""
     if ingress is None:
         return None
-    given = {k: v for k, v in ingress.annotations.items() if meant_key(k) or is_foreign(k)}
+    given = {key: ingress.annotations[key] for key in claimed_keys(ingress) | foreign_keys(ingress)}
     return replace(ingress, annotations=given, finalizers=(), ip=None)
 
 

@@ -39,6 +39,8 @@ BUILD_PATIENCE = 120.0
 INPUT_PATIENCE = 5.0
 # How long one step towards protecting a live backend may take before it counts as stuck.
 PROTECTION_PATIENCE = 120.0
+# How long closing a route may take. It needs a 404 backend, and a write to the URL map.
+_CLOSING_PATIENCE = 90.0
 # A route does not leave its old backend for one that is no better because of a blip.
 _UNHEALTHY_PATIENCE = 30.0
 
@@ -81,7 +83,7 @@ class Routing:
         kept = context.plans.keep(key, ours, plan.claim.flavor)
         self._backends = {each.ref: each for each in (*kept, *self._chosen.values())}
         self._obstacles: dict[Ref, Outcome | None] = {}
-        self._stand_ins = [each for ref, each in self._chosen.items() if each.ref != ref]
+        self._stand_ins = [each for each in self._chosen.values() if each.service.migrated]
         self._staged: dict[str, Ref] = {}
         self._watched: set[Ref] = set()
         self._holding = False
@@ -124,6 +126,9 @@ class Routing:
     def _fallback(self) -> Routes[Ref] | None:
         live = self._live
         targets = {target for _, target in live.items()} if live else set()
+        for ref in (each for each in targets if not self._is_safe(each)):
+            if not self._sync.within(_CLOSING_PATIENCE, self._sync.waited(("exposed", ref))):
+                self._builder.empty(ref, self._sync)
         doomed = {ref for ref in targets if not self._is_safe(ref) or self._is_dead(ref)}
         if not (live and doomed and (not_found := self._not_found())):
             return None

@@ -26,10 +26,14 @@ spec:
             Settings of a backend service and its health check. A Service names one in its
             annotation cloud.google.com/backend-config.
           type: object
+          # A misspelt field must reach the controller, which reports it. Were it pruned, the
+          # setting that it was meant to be would be turned off in silence.
+          x-kubernetes-preserve-unknown-fields: true
           properties:
             status: {type: object}
             spec:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-validations:
                 - rule: "!(has(self.iap) && self.iap.enabled && has(self.cdn) && self.cdn.enabled)"
                   message: IAP and CDN cannot both be enabled
@@ -42,17 +46,20 @@ spec:
                 connectionDraining:
                   description: How long requests in flight may last once an endpoint is detached.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     drainingTimeoutSec: {type: integer, minimum: 0, maximum: 3600}
                 sessionAffinity:
                   description: Sends a client's requests to the same endpoint.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     affinityType: {type: string, enum: [NONE, CLIENT_IP, GENERATED_COOKIE, ""]}
                     affinityCookieTtlSec: {type: integer, minimum: 0, maximum: 86400}
                 customRequestHeaders: &headers
                   description: Headers that the load balancer adds, each as Name:value.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     headers:
                       type: array
@@ -62,12 +69,14 @@ spec:
                 logging:
                   description: Request logs. Without this section, every request is logged.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     enable: {type: boolean}
                     sampleRate: {type: number, minimum: 0, maximum: 1}
                 securityPolicy:
                   description: Cloud Armor. The backend gets no traffic until it is in force.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   required: [name]
                   properties:
                     name:
@@ -77,6 +86,7 @@ spec:
                 iap:
                   description: Identity-Aware Proxy. The backend gets no traffic until it is on.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   required: [enabled]
                   properties:
                     enabled: {type: boolean}
@@ -98,6 +108,7 @@ spec:
                 cdn:
                   description: Cloud CDN, in the global class only.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   required: [enabled]
                   properties:
                     enabled: {type: boolean}
@@ -162,6 +173,7 @@ spec:
                 healthCheck:
                   description: Each field overrides the readiness probe and the defaults.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                     - rule: >-
                         !has(self.timeoutSec) || !has(self.checkIntervalSec) ||

@@ -25,10 +25,14 @@ spec:
             Settings of a load balancer's proxies. An Ingress names one in its annotation
             networking.gke.io/v1beta1.FrontendConfig.
           type: object
+          # A misspelt field must reach the controller, which reports it. Were it pruned, the
+          # setting that it was meant to be would be turned off in silence.
+          x-kubernetes-preserve-unknown-fields: true
           properties:
             status: {type: object}
             spec:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               properties:
                 sslPolicy:
                   description: An existing SSL policy, in the load balancer's scope. "" clears it.
@@ -37,6 +41,7 @@ spec:
                 redirectToHttps:
                   description: Answers HTTP requests with a redirect to HTTPS.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   required: [enabled]
                   properties:
                     enabled: {type: boolean}

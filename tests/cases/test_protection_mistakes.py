@@ -327,3 +327,13 @@ def test_the_keys_of_other_tools_are_no_near_misses(plan):
         ingress("shop", {"/": "web"}, annotations=dict.fromkeys(on_ingress, "x")),
     )
     assert (code, report["problems"]) == (0, [])
+
+
+async def test_a_backend_whose_routes_cannot_be_closed_is_emptied_instead(world):
+    await serve(world, app("web"), ingress("shop", default="web"))
+    world.cloud.faults.fail(errors.quota_exceeded(), times=None, method="insert")
+    guarded = backend_config("bc", **NO_SECRET), service("web", backend_config="bc")
+    answers = await under_traffic(world, *guarded, seconds=700)
+    assert statuses(answers[140:]) == {502}
+    await world.apply(secret("oauth", {"client_id": "id", "client_secret": "hush"}))
+    assert (await world.until_serves("shop", "web")).iap

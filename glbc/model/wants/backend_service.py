@@ -214,6 +214,17 @@ class BackendService(Want):
         } | ({"x-features": used} if used else {})
 
 
+@dataclass(frozen=True)
+class Emptied(Want):
+    """A backend service without its groups, which refuses every request."""
+
+    def next_write(self, current: Json | None) -> Write | None:
+        return Write.whole(self.ref, current, {"backends": None}) if groups_of(current) else None
+
+    def needs(self, write: Write) -> set[Ref]:
+        return set()
+
+
 def _set_by_calls(settings: BackendSettings) -> set[str]:
     keys = {_KEY + name for name in settings.signed_url_keys}
     return keys | {_POLICY} if settings.security_policy else keys
