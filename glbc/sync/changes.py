@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
-from aiogce.client import Compute
+from aiogce.client import Compute, act_for
 from aiogce.errors import (
     CloudError,
     Conflict,
@@ -22,21 +22,21 @@ from aiogce.errors import (
     NotReady,
     QuotaExceeded,
     Throttled,
-    Unavailable,
 )
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.model.stamps import Owner
 from glbc.model.wants.base import Want, Write, references
+from glbc.sync.failures import as_failure
 from glbc.sync.inventory import Inventory
 from glbc.sync.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
+from glbc.sync.unseen import UnseenWrites
 
 log = logging.getLogger(__name__)
 
 _CREATING, _UPDATING, _DELETING, _READING = "creating", "updating", "deleting", "reading"
 _ABANDONED_AFTER = 600.0
 _BUDGET_PERIOD = 60.0
-_LOST_WRITE_ENDS = 60.0
 
 # Asked last thing before a delete. False puts the delete off, and a CloudError fails it.
 Confirm = Callable[[], Awaitable[bool]]
@@ -63,6 +63,8 @@ class Changes:
         spawn: Spawn,
         requeue: float,
     ) -> None:
+        # Called with what an unseen write, or a previous leader's, has stopped pinning.
+        self.unpinned: Callable[[set[Ref]], None] = lambda _: None
         self._inventory = inventory
         self._compute = compute
         self._operations = operations
@@ -74,7 +76,9 @@ class Changes:
         self._waiters: dict[Ref, dict[Waker, None]] = {}  # each once, in order
         self._needed: Counter[Ref] = Counter()
         self._by_owner: dict[Owner | None, set[Ref]] = {}
-        # A previous leader's updates. They may read as done, and so hide what they still refer to.
+        self._unseen = UnseenWrites(inventory, compute, operations, spawn, self._on_unseen_end)
+        # A previous leader's writes that hide what they refer to: an update may read as done or as
+        # not begun, and an insert may not show at all.
         self.inherited: set[Ref] = set()
         self._verified: dict[Ref, tuple[Want, Json]] = {}
         inventory.listen(self._on_resource)
@@ -92,8 +96,8 @@ class Changes:
         return ref in self._inventory.users or self.awaited(ref)
 
     def awaited(self, ref: Ref) -> bool:
-        """A write that is under way refers to it."""
-        return ref in self._needed
+        """A write that is under way, or may still be, refers to it."""
+        return ref in self._needed or self._unseen.pins(ref)
 
     def may_exist(self, ref: Ref) -> bool:
         inventory = self._inventory
@@ -169,16 +173,26 @@ class Changes:
         method = operation.get("operationType", "")
         activity = {"insert": _CREATING, "delete": _DELETING}.get(method, _UPDATING)
 
+        change = _Change(activity, None, accepted=self._clock())
+
         async def follow() -> None:
-            with contextlib.suppress(CloudError):
+            try:
                 await self._operations.follow(ref, operation, method)
+            except CloudError as error:
+                if error.unseen:
+                    owner = self._inventory.owners.get(ref)
+                    self._unseen.add(ref, owner, change.needs, blind=ref in self.inherited)
             ended(ref)
             await self._read(ref)
 
         if ref not in self._changes:
-            if activity == _UPDATING:
+            if activity == _UPDATING or (activity == _CREATING and not self._inventory.get(ref)):
                 self.inherited.add(ref)
-            self._launch(ref, _Change(activity, None, accepted=self._clock()), follow)
+            if ref.kind == "backendServices":  # Its health check and its groups share its name.
+                groups = self._inventory.of_kind("networkEndpointGroups")
+                change.needs = {each for each in groups if each.name == ref.name}
+                change.needs.add(ref.sibling("healthChecks"))
+            self._launch(ref, change, follow)
 
     def forgive(self, wake: Waker) -> None:
         """Restart the failure clocks that one key waits on. An edit is how a user says "now"."""
@@ -195,6 +209,11 @@ class Changes:
 
     def _on_resource(self, ref: Ref, *_: Json | None) -> None:
         self._verified.pop(ref, None)
+
+    def _on_unseen_end(self, ref: Ref, pins: set[Ref]) -> None:
+        if ref not in self._changes:
+            self.inherited.discard(ref)
+        self.unpinned(pins)
 
     def _next_write(self, want: Want, current: Json | None) -> Write | None:
         """Most syncs find most resources as they left them, and need not compare again."""
@@ -238,18 +257,17 @@ class Changes:
         self._spawn(self._run(ref, change, work))
 
     async def _run(self, ref: Ref, change: _Change, work: Callable[[], Awaitable[None]]) -> None:
+        if change.owner:
+            act_for(change.owner.key.namespace)
         try:
             await work()
             self._troubles.pop(ref, None)
-        except CloudError as error:
-            await self._recover(ref, change, error)
         except Exception as error:
-            log.exception("%s %s raised", change.activity, ref)
-            bug = CloudError(f"internal error ({type(error).__name__}); see the log")
-            await self._recover(ref, change, bug)
+            await self._recover(ref, change, as_failure(error, f"{change.activity} {ref}"))
         del self._changes[ref]
         self._inventory.changing.discard(ref)
-        self.inherited.discard(ref)
+        if ref not in self._unseen:
+            self.inherited.discard(ref)
         self._by_owner[change.owner].discard(ref)
         if not self._by_owner[change.owner]:
             del self._by_owner[change.owner]
@@ -257,7 +275,11 @@ class Changes:
             self._needed[need] -= 1
             if not self._needed[need]:
                 del self._needed[need]
-        for wake in self._waiters.pop(ref, ()):
+        waiters = self._waiters.pop(ref, ())
+        self._unseen.resume(ref, waiters)
+        if change.owner is None:  # A previous leader's write, whose end no key is waiting for.
+            self.unpinned(change.needs)
+        for wake in waiters:
             wake()
 
     async def _recover(self, ref: Ref, change: _Change, error: CloudError) -> None:
@@ -265,9 +287,9 @@ class Changes:
         trouble = self._trouble(ref, change.intent) or Trouble(change.intent)
         stale = isinstance(error, Conflict | Forgotten)
         harmless = isinstance(error, Throttled | NotReady | QuotaExceeded | Collision)
-        if not harmless and change.activity != _READING:
+        if (error.unseen or not harmless) and change.activity != _READING:
             self._inventory.unsure.add(ref)
-            with contextlib.suppress(CloudError):
+            try:
                 existed = self._inventory.get(ref) is not None
                 stale |= existed != (await self._read(ref) is not None)
                 # A large URL map that is simply invalid is not worth all these reads each time.
@@ -275,20 +297,10 @@ class Changes:
                     isinstance(error, Invalid) and not trouble.failures
                 ):
                     stale |= any([await self._inventory.reread(need) for need in change.needs])
-            if isinstance(error, Forgotten | Unavailable):
-                self._spawn(self._look_again(ref, list(self._waiters.get(ref, ()))))
+            except Exception as second:
+                as_failure(second, f"reading {ref}")
         trouble.note(error, self._clock(), self._requeue, stale)
         self._troubles[ref] = trouble
-
-    async def _look_again(self, ref: Ref, waiters: list[Waker]) -> None:
-        """A write that we lost sight of may still have been running when we read the resource."""
-        await asyncio.sleep(_LOST_WRITE_ENDS)
-        before = self._inventory.get(ref)
-        with contextlib.suppress(CloudError):
-            await self._inventory.reread(ref)
-        if self._inventory.get(ref) != before:
-            for wake in waiters:
-                wake()
 
     async def _read(self, ref: Ref) -> Json | None:
         current = await self._compute.get(ref)
@@ -325,8 +337,18 @@ class Changes:
     async def _submit(self, ref: Ref, write: Write, change: _Change) -> None:
         def accepted() -> None:
             change.accepted = self._clock()
+            self._unseen.superseded(ref)
 
-        await self._operations.write(ref, write.method, write.body, write.query, accepted=accepted)
+        try:
+            await self._operations.write(
+                ref, write.method, write.body, write.query, accepted=accepted
+            )
+        except Exception as error:
+            if not isinstance(error, CloudError) or error.unseen:
+                before = references(ref.kind, self._inventory.get(ref) or {})
+                after = change.needs | references(ref.kind, write.after)
+                self._unseen.add(ref, change.owner, before | after)
+            raise
         log.info("%s %s", write.method, ref)
         if write.method == "insert" and ref.kind == "addresses":
             # The operation does not carry the IP.

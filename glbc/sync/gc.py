@@ -37,6 +37,7 @@ class Collector:
         self._started = self._clock()
         self._unrouted_at: dict[Ref, float] = {}
         self._orphans: set[Key] = set()
+        context.changes.unpinned = self._on_unpinned
         context.inventory.listen(self._on_resource)
         context.cluster.services.listen(self._on_service)
 
@@ -74,11 +75,12 @@ class Collector:
         sync.again_in(context.settings.gc_period)
         if self.suspended:
             return
+        inventory = context.inventory
         if any(
-            ref.kind == "urlMaps"
-            for ref in context.inventory.owners.keys() & context.changes.inherited
+            ref.kind == "urlMaps" and (ref in inventory.owners or inventory.get(ref) is None)
+            for ref in context.changes.inherited
         ):
-            sync.provisioning("URL maps", "a previous leader's update is running")
+            sync.provisioning("URL maps", "a previous leader's write is running")
             return
         await context.plans.settle()
         # Waking us only after a pause lets many finished deletes share one pass.
@@ -124,6 +126,13 @@ class Collector:
             plans = self._context.plans
             if not (owner.key in plans if owner.kind == "Ingress" else plans.claimants(ref)):
                 self._orphans.discard(owner.key)
+                self.nudge()
+
+    def _on_unpinned(self, refs: set[Ref]) -> None:
+        for owner in set(map(self._context.inventory.owners.get, refs)):
+            if owner and owner.kind == "Ingress":
+                self._release(owner.key)
+            elif owner:
                 self.nudge()
 
     def _on_service(self, key: Key, *_: object) -> None:

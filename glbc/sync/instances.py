@@ -28,6 +28,8 @@ class Instances:
             instance = await self._compute.get(ref)
             if instance is None:
                 return None
+            if not instance.get("networkInterfaces"):
+                raise Unavailable(f"Compute's reply for instance {name} has no network interface")
             # The rest includes the VM's metadata, which may hold credentials.
             kept = {name: instance.get(name) for name in ("tags", "networkInterfaces")}
             self._cache[ref] = now, kept
@@ -78,7 +80,10 @@ class Instances:
             return f"instance {name} does not exist"
         interface = instance["networkInterfaces"][0]
         ranges = [each["ipCidrRange"] for each in interface.get("aliasIpRanges", ())]
-        address = ipaddress.ip_address(ip)
+        try:
+            address = ipaddress.ip_address(ip)
+        except ValueError:
+            return f"{ip} is not an IP address"
         if ip == interface.get("networkIP") or any(
             address in ipaddress.ip_network(each, strict=False) for each in ranges
         ):

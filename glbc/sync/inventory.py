@@ -1,18 +1,23 @@
 """The project's load balancing resources as we last saw them, and which of them are ours."""
 
 import asyncio
+import contextlib
 import itertools
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 from aiogce.client import Compute
+from aiogce.errors import Unavailable
 from aiogce.refs import Json, Ref
 from glbc.model.ownership import FRONTEND_KINDS, Ownership
 from glbc.model.site import Site
-from glbc.model.stamps import Owner, stamp_of
+from glbc.model.stamps import CLUSTER, Owner, stamp_of
 from glbc.model.wants.base import linked, references
 from kubeloop.api import Key
+
+log = logging.getLogger(__name__)
 
 _SCOPED_KINDS = (*FRONTEND_KINDS, "backendServices", "healthChecks")
 _ZONAL_KINDS = ("networkEndpointGroups", "instanceGroups")
@@ -55,6 +60,10 @@ class Inventory:
     def owned_by(self, kind: str, key: Key) -> set[Ref]:
         """What is proven to belong to an Ingress or a Service."""
         return set(self._owned.get((kind, key), ()))
+
+    def namespace_of(self, ref: Ref) -> str:
+        """That of its owner. Empty if it is the whole cluster's, or not known to be ours."""
+        return self.owners.get(ref, CLUSTER).key.namespace
 
     def listen(self, listener: Listener) -> None:
         self._listeners.append(listener)
@@ -106,8 +115,9 @@ class Inventory:
             if isinstance(listing, BaseException):
                 raise listing
             for resource in listing:
-                if ref := Ref.parse(resource["selfLink"]):
-                    found[ref] = resource
+                if (ref := Ref.parse(resource["selfLink"])) is None:
+                    raise Unavailable(f"Compute lists {resource['name']} with a malformed link")
+                found[ref] = resource
         self.silent_zones = silent
         for count, (ref, listed) in enumerate(found.items(), 1):
             self._observe(ref, listed, began)
@@ -146,15 +156,26 @@ class Inventory:
         ):
             if owner := self.owners.pop(ref, None):
                 _remove(self._owned, (owner.kind, owner.key), ref)
-            if new and (owner := self.ownership.proven(ref, new)):
-                self.adopt(ref, owner)
+            with _contained(ref):
+                if new and (owner := self.ownership.proven(ref, new)):
+                    self.adopt(ref, owner)
         for listener in self._listeners:
-            listener(ref, old, new)
+            with _contained(ref):
+                listener(ref, old, new)
 
     def _observe(self, ref: Ref, resource: Json | None, began: int) -> None:
         """A read that began before a write ended must not undo it."""
         if ref not in self.changing and self._written.get(ref, 0) < began:
             self.put(ref, resource)
+
+
+@contextlib.contextmanager
+def _contained(ref: Ref) -> Iterator[None]:
+    """One odd resource must not keep the rest of a listing out, nor the other listeners."""
+    try:
+        yield
+    except Exception:
+        log.exception("cannot take in %s", ref)
 
 
 def _remove(index: dict[K, set[Ref]], term: K, ref: Ref) -> None:

@@ -10,12 +10,14 @@ from typing import Generic, TypeVar
 from opentelemetry import trace
 from opentelemetry.context import Context
 
+from aiogce.budget import Caller
 from aiogce.client import caller
 from aiogce.errors import CloudError
 from glbc.model.annotations import TRACE_ID
+from glbc.sync.failures import as_failure
 from glbc.sync.outcomes import Outcome, State, Sync, Waker
 from glbc.telemetry import Telemetry, trace_id
-from kubeloop.api import ApiError, Target
+from kubeloop.api import ApiError, Key, Target
 from kubeloop.events import Recorder
 from kubeloop.queue import Queue
 
@@ -68,18 +70,29 @@ class _Waker:
         self.add(self.key)
 
 
+def _own_namespace(key: Hashable) -> str:
+    return key.namespace if isinstance(key, Key) else ""
+
+
 class Loop(Generic[K]):
     def __init__(
-        self, name: str, reconcile: Callable[[K, Sync], Awaitable[None]], reporter: Reporter
+        self,
+        name: str,
+        reconcile: Callable[[K, Sync], Awaitable[None]],
+        reporter: Reporter,
+        namespace_of: Callable[[K], str] = _own_namespace,
     ) -> None:
+        """Workers and calls to the cloud are shared fairly between the namespaces of the keys."""
         self.name = name
         # Called at the end of each sync, however it ended.
         self.after: Callable[[K, Sync], None] = lambda *_: None
+        self._namespace_of = namespace_of
         self._reconcile = reconcile
         self._reporter = reporter
         self._metrics = reporter.telemetry.metrics
         self._memories: dict[K, _Memory] = {}
-        self.queue = Queue(self._handle, self._metrics.queue_wait.labels(name).observe)
+        waited = self._metrics.queue_wait.labels(name).observe
+        self.queue = Queue(self._handle, waited, namespace_of=namespace_of)
         self.add = self.queue.add
         self._metrics.queue_depth.labels(name).set_function(self.queue.__len__)
 
@@ -90,7 +103,7 @@ class Loop(Generic[K]):
         clock = asyncio.get_running_loop().time
         memory = self._memories.pop(key, None) or _Memory()
         sync = Sync(self.waker(key), clock(), memory.clocks)
-        caller.set((self.name, key))
+        caller.set(Caller(self._namespace_of(key), (self.name, key)))
         # Later syncs hang under the first, so that one trace holds a whole provisioning.
         with self._reporter.telemetry.tracer.start_as_current_span(
             f"sync {self.name}", memory.trace, attributes={self.name: str(key)}
@@ -124,8 +137,7 @@ class Loop(Generic[K]):
             else:
                 sync.failed("Kubernetes API", CloudError(str(error)))
         except Exception as error:
-            log.exception("sync %s %s raised", self.name, key)
-            sync.failed("glbc", CloudError(f"internal error ({type(error).__name__}); see the log"))
+            sync.failed("glbc", as_failure(error, f"sync {self.name} {key}"))
 
     def _delay(self, sync: Sync, now: float) -> float | None:
         """The earliest time that any outcome asks for."""

@@ -1,6 +1,8 @@
 """The members of endpoint groups and instance groups, and the calls that add and remove them.
 
 These calls run side by side: a detach lasts as long as its draining, and no attach waits for it.
+A change is sent at once, unless its group has many calls under way. Then changes gather, and go in
+one call.
 """
 
 import asyncio
@@ -11,11 +13,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from aiogce.client import Compute
+from aiogce.client import Compute, act_for
 from aiogce.errors import CloudError, Forgotten, Invalid, NotFound, NotReady, Throttled
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.model.wants.base import linked
+from glbc.sync.failures import as_failure
 from glbc.sync.instances import Instances
 from glbc.sync.inventory import Inventory
 from glbc.sync.outcomes import Sync, Trouble, Waker
@@ -23,6 +26,10 @@ from glbc.sync.outcomes import Sync, Trouble, Waker
 log = logging.getLogger(__name__)
 
 _BATCH = 500
+# A group's calls of one kind: how many may wait for a slot or for the rate budget, and how many may
+# be under way before further ones are spaced out.
+_IN_LINE = 2
+_UNSPACED = 8
 _LISTINGS: dict[str, tuple[str, Json]] = {
     "networkEndpointGroups": ("listNetworkEndpoints", {"healthStatus": "SHOW"}),
     "instanceGroups": ("listInstances", {"instanceState": "ALL"}),
@@ -40,6 +47,26 @@ class Member(NamedTuple):
 
 
 @dataclass
+class _Calls:
+    """A group's calls that add members, or those that remove them."""
+
+    under_way: int = 0
+    in_line: int = 0  # those that the cloud has not answered yet
+    last_at: float = -math.inf
+    held_back: Waker | None = None  # who has changes that wait for room in the line
+
+    def pause(self) -> float:
+        """The seconds between calls. It grows so fast that an hour's draining takes 75 slots."""
+        return 0.0 if self.under_way < _UNSPACED else (self.under_way / 6) ** 2
+
+    def leave_line(self) -> None:
+        self.in_line -= 1
+        if wake := self.held_back:
+            self.held_back = None
+            wake()
+
+
+@dataclass
 class _Group:
     members: set[Member] | None  # None until listed
     # For each endpoint as last listed, its state in each backend service that probes it.
@@ -48,6 +75,7 @@ class _Group:
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     refreshing: bool = False
     doubted: bool = False  # a call of ours may or may not have taken effect
+    calls: dict[bool, _Calls] = field(default_factory=lambda: {True: _Calls(), False: _Calls()})
     moving: set[Member] = field(default_factory=set)
     moved: set[Member] = field(default_factory=set)  # since the last listing began
     troubles: dict[Member | None, Trouble] = field(default_factory=dict)  # None: the listing's
@@ -105,15 +133,15 @@ class Members:
             if member not in group.moving and (trouble is None or trouble.due(sync.now)):
                 due.append(member)
         for add in (True, False):
-            batch = [member for member in due if (member in wanted) == add]
-            group.moving.update(batch)
-            for start in range(0, len(batch), _BATCH):
-                self._spawn(self._move(ref, group, add, batch[start : start + _BATCH], sync.wake))
-        for member in sorted(wrong & group.troubles.keys(), reverse=True):
+            if batch := [member for member in due if (member in wanted) == add]:
+                self._send(ref, group, add, batch, sync)
+        resting = wrong - group.moving - set(due)
+        if troubled := wrong & group.troubles.keys():
             # One subject for all members, so that a cause they share is told once.
-            sync.add(group.troubles[member].outcome(ref.name, retrying=member in group.moving))
-            if member not in group.moving:
-                sync.again_in(max(group.troubles[member].retry_at - sync.now, 0.01))
+            first = min(troubled)
+            sync.add(group.troubles[first].outcome(ref.name, retrying=first not in resting))
+        for member in resting:
+            sync.again_in(max(group.troubles[member].retry_at - sync.now, 0.01))
         if group.moving:
             sync.provisioning(str(ref), f"changing {len(group.moving)} members")
 
@@ -141,7 +169,7 @@ class Members:
             doubted, group.doubted = group.doubted, False
             try:
                 health = await self._list(ref)
-            except CloudError:
+            except Exception:
                 group.doubted |= doubted
                 raise
             # The listing may predate, or straddle, a call of ours.
@@ -178,35 +206,69 @@ class Members:
             sync.add(trouble.outcome(f"members of {ref}", retrying=group.refreshing))
 
     async def _refresh(self, ref: Ref, group: _Group, wake: Waker) -> None:
+        act_for(self._inventory.namespace_of(ref))
         try:
             await self.read(ref, fresh=0.0 if group.members is not None else 1.0)
             group.troubles.pop(None, None)
-        except CloudError as error:
-            self._note(group, [None], error, stale=isinstance(error, NotFound))
+        except Exception as error:
+            failure = as_failure(error, f"listing {ref}")
+            self._note(group, [None], failure, stale=isinstance(error, NotFound))
         group.refreshing = False
         wake()
+
+    def _send(self, ref: Ref, group: _Group, add: bool, batch: list[Member], sync: Sync) -> None:
+        calls = group.calls[add]
+        if calls.in_line >= _IN_LINE:
+            calls.held_back = sync.wake
+        elif not sync.within(calls.pause(), sync.now - calls.last_at):
+            group.moving.update(batch)
+            calls.last_at = sync.now
+            for start in range(0, len(batch), _BATCH):
+                calls.under_way += 1
+                calls.in_line += 1
+                self._spawn(self._move(ref, group, add, batch[start : start + _BATCH], sync.wake))
 
     async def _move(
         self, ref: Ref, group: _Group, add: bool, batch: list[Member], wake: Waker
     ) -> None:
-        await self._try(ref, group, add, batch)
+        act_for(self._inventory.namespace_of(ref))
+        calls = group.calls[add]
+        with contextlib.ExitStack() as in_line:
+            in_line.callback(calls.leave_line)
+            await self._try(ref, group, add, batch, answered=in_line.close)
+        calls.under_way -= 1
         group.moving.difference_update(batch)
-        self.changed(ref)
         wake()
-
-    async def _try(self, ref: Ref, group: _Group, add: bool, batch: list[Member]) -> None:
         try:
-            method = _METHODS[ref.kind][add]
-            await self._operations.write(ref, method, _body(ref, batch), urgent=True)
+            self.changed(ref)
+        except Exception:
+            log.exception("a listener failed on the members of %s", ref)
+
+    async def _try(
+        self,
+        ref: Ref,
+        group: _Group,
+        add: bool,
+        batch: list[Member],
+        answered: Callable[[], None] = lambda: None,
+    ) -> None:
+        method = _METHODS[ref.kind][add]
+        try:
+            body = _body(ref, batch)
+            await self._operations.write(ref, method, body, urgent=True, accepted=answered)
             log.info("%s %s: %d", method, ref, len(batch))
             self._record(group, add, batch)
         except (Throttled, NotReady) as error:
             self._note(group, batch, error)
-        except CloudError as error:
+            group.doubted |= error.unseen
+        except Exception as error:
+            answered()
+            failure = as_failure(error, f"{method} {ref}")
             try:
-                await self._salvage(ref, group, add, batch, error)
-            except CloudError:
-                self._note(group, batch, error, stale=self._inventory.get(ref) is None)
+                await self._salvage(ref, group, add, batch, failure)
+            except Exception as second:
+                as_failure(second, f"listing {ref}")
+                self._note(group, batch, failure, stale=self._inventory.get(ref) is None)
                 group.doubted = True
 
     async def _salvage(

@@ -22,7 +22,7 @@ class Secrets:
         self._api = api
         self._wanted: set[Key] = set()
         self._contents: dict[Key, Secret | None] = {}
-        self._queue = Queue(self._fetch, workers=8)
+        self._queue = Queue(self._fetch, workers=10, namespace_of=lambda key: key.namespace)
         self.versions.listen(self._on_version)
 
     async def run(self) -> None:
@@ -53,8 +53,10 @@ class Secrets:
         try:
             found = await self._api.get(SECRETS, key)
             secret = Secret.parse(found) if found else None
-        except ApiError as error:
-            log.warning("cannot read Secret %s: %s", key, error)
+        except Exception as error:
+            # Only the API's words are safe to log: another error may quote the Secret's contents.
+            cause = error if isinstance(error, ApiError) else type(error).__name__
+            log.warning("cannot read Secret %s: %s", key, cause)
             secret, retry = self._contents.get(key), _RETRY
         if key not in self._wanted:
             return None

@@ -2,71 +2,145 @@
 
 import abc
 import asyncio
+import contextlib
 import heapq
 import itertools
+import math
 from collections import Counter, deque
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+K = TypeVar("K")
 
 _FLOOR = 0.1
 _RECOVERY = 60.0
-# A caller's first few waiting calls keep their place in line. The rest go behind other callers'.
+# A key's first few waiting calls keep their place in line. The rest go behind other keys'.
 _FAIR_SHARE = 8
+# A tenant may take up to this many times what it leaves. One busy tenant so leaves a fifth, two
+# leave a ninth, and a newcomer always finds something.
+_GREED = 4
+# The share of all slots that one key may hold.
+_KEY_SHARE = 0.6
+
+
+class Caller(NamedTuple):
+    """On whose behalf a call is made. What is scarce is shared by tenant, and then by key."""
+
+    tenant: str = ""  # empty for work that serves every tenant, which is never held back
+    key: Hashable = None
+
+
+EVERYONE = Caller()
+
+
+class _Turn(NamedTuple):
+    rank: tuple[bool, int, int]
+    caller: Caller
+    urgent: bool
+    granted: asyncio.Future[None]
 
 
 class _Line(abc.ABC):
-    """Callers waiting for something scarce: urgent ones first, then the others in fair turns."""
+    """Callers waiting for something scarce. Tenants take turns, each with urgent calls first."""
 
     def __init__(self) -> None:
-        self._line: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._lines: dict[str, list[_Turn]] = {}  # in the order of the tenants' turns
         self._arrivals = itertools.count()
-        self._waiting: Counter[Hashable] = Counter()
+        self._waiting: Counter[Caller] = Counter()
 
-    async def acquire(self, caller: Hashable = None, urgent: bool = False) -> None:
-        turn = asyncio.get_running_loop().create_future()
-        rank = -1 if urgent else self._waiting[caller] // _FAIR_SHARE
-        heapq.heappush(self._line, (rank, next(self._arrivals), turn))
+    async def acquire(self, caller: Caller = EVERYONE, urgent: bool = False) -> None:
+        rank = not urgent, self._waiting[caller] // _FAIR_SHARE, next(self._arrivals)
+        turn = _Turn(rank, caller, urgent, asyncio.get_running_loop().create_future())
+        heapq.heappush(self._lines.setdefault(caller.tenant, []), turn)
         self._waiting[caller] += 1
         try:
             self._admit()
-            await turn
+            await turn.granted
         finally:
-            self._waiting[caller] -= 1
-            if not self._waiting[caller]:
-                del self._waiting[caller]
+            _count_down(self._waiting, caller)
 
-    def _admit(self) -> None:
-        while self._line:
-            rank, _, turn = self._line[0]
-            if not turn.cancelled():
-                if not self._take(urgent=rank < 0):
-                    return
-                turn.set_result(None)
-            heapq.heappop(self._line)
+    def holds_back(self, tenant: str) -> bool:
+        return tenant in self._lines
 
     @abc.abstractmethod
-    def _take(self, urgent: bool) -> bool: ...
+    def _admit(self) -> None:
+        """Let in all for whom there is room."""
+
+    def _serve(self, take: Callable[[_Turn], bool]) -> bool:
+        """Let in the next call of the first tenant for which `take` finds room."""
+        for tenant, line in self._lines.items():
+            granted = line[0].granted
+            if granted.cancelled() or take(line[0]):
+                heapq.heappop(line)
+                del self._lines[tenant]
+                if line:
+                    self._lines[tenant] = line
+                if not granted.cancelled():
+                    granted.set_result(None)
+                return True
+        return False
 
 
-class Slots(_Line):
-    """At most `limit` holders at once."""
+class Lanes(_Line):
+    """At most `limit` holders at once, for holds so short that taking turns is fair enough."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()
         self._free = limit
+        self._held: Counter[str] = Counter()
 
-    def release(self) -> None:
-        self._free += 1
-        self._admit()
+    @contextlib.asynccontextmanager
+    async def hold(self, caller: Caller = EVERYONE, urgent: bool = False) -> AsyncIterator[None]:
+        await self.acquire(caller, urgent)
+        try:
+            yield
+        finally:
+            self._free += 1
+            _count_down(self._held, caller.tenant)
+            self._admit()
 
-    def _take(self, urgent: bool) -> bool:
-        if not self._free:
-            return False
+    def _admit(self) -> None:
+        while self._free and self._serve(self._take):
+            pass
+
+    def _take(self, turn: _Turn) -> bool:
         self._free -= 1
+        self._held[turn.caller.tenant] += 1
         return True
 
 
+class Slots(Lanes):
+    """Lanes for holds that may last an hour, so no tenant and no key is given them all."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(limit)
+        self._per_key = math.ceil(limit * _KEY_SHARE)
+        self._keys = WeakValueDictionary[Caller, asyncio.Semaphore]()
+
+    @contextlib.asynccontextmanager
+    async def hold(self, caller: Caller = EVERYONE, urgent: bool = False) -> AsyncIterator[None]:
+        own = self._keys.setdefault(caller, asyncio.Semaphore(self._per_key))
+        async with own, super().hold(caller, urgent):
+            yield
+
+    def _take(self, turn: _Turn) -> bool:
+        return _may_take(turn.caller.tenant, self._held, self._free) and super()._take(turn)
+
+
+class _Spent(NamedTuple):
+    time: float
+    tenant: str
+    urgent: bool
+    lent: bool
+
+
 class Window(_Line):
-    """At most `limit` calls in any `period` seconds, which may all be made at once."""
+    """At most `limit` calls in any `period` seconds.
+
+    A tenant may spend its share at once. What it must leave for others is lent to it evenly over
+    the period. So it can use the whole limit, and yet a newcomer is never far from a free call.
+    """
 
     def __init__(self, limit: int, period: float = 60.0, reserve: float = 0.0) -> None:
         """`reserve` is the share that only urgent calls may spend."""
@@ -74,10 +148,15 @@ class Window(_Line):
         self._limit = limit
         self._period = period
         self._reserve = reserve
-        self._spent: deque[float] = deque()
+        self._spent: deque[_Spent] = deque()
+        self._taken: Counter[str] = Counter()  # by tenant, without what was lent
+        self._plain = 0  # the calls that were not urgent
+        self._lent: Counter[bool] = Counter()  # by urgency
+        self._next_loan = -math.inf
+        self._now = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._cut_to = 1.0
-        self._cut_at = float("-inf")
+        self._cut_at = -math.inf
 
     def slow_down(self) -> None:
         """Halve the allowance. Refusals that come together count as one."""
@@ -88,19 +167,68 @@ class Window(_Line):
     def _share(self, now: float) -> float:
         return min(1.0, self._cut_to + (now - self._cut_at) / _RECOVERY)
 
-    def _take(self, urgent: bool) -> bool:
+    def _allowance(self, urgent: bool) -> float:
+        return self._limit * self._share(self._now) * (1 if urgent else 1 - self._reserve)
+
+    def _admit(self) -> None:
         loop = asyncio.get_running_loop()
-        now = loop.time()
-        while self._spent and self._spent[0] + self._period <= now + 1e-6:
-            self._spent.popleft()
-        if len(self._spent) < self._limit * self._share(now) * (1 if urgent else 1 - self._reserve):
-            self._spent.append(now)
-            return True
+        self._now = now = loop.time()
+        while self._spent and self._spent[0].time + self._period <= now + 1e-6:
+            self._refund(self._spent.popleft())
+        while len(self._spent) < self._allowance(urgent=True):
+            if not (self._serve(self._take) or self._serve(self._lend)):
+                break
         if self._timer:
             self._timer.cancel()
-        # A cut allowance grows back by the second, so look again at least that often.
-        self._timer = loop.call_at(min(self._spent[0] + self._period, now + 1), self._admit)
-        return False
+        if self._lines:
+            # A cut allowance grows back by the second, so look again at least that often.
+            times = now + 1, self._spent[0].time + self._period, self._next_loan
+            self._timer = loop.call_at(min(at for at in times if at > now + 1e-6), self._admit)
+
+    def _take(self, turn: _Turn) -> bool:
+        within = _may_take(turn.caller.tenant, self._taken, self._untaken(turn))
+        return within and self._spend(turn, lent=False)
+
+    def _lend(self, turn: _Turn) -> bool:
+        untaken = self._untaken(turn)
+        if untaken < 1 or self._now + 1e-6 < self._next_loan or not self._spend(turn, lent=True):
+            return False
+        self._next_loan = self._now + self._period / untaken
+        return True
+
+    def _untaken(self, turn: _Turn) -> float:
+        """How many such calls there would be room for, if nothing had been lent."""
+        room = self._allowance(urgent=True) - len(self._spent) + self._lent.total()
+        plain = self._allowance(urgent=False) - self._plain + self._lent[False]
+        return room if turn.urgent else min(room, plain)
+
+    def _spend(self, turn: _Turn, lent: bool) -> bool:
+        if not turn.urgent and self._plain >= self._allowance(urgent=False):
+            return False
+        self._spent.append(_Spent(self._now, turn.caller.tenant, turn.urgent, lent))
+        self._plain += not turn.urgent
+        if lent:
+            self._lent[turn.urgent] += 1
+        else:
+            self._taken[turn.caller.tenant] += 1
+        return True
+
+    def _refund(self, spent: _Spent) -> None:
+        self._plain -= not spent.urgent
+        if spent.lent:
+            self._lent[spent.urgent] -= 1
+        else:
+            _count_down(self._taken, spent.tenant)
+
+
+def _may_take(tenant: str, held: Counter[str], free: float) -> bool:
+    return not tenant or held[tenant] < _GREED * free
+
+
+def _count_down(counts: Counter[K], key: K) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]
 
 
 class Budget:

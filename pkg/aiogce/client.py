@@ -2,15 +2,16 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
 from typing import Protocol
 
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode, Tracer
 
-from aiogce.budget import Budget, Window
-from aiogce.errors import CloudError, NotFound, Throttled, Unavailable, classify
+from aiogce.budget import EVERYONE, Budget, Caller, Lanes, Window
+from aiogce.errors import CloudError, NotFound, Throttled, Unavailable
 from aiogce.refs import GLOBAL, Json, Ref
+from aiogce.replies import checked
 
 # Calls in flight at once. Urgent calls have as many again, so they never queue behind the rest.
 LANES = 8
@@ -18,10 +19,15 @@ _RETRY_DELAYS = (0.2, 1.0)
 _READS = ("get", "list", "aggregatedList", "testIamPermissions")
 
 # On whose behalf the current task calls. The budget is shared fairly between callers.
-caller: ContextVar[Hashable] = ContextVar("caller", default=None)
+caller: ContextVar[Caller] = ContextVar("caller", default=EVERYONE)
 
 # Told the method, the error label ("" for none) and the seconds that a request took.
 Observer = Callable[[str, str, float], None]
+
+
+def act_for(tenant: str) -> None:
+    """Charge the current task's calls to a tenant, whichever key began the task."""
+    caller.set(caller.get()._replace(tenant=tenant))
 
 
 class Transport(Protocol):
@@ -46,7 +52,11 @@ class Compute:
         self._budget = budget or Budget()
         self._observe = observe
         self._method_limits = method_limits or {}
-        self._lanes = {urgent: asyncio.Semaphore(LANES) for urgent in (False, True)}
+        self._lanes = {urgent: Lanes(LANES) for urgent in (False, True)}
+
+    def is_backlogged(self, ref: Ref) -> bool:
+        """Whether the calling tenant has writes that wait for the budget which `ref` draws on."""
+        return self._budget.window(ref.region, write=True).holds_back(caller.get().tenant)
 
     async def call(
         self, ref: Ref, method: str, body: Json | None = None, urgent: bool = False, **query: object
@@ -91,12 +101,16 @@ class Compute:
         if write:
             # The same id on every retry keeps a write whose reply was lost from running twice.
             params["requestId"] = str(uuid.uuid4())
-        for delay in _RETRY_DELAYS:
+        delays, unseen = list(_RETRY_DELAYS), False
+        while True:
             try:
                 return await self._request(ref, method, params, body, write, urgent)
-            except Unavailable:
-                await asyncio.sleep(delay)
-        return await self._request(ref, method, params, body, write, urgent)
+            except CloudError as error:
+                # A retry that is refused says nothing of the attempt whose reply was lost.
+                error.unseen = unseen = unseen or (write and isinstance(error, Unavailable))
+                if not (delays and isinstance(error, Unavailable)):
+                    raise
+            await asyncio.sleep(delays.pop(0))
 
     async def _pages(
         self, ref: Ref, method: str, body: Json | None, urgent: bool, query: Json
@@ -117,7 +131,7 @@ class Compute:
         window = self._budget.window(ref.region, write)
         await window.acquire(caller.get(), urgent)
         clock = asyncio.get_running_loop().time
-        async with self._lanes[urgent]:
+        async with self._lanes[urgent].hold(caller.get()):
             span = self.tracer.start_span(
                 f"compute.{name}", kind=SpanKind.CLIENT, attributes={"gcp.resource": str(ref)}
             )
@@ -128,9 +142,7 @@ class Compute:
                 except OSError as error:
                     raise Unavailable(f"no answer from Compute: {error}") from error
                 span.set_attribute("http.response.status_code", status)
-                if status >= 400:
-                    raise classify(status, reply.get("error", {}))
-                return reply, span.get_span_context()
+                return checked(ref, method, status, reply), span.get_span_context()
             except CloudError as error:
                 label = error.label
                 span.set_attributes({"error.type": label, "gcp.reason": error.reason})

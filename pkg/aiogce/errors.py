@@ -12,6 +12,8 @@ class CloudError(Exception):
         super().__init__(message)
         self.status = status
         self.reason = reason
+        # It came of a write whose end we did not see, and which may be running still.
+        self.unseen = False
 
 
 class Throttled(CloudError):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 
 from opentelemetry.trace import Link, Span, StatusCode, use_span
 
-from aiogce.budget import Slots
+from aiogce.budget import EVERYONE, Caller, Slots
 from aiogce.client import Compute, caller
 from aiogce.errors import CloudError, Denied, Forgotten, NotFound, Throttled, Unavailable, classify
 from aiogce.refs import Json, Ref
@@ -33,19 +34,22 @@ Spawn = Callable[[Coroutine[object, None, None]], object]
 class _Pending:
     name: str
     span: Span
+    caller: Caller
     started: float
-    due: float
+    shortest: float  # the least time between its polls
+    due: float  # infinite while a poll is under way
     ended: asyncio.Future[Json]
 
 
 class Operations:
     def __init__(self, compute: Compute, spawn: Spawn, first_poll: float = FIRST_POLL) -> None:
         self._first_poll = first_poll
+        self._longest_poll = max(LONGEST_POLL, first_poll)
         self._compute = compute
         self._spawn = spawn
         self._scopes: dict[Ref, list[_Pending]] = {}
         self._slots: dict[tuple[str, str, str], Slots] = defaultdict(lambda: Slots(_CONCURRENT))
-        self._arrived: dict[Ref, asyncio.Event] = {}
+        self._stirred: dict[Ref, asyncio.Event] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self._scopes.values()))
@@ -60,16 +64,12 @@ class Operations:
         accepted: Callable[[], None] = lambda: None,
     ) -> None:
         """Make a change and wait for it. An error is typed alike whichever way it arrives."""
-        slots = self._slots[ref.region, ref.kind, method]
-        await slots.acquire(caller.get(), urgent)
-        try:
+        async with self._slots[ref.region, ref.kind, method].hold(caller.get(), urgent):
             operation, call = await self._compute.traced_call(
                 ref, method, body, urgent, query or {}
             )
             accepted()
             await self.follow(ref, operation, method, [Link(call)])
-        finally:
-            slots.release()
 
     async def follow(
         self, target: Ref, operation: Json, method: str, links: list[Link] | None = None
@@ -98,71 +98,91 @@ class Operations:
     async def _wait(self, scope: Ref, operation: Json, span: Span) -> Json:
         loop = asyncio.get_running_loop()
         now = loop.time()
+        # A tenant whose next writes wait for the budget gains nothing from early news of this one.
+        first = self._longest_poll if self._compute.is_backlogged(scope) else self._first_poll
         pending = _Pending(
-            operation["name"], span, now, now + self._first_poll, loop.create_future()
+            operation["name"], span, caller.get(), now, first, now + first, loop.create_future()
         )
         if scope not in self._scopes:
-            self._scopes[scope], self._arrived[scope] = [], asyncio.Event()
+            self._scopes[scope], self._stirred[scope] = [], asyncio.Event()
             self._spawn(self._watch(scope))
         self._scopes[scope].append(pending)
-        self._arrived[scope].set()
+        self._stirred[scope].set()
         return await pending.ended
 
     async def _watch(self, scope: Ref) -> None:
+        """Start polls as they fall due. None waits for another, which may wait for its budget."""
+        caller.set(EVERYONE)
         clock = asyncio.get_running_loop().time
-        waiting, arrived = self._scopes[scope], self._arrived[scope]
+        waiting, stirred = self._scopes[scope], self._stirred[scope]
         rested = 0.0
         while waiting:
-            arrived.clear()
+            stirred.clear()
+            first = max(rested, min(each.due for each in waiting))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(max(rested, min(each.due for each in waiting))):
-                    await arrived.wait()
+                async with asyncio.timeout_at(None if first == math.inf else first):
+                    await stirred.wait()
+                waiting[:] = [each for each in waiting if not each.ended.done()]
                 continue
             now = clock()
             rested = now + self._first_poll
             # A listing has room for those that are not due yet, and asks after them for free.
-            waiting.sort(key=lambda each: each.due)
-            due = max(1, sum(each.due <= now for each in waiting))
-            batches = [waiting[start : start + _BATCH] for start in range(0, due, _BATCH)]
-            await asyncio.gather(*(self._poll(scope, batch) for batch in batches))
-            for each in (each for batch in batches for each in batch):
-                # Waiting a fixed share of its age makes each interval GROWTH times the last.
-                interval = self._first_poll + (now - each.started) * (GROWTH - 1)
-                each.due = now + min(interval, max(LONGEST_POLL, self._first_poll))
-            waiting[:] = [each for each in waiting if not each.ended.done()]
-        del self._scopes[scope], self._arrived[scope]
+            idle = sorted((each for each in waiting if each.due < math.inf), key=lambda e: e.due)
+            due = max(1, sum(each.due <= now for each in idle))
+            for batch in (idle[start : start + _BATCH] for start in range(0, due, _BATCH)):
+                for each in batch:
+                    each.due = math.inf
+                self._spawn(self._poll(scope, batch, now))
+        del self._scopes[scope], self._stirred[scope]
 
-    async def _poll(self, scope: Ref, batch: list[_Pending]) -> None:
-        listed: dict[str, Json] = {}
-        if len(batch) > 1:
-            names = "|".join(re.sub(r"[^\w-]", ".", each.name) for each in batch)
-            try:
-                with use_span(batch[0].span, record_exception=False, set_status_on_exception=False):
-                    found = await self._compute.items(scope, filter=f"name eq ({names})")
-                listed = {operation["name"]: operation for operation in found}
-            except (Throttled, Unavailable) as error:
-                log.warning("cannot poll %s: %s", scope, error)
-                return
-            except CloudError as error:
-                log.warning("cannot list %s, so asking for each: %s", scope, error)
-        await asyncio.gather(*(self._settle(scope, each, listed.get(each.name)) for each in batch))
+    async def _poll(self, scope: Ref, batch: list[_Pending], now: float) -> None:
+        listed = await self._list(scope, batch) if len(batch) > 1 else {}
+        for each in batch:
+            if listed is None or each.name in listed:
+                self._settle(scope, each, listed and listed[each.name], now)
+            else:
+                self._spawn(self._get(scope, each, now))
 
-    async def _settle(self, scope: Ref, pending: _Pending, operation: Json | None) -> None:
-        failure: CloudError | None = None
+    async def _list(self, scope: Ref, batch: list[_Pending]) -> dict[str, Json] | None:
+        """By name. None if the cloud is in no state to be asked for each one instead."""
+        names = "|".join(re.sub(r"[^\w-]", ".", each.name) for each in batch)
         try:
-            if operation is None:
-                with use_span(pending.span, record_exception=False, set_status_on_exception=False):
-                    operation = await self._compute.call(scope._replace(name=pending.name), "get")
+            with use_span(batch[0].span, record_exception=False, set_status_on_exception=False):
+                found = await self._compute.items(scope, filter=f"name eq ({names})")
+        except (Throttled, Unavailable) as error:
+            log.warning("cannot poll %s: %s", scope, error)
+            return None
+        except Exception as error:
+            log.warning("cannot list %s, so asking for each: %s", scope, error)
+            return {}
+        return {operation["name"]: operation for operation in found}
+
+    async def _get(self, scope: Ref, pending: _Pending, now: float) -> None:
+        caller.set(pending.caller)
+        news: Json | CloudError | None = None
+        try:
+            with use_span(pending.span, record_exception=False, set_status_on_exception=False):
+                news = await self._compute.call(scope._replace(name=pending.name), "get")
         except NotFound:
-            failure = Forgotten(f"operation {pending.name} is no longer known")
+            news = Forgotten(f"operation {pending.name} is no longer known")
         except Denied as error:
-            failure = error
-        except CloudError as error:
+            news = error
+        except Exception as error:
             log.warning("cannot poll operation %s: %s", pending.name, error)
-            return
-        if pending.ended.done():
-            return
-        if failure:
-            pending.ended.set_exception(failure)
-        elif operation and operation.get("status") == "DONE":
-            pending.ended.set_result(operation)
+        self._settle(scope, pending, news, now)
+
+    def _settle(
+        self, scope: Ref, pending: _Pending, news: Json | CloudError | None, polled: float
+    ) -> None:
+        # Waiting a fixed share of its age makes each interval GROWTH times the last.
+        interval = pending.shortest + (polled - pending.started) * (GROWTH - 1)
+        pending.due = polled + min(interval, self._longest_poll)
+        if pending.ended.done():  # Its caller has given up.
+            pass
+        elif isinstance(news, CloudError):
+            news.unseen = True
+            pending.ended.set_exception(news)
+        elif news and news["status"] == "DONE":
+            pending.ended.set_result(news)
+        if stirred := self._stirred.get(scope):
+            stirred.set()

@@ -13,7 +13,7 @@ from google.auth.credentials import Credentials
 from google.auth.exceptions import RefreshError, TransportError
 from google.auth.transport.requests import AuthorizedSession
 from google.cloud import compute_v1
-from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from aiogce.client import LANES
 from aiogce.refs import Json
@@ -35,6 +35,8 @@ def _answer(response: requests.Response) -> tuple[int, Json]:
     try:
         return response.status_code, response.json()
     except ValueError:  # Google's front end answers some faults in HTML.
+        if response.ok:
+            raise OSError("its reply is not JSON") from None
         return response.status_code, {}
 
 
@@ -83,7 +85,11 @@ class SdkTransport:
         call = getattr(client, _snake(method) + "_unary", None) or getattr(client, _snake(method))
         # Left to itself the SDK retries a read for ten minutes, unseen by budget and spans.
         request = _request(collection, method, params, body)
-        reply = call(request=request, timeout=_TIMEOUT, retry=None)
+        try:
+            reply = call(request=request, timeout=_TIMEOUT, retry=None)
+        except (ParseError, ValueError, TypeError, AttributeError) as error:
+            # The SDK takes the body of a reply on trust. Its words may quote that body.
+            raise OSError(f"its reply is malformed ({type(error).__name__})") from error
         # A pager forwards attributes to its first page. We page ourselves, one span a request.
         message: Json = MessageToDict(reply._pb)
         return message

@@ -49,7 +49,7 @@ class Target(NamedTuple):
 
 
 class ApiError(Exception):
-    """A refusal by the API server or, with status 0, no answer from it."""
+    """A refusal by the API server or, with status 0, no usable answer from it."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -86,7 +86,11 @@ class Api:
         except OSError as error:
             raise ApiError(0, f"no answer from the Kubernetes API: {error!r}") from error
         if status >= 400:
-            raise ApiError(status, reply.get("message") or f"{method} {path}: HTTP {status}")
+            message = reply.get("message") if isinstance(reply, dict) else None
+            raise ApiError(status, str(message or f"{method} {path}: HTTP {status}"))
+        # Every object and every listing has metadata. A reply without must not pass for "none".
+        if not (isinstance(reply, dict) and isinstance(reply.get("metadata"), dict)):
+            raise ApiError(0, f"{method} {path}: the Kubernetes API's reply is malformed")
         return reply
 
     async def get(self, kind: Kind, key: Key) -> Json | None:

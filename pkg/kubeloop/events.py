@@ -25,6 +25,10 @@ class _Topic(NamedTuple):
     reason: str
     subject: str
 
+    @property
+    def namespace(self) -> str:
+        return self.target.key.namespace
+
 
 @dataclass
 class _Series:
@@ -40,8 +44,9 @@ class Recorder:
     def __init__(self, api: Api, component: str) -> None:
         self._api = api
         self._component = component
-        self._series: OrderedDict[_Topic, _Series] = OrderedDict()
-        self._queue = Queue(self._write, workers=4)
+        self._series: dict[str, OrderedDict[_Topic, _Series]] = {}  # by namespace, oldest first
+        self._remembered = 0
+        self._queue = Queue(self._write, workers=5, namespace_of=lambda topic: topic.namespace)
 
     def record(
         self,
@@ -56,10 +61,12 @@ class Recorder:
         topic = _Topic(target, type, reason, subject)
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         name = f"{target.key.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"
-        series = self._series.setdefault(topic, _Series(name, now))
-        self._series.move_to_end(topic)
-        if len(self._series) > _REMEMBERED:
-            self._series.popitem(last=False)
+        if self._remembered >= _REMEMBERED and self._find(topic) is None:
+            self._forget_one()
+        own = self._series.setdefault(topic.namespace, OrderedDict())
+        self._remembered += topic not in own
+        series = own.setdefault(topic, _Series(name, now))
+        own.move_to_end(topic)
         series.count += 1
         series.failures = 0
         series.latest = {
@@ -73,11 +80,23 @@ class Recorder:
     async def run(self) -> None:
         await self._queue.run()
 
+    def _find(self, topic: _Topic) -> _Series | None:
+        own = self._series.get(topic.namespace)
+        return own.get(topic) if own else None
+
+    def _forget_one(self) -> None:
+        """The namespace that has the most makes room, so that a flood costs no other an Event."""
+        largest = max(self._series.values(), key=len)
+        topic, _ = largest.popitem(last=False)
+        self._remembered -= 1
+        if not largest:
+            del self._series[topic.namespace]
+
     async def _write(self, topic: _Topic) -> float | None:
-        series = self._series.get(topic)
+        series = self._find(topic)
         if series is None:
             return None
-        key = Key(topic.target.key.namespace or "default", series.name)
+        key = Key(topic.namespace or "default", series.name)
         try:
             if series.stored:
                 await self._api.patch(EVENTS, key, series.latest)

@@ -97,7 +97,7 @@ class HttpTransport:
             )
             async with response:
                 yield response
-        except (aiohttp.ClientError, json.JSONDecodeError) as error:
+        except (aiohttp.ClientError, json.JSONDecodeError, UnicodeDecodeError) as error:
             raise OSError(f"{type(error).__name__}: {error}") from error
 
 

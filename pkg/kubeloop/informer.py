@@ -40,6 +40,7 @@ class Informer(Mapping[Key, T], Generic[T]):
         self._index: dict[Hashable, dict[Key, T]] = {}
         self._listeners: list[Callable[[Key, T | None, T | None], None]] = []
         self._version = ""
+        self._unread: set[Key] = set()  # the objects whose latest version could not be parsed
 
     def __getitem__(self, key: Key) -> T:
         return self._objects[key]
@@ -67,6 +68,8 @@ class Informer(Mapping[Key, T], Generic[T]):
                     await self.load()
                 if self._version:
                     await self._watch()
+                    if self._unread:  # The fault may have been the reply's, so ask again.
+                        self._version = ""
                 else:
                     await asyncio.sleep(_CRD_POLL)
             except (ApiError, OSError) as error:
@@ -77,6 +80,10 @@ class Informer(Mapping[Key, T], Generic[T]):
                     self._version = ""
                 else:
                     log.warning("cannot follow %s: %s", self.kind.plural, error)
+            except Exception as error:
+                # Only a new listing makes up for an event that cannot be read.
+                log.warning("cannot follow %s: malformed reply: %r", self.kind.plural, error)
+                self._version = ""
             # However an attempt ended, a short one must not be repeated at full speed.
             brief = clock() - started < 1
             backoff = min(backoff * 2 or 0.1, _LONGEST_BACKOFF) if brief else 0.0
@@ -86,6 +93,7 @@ class Informer(Mapping[Key, T], Generic[T]):
         """List every page, and only then replace the cache."""
         found: dict[Key, T | None] = {}
         query = {"limit": str(_PAGE)}
+        self._unread.clear()
         while True:
             try:
                 page = await self._api.request(
@@ -94,8 +102,11 @@ class Informer(Mapping[Key, T], Generic[T]):
             except ApiError as error:
                 if not (self._optional and error.status == 404):
                     raise
-                found, page = {}, {"metadata": {}}
-            found |= {Key.of(obj): self._read(obj) for obj in page.get("items") or []}
+                found, page = {}, {"metadata": {}, "items": []}
+            items = page.get("items", False)
+            if not (isinstance(items, list | None) and all(map(_is_named, items or ()))):
+                raise ApiError(0, f"the listing of {self.kind.plural} is malformed")
+            found |= {Key.of(obj): self._read(obj) for obj in items or ()}
             if not page["metadata"].get("continue"):
                 break
             query = query | {"continue": page["metadata"]["continue"]}
@@ -119,18 +130,25 @@ class Informer(Mapping[Key, T], Generic[T]):
             if event["type"] == "ERROR":
                 raise ApiError(obj.get("code", 0), obj.get("message", "the watch failed"))
             self._version = obj["metadata"]["resourceVersion"]
-            if event["type"] != "BOOKMARK":
-                self._store(Key.of(obj), None if event["type"] == "DELETED" else self._read(obj))
+            if event["type"] == "BOOKMARK":
+                continue
+            if not _is_named(obj):
+                raise ValueError("an event's object has no name")
+            self._unread.discard(Key.of(obj))
+            self._store(Key.of(obj), None if event["type"] == "DELETED" else self._read(obj))
 
     def _accept(self, suffix: str) -> str:
         return _METADATA.format(suffix) if self._metadata_only else JSON
 
     def _read(self, obj: Json) -> T | None:
         try:
-            return self._parse(obj)
+            parsed = self._parse(obj)
+            set(self._terms(parsed))  # If it cannot be indexed, fail before the cache is touched.
+            return parsed
         except Exception:
             # One odd object must neither stop the cache nor pass for a deletion.
             log.exception("cannot read %s %s", self.kind.name, Key.of(obj))
+            self._unread.add(Key.of(obj))
             return self._objects.get(Key.of(obj))
 
     def _store(self, key: Key, new: T | None) -> None:
@@ -146,4 +164,14 @@ class Informer(Mapping[Key, T], Generic[T]):
                 self._index.setdefault(term, {})[key] = new
         if old != new:
             for listener in self._listeners:
-                listener(key, old, new)
+                try:
+                    listener(key, old, new)
+                except Exception:
+                    log.exception("a listener failed on %s %s", self.kind.name, key)
+
+
+def _is_named(obj: object) -> bool:
+    match obj:
+        case {"metadata": {"name": str(), **rest}}:
+            return isinstance(rest.get("namespace", ""), str)
+    return False

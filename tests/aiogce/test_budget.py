@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from aiogce.budget import Budget, Window
+from aiogce.budget import Budget, Caller, Window
 
 pytestmark = pytest.mark.usefixtures("virtual_time")
 
@@ -89,7 +89,11 @@ async def test_a_share_of_a_region_is_kept_for_urgent_calls():
 
 
 async def test_a_busy_caller_does_not_starve_a_quiet_one():
-    order = await order_of(Window(5), *[("busy", {"caller": 1})] * 100, ("quiet", {"caller": 2}))
+    order = await order_of(
+        Window(5),
+        *[("busy", {"caller": Caller(key=1)})] * 100,
+        ("quiet", {"caller": Caller(key=2)}),
+    )
     assert order.index("quiet") < 15
 
 
@@ -108,3 +112,22 @@ async def test_reads_writes_and_regions_are_metered_apart():
         for write in (True, False)
     ]
     assert counts == [2, 3, 2, 3, 0, 0]
+
+
+@pytest.mark.parametrize("busy", [1, 2, 5])
+@pytest.mark.parametrize("after", [1, 30, 59, 61, 150])
+@pytest.mark.parametrize("urgent", [False, True])
+async def test_busy_tenants_spend_it_all_yet_a_newcomer_hardly_waits(
+    virtual_time, busy, after, urgent
+):
+    window = Budget(writes=1000).window("us-central1", write=True)
+    flood = [
+        asyncio.create_task(window.acquire(Caller(f"t{n % busy}"), urgent)) for n in range(3200)
+    ]
+    await asyncio.sleep(after)
+    admitted, asked = sum(task.done() for task in flood), virtual_time()
+    await window.acquire(Caller("newcomer"))
+    assert virtual_time() - asked < (0.4 if busy == 1 else 1.5)
+    for task in flood:
+        task.cancel()
+    assert 945 * (after // 60) + 760 <= admitted <= 1000 * (after // 60 + 1)

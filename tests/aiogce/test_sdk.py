@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from google.oauth2.credentials import Credentials
 from opentelemetry.trace import NoOpTracer
 
@@ -244,3 +246,17 @@ async def test_the_sdk_makes_no_retries_of_its_own(project):
     with pytest.raises(typed.Unavailable):
         await project.compute.get(project.ref("global", "urlMaps"))
     assert len(project.cloud.calls) == 3
+
+
+@pytest.mark.parametrize(
+    "body", ["<html>Sign in</html>", "{}", "[7]", '{"items": 7}', '{"items": [{"healths": []}]}']
+)
+async def test_a_garbled_listing_is_an_outage_and_never_an_empty_group(body):
+    async def answer(_):
+        return web.Response(text=body)
+
+    async with RawTestServer(answer, host="127.0.0.1") as server:
+        transport = SdkTransport(Credentials("token"), str(server.make_url("/compute/v1/")))
+        group = Ref("project", ZONE, "networkEndpointGroups", "web")
+        with contextlib.closing(transport), pytest.raises(typed.Unavailable, match="malformed"):
+            await Compute(transport, NoOpTracer()).items(group, "listNetworkEndpoints")

@@ -96,3 +96,15 @@ async def test_a_long_name_and_message_are_cut_to_fit(recorder, cluster):
     assert len(event["metadata"]["name"]) <= 253
     assert ".." not in event["metadata"]["name"]
     assert len(event["message"]) == 4096
+
+
+async def test_a_flood_in_one_namespace_neither_delays_nor_displaces_anothers_event(
+    recorder, cluster, link
+):
+    link.hang(path="/namespaces/noisy/")
+    noisy = SHOP._replace(key=Key("noisy", "shop"))
+    for number in range(20_000):
+        recorder.record(noisy, "Warning", "Quota", "text", subject=str(number))
+        if number == 100:
+            recorder.record(SHOP, "Warning", "Quota", "mine")
+    assert [event["message"] for event in await stored(cluster)] == ["mine"]

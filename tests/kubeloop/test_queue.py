@@ -103,3 +103,20 @@ def test_throttled_callers_are_spread_over_at_most_ten_seconds():
     delays = {retry.after_throttling() for _ in range(100)}
     assert len(delays) > 90
     assert 0 < min(delays) < max(delays) <= 10
+
+
+async def test_a_key_whose_handler_raises_is_tried_again(virtual_time):
+    runs = []
+
+    async def handle(key):
+        runs.append(key)
+        if len(runs) == 1:
+            raise KeyError(key)
+
+    queue = Queue(handle)
+    running = asyncio.create_task(queue.run())
+    queue.add("odd")
+    queue.add("sound")
+    await asyncio.sleep(60)
+    assert running.cancel()
+    assert runs == ["odd", "sound", "odd"]
