@@ -157,7 +157,10 @@ class Controller:
         """So that bad IAM shows before the cutover, and not after."""
         await self.elector.standing_by.wait()
         while not self.elector.leading:
-            await self._check()
+            try:
+                await self._check()
+            except Exception:
+                log.exception("cannot run the checks")
             await asyncio.sleep(self.settings.sync_period)
 
     async def _check(self) -> None:
@@ -212,7 +215,11 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
             if isinstance(error, ApiError) and error.status == 403:
                 raise SetupError(f"cannot use the Kubernetes API: {error}") from None
             log.warning("cannot start yet: %s", error)
-            await asyncio.sleep(_STARTUP_RETRY)
+        except SetupError:
+            raise
+        except Exception:
+            log.exception("cannot start yet")
+        await asyncio.sleep(_STARTUP_RETRY)
 
 
 async def _zones(compute: Compute, site: Site) -> list[str]:

@@ -24,7 +24,8 @@ class VanishedCluster:
         self._objects: dict[str, Json] = {
             NAMESPACES.path("", "kube-system"): {"metadata": {"uid": kube_system_uid}},
             CONFIG_MAPS.path(*UID_CONFIG_MAP): {
-                "data": {"uid": cluster_uid, "provider-uid": provider_uid}
+                "metadata": UID_CONFIG_MAP._asdict(),
+                "data": {"uid": cluster_uid, "provider-uid": provider_uid},
             },
         }
 
@@ -41,7 +42,7 @@ class VanishedCluster:
         if path in self._objects:
             return 200, self._objects[path]
         listing = query is not None
-        return (200, {"metadata": {"resourceVersion": "1"}}) if listing else (404, {})
+        return (200, {"metadata": {"resourceVersion": "1"}, "items": []}) if listing else (404, {})
 
     async def stream(
         self, path: str, *, query: Mapping[str, str], accept: str = api.JSON

@@ -319,11 +319,6 @@ class Changes:
             return
         change.activity = _UPDATING if current else _CREATING
         await self._submit(ref, write, change)
-        if write.unrecorded:
-            await self._converge(want, replace(change, needs=change.needs | self._kept_by(ref)))
-
-    def _kept_by(self, ref: Ref) -> set[Ref]:
-        return references(ref.kind, self._inventory.get(ref) or {})
 
     async def _delete(self, ref: Ref, owner: Owner, confirm: Confirm, change: _Change) -> None:
         if await self._read(ref) is None or not self._inventory.belongs(ref, owner):

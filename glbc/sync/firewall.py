@@ -62,6 +62,10 @@ class FirewallRule:
         if self._context.settings.manage_firewall:
             self.loop.add(self._ref.name, delay)
 
+    def tidy(self, delay: float) -> None:
+        """For a change that can only close ports. The more backends a sync has, the rarer it is."""
+        self.touch(max(delay, len(self._context.inventory.of_kind("backendServices")) / 20))
+
     def resync(self) -> None:
         # It is read on its own: in a Shared VPC we may well not be allowed to.
         self._context.inventory.unsure.add(self._ref)
@@ -220,5 +224,7 @@ class FirewallRule:
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         # A regional rule that has just been created shows that the proxy-only subnet exists.
         regional_rule = ref.kind == "forwardingRules" and ref.scope != GLOBAL
-        if ref.kind in ("backendServices", "healthChecks") or regional_rule:
+        if regional_rule:
             self.touch()
+        elif ref.kind in ("backendServices", "healthChecks"):
+            self.tidy(_GATHER)

@@ -43,7 +43,7 @@ class _Watched:
 
 class Health:
     def __init__(self, context: Context) -> None:
-        self.loop = Loop("health", self._read, context.reporter)
+        self.loop = Loop("health", self._read, context.reporter, context.inventory.namespace_of)
         # Called with an Ingress when the state of a backend that it follows has changed.
         self.changed: Callable[[Key], None] = lambda _: None
         self._context = context

@@ -150,7 +150,11 @@ class Plans:
         """On return, and until the next `await`, every answer here matches the caches."""
         while self._stale:
             for _ in range(min(_SLICE, len(self._stale))):
-                self._refresh(self._stale.pop())
+                key = self._stale.pop()
+                try:
+                    self._refresh(key)
+                except Exception:
+                    log.exception("cannot take in the plan of Ingress %s", key)
             if self._stale:
                 await asyncio.sleep(0)
 

@@ -6,10 +6,11 @@ import logging
 import math
 
 from aiogce.client import Compute
-from aiogce.errors import CloudError, Denied
+from aiogce.errors import Denied
 from aiogce.operations import Spawn
 from aiogce.refs import Ref
 from glbc.model.access import denies_by_default
+from glbc.sync.failures import as_failure
 from glbc.sync.outcomes import Waker
 
 log = logging.getLogger(__name__)
@@ -45,8 +46,8 @@ class Policies:
             with contextlib.suppress(Denied):
                 found = await self._compute.get(policy)
             self._verdicts[policy] = denies_by_default(found or {})
-        except (CloudError, AttributeError, TypeError) as error:  # The last two: an odd reply.
-            log.warning("cannot read %s: %s", policy, error)
+        except Exception as error:
+            log.warning("cannot read %s: %s", policy, as_failure(error, f"reading {policy}"))
             self._verdicts.setdefault(policy, False)
         self._read_at[policy] = self._clock()
         for wake in self._waiters.pop(policy, ()):

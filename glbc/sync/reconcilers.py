@@ -63,8 +63,13 @@ class Reconcilers:
 
     async def run(self) -> None:
         await self._context.plans.settle()
-        self._resync(spread=0)
-        self.collector.suspended = partial = bool(self._context.inventory.silent_zones)
+        partial = bool(self._context.inventory.silent_zones)
+        try:
+            self._resync(spread=0)
+        except Exception:
+            log.exception("cannot begin with every key; the drift pass will try again")
+            partial = True
+        self.collector.suspended = partial
         self._drift.add("inventory", LISTING_RETRY if partial else self._drift_period())
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._context.plans.run())
@@ -122,7 +127,7 @@ class Reconcilers:
 
     def _on_members(self, group: Ref) -> None:
         self._health.members_changed(group)
-        self._firewall.touch(_PORTS_SETTLE)
+        self._firewall.tidy(_PORTS_SETTLE)
         if group.kind == "instanceGroups":
             self._groups.resync()
         elif owner := self._context.inventory.owners.get(group):

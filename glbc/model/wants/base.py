@@ -23,9 +23,6 @@ class Write:
     # How the resource reads afterwards, without secrets. It saves reading it back.
     after: Json = field(repr=False)
     query: Json = field(default_factory=dict)
-    # It sets a field without the record that we did. The next write, which adds the record,
-    # follows even if the field is no longer wanted by then; else it would pass for hand-set.
-    unrecorded: bool = False
 
     @classmethod
     def whole(cls, ref: Ref, current: Json | None, fields: Json) -> "Write":
