@@ -113,7 +113,7 @@ async def test_without_it_the_ingress_serves_once_its_ip_is_free(old, new, conne
     await lose_nodes(old)
     await new.apply(shop())
     await new.start_controller()
-    await new.until_warned("shop")
+    await new.until_warned("shop", "gcloud compute forwarding-rules delete")
     await asyncio.sleep(1200)
     assert await new.address("shop") is None
     if remedy == "gc":
