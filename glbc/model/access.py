@@ -39,7 +39,8 @@ class Access:
         """What a new route to it requires, besides the protection that its own config asks."""
         needs = list(backend.implied)
         if backend.key not in self.plan.solvers:
-            needs += [*self.plan.implied, *(rule.satisfied_by for rule in self.plan.access_rules)]
+            rules = (each for each in self.plan.access_rules if each.service in (None, backend.key))
+            needs += [*self.plan.implied, *(each.satisfied_by for each in rules)]
         return needs
 
     def admits(self, backend: Backend) -> bool:
@@ -66,8 +67,9 @@ class Access:
     def problems(self, ingress: Key, backends: list[Backend]) -> Iterator[Problem]:
         """One for each access rule of another controller that some backend does not make up for."""
         guarded = [each for each in backends if each.key not in self.plan.solvers]
-        for key, need in self.plan.access_rules:
-            if lacking := sorted({b.key.name for b in guarded if not self.satisfies(b, need)}):
+        for key, need, service in self.plan.access_rules:
+            ruled = (each for each in guarded if service in (None, each.key))
+            if lacking := sorted({b.key.name for b in ruled if not self.satisfies(b, need)}):
                 message = (
                     "glbc cannot enforce another controller's access rule, so new routes to "
                     f"Service {', '.join(map(quote, lacking[:5]))} answer 404, and any that were "
@@ -75,8 +77,8 @@ class Access:
                     f"{' or '.join(_REMEDIES[each] for each in need)}, or list this key in "
                     f"{annotations.IGNORE}"
                 )
-                field = annotation_field(key)
-                yield Problem("AccessRuleIgnored", "Ingress", ingress, field, message)
+                kind, field = "Service" if service else "Ingress", annotation_field(key)
+                yield Problem("AccessRuleIgnored", kind, service or ingress, field, message)
 
 
 def unused_protection(

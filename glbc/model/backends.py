@@ -122,13 +122,22 @@ class BackendTranslator:
 
     def implied_by(self, namespace: str, miss: NearMiss) -> set[Shield]:
         """The protection that a misspelt or misplaced annotation was meant to bring."""
-        if miss.meant not in annotations.BACKEND_CONFIG:
-            return set()
+        meant = miss.meant in annotations.BACKEND_CONFIG
+        return self._named_in(namespace, miss.value) if meant else set()
+
+    def protection_named(self, service: Service) -> frozenset[Shield]:
+        """The protection that any of a Service's configs asks for."""
+        values = filter(None, map(service.annotations.get, annotations.BACKEND_CONFIG))
+        return frozenset(
+            need for each in values for need in self._named_in(service.key.namespace, each)
+        )
+
+    def _named_in(self, namespace: str, annotation: str) -> set[Shield]:
         try:
-            names = list(_strings(json.loads(miss.value)))
+            names = list(_strings(json.loads(annotation)))
         except (ValueError, RecursionError):
-            names = [miss.value.strip()]
-        return {need for name in names[:20] for need in self._named_by(Key(namespace, name))}
+            names = [annotation.strip()]
+        return {need for name in names[:20] for need in self._named_by_config(Key(namespace, name))}
 
     def endpoint_groups(
         self, service: Key, port: int, name: str = "", more_zones: tuple[str, ...] = ()
@@ -218,7 +227,7 @@ class BackendTranslator:
             return None, Protection(), Guard()
         _report_strays(reading, choice)
         for stray in () if choice.own_entry else choice.strays:
-            reading.doubt(self._named_by(Key(namespace, stray.value)))
+            reading.doubt(self._named_by_config(Key(namespace, stray.value)))
         if not choice.name:
             return BackendSettings(), Protection(), Guard()
 
@@ -248,7 +257,7 @@ class BackendTranslator:
                 Problem("InvalidBackendConfig", "BackendConfig", key, bad.field, str(bad))
                 for bad in errors
             )
-            reading.doubt(self._named_by(key))
+            reading.doubt(self._named_by_config(key))
             reading.unusable = True
         return (
             settings,
@@ -256,7 +265,7 @@ class BackendTranslator:
             configs.guard(config.spec, flavor, secret),
         )
 
-    def _named_by(self, key: Key) -> set[Shield]:
+    def _named_by_config(self, key: Key) -> set[Shield]:
         config = self.view.backend_config(key)
         if config is None:
             return {protection.UNKNOWN}

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from glbc.model import annotations
 from glbc.model.identity import Flavor
 from glbc.model.near_misses import claimed_keys
-from glbc.model.objects import Ingress
+from glbc.model.objects import Ingress, Service
 from glbc.model.protection import Shield
+from kubeloop.api import Key
 
 _PREFIX = re.compile(
     r"((nginx|traefik|alb|appgw|haproxy)\.)?ingress\.kubernetes\.io/"
@@ -39,16 +40,18 @@ _EVERYONE = ipaddress.IPv4Network("0.0.0.0/0")
 class AccessRule(NamedTuple):
     key: str
     satisfied_by: Shield  # any one of these
+    service: Key | None  # HAProxy takes rules on a Service too. None for one on the Ingress.
 
 
-def foreign_keys(ingress: Ingress) -> set[str]:
-    prefixed = set(filter(_PREFIX.match, annotations.heeded(ingress.annotations)))
-    return prefixed.difference(annotations.WRITTEN, claimed_keys(ingress))
+def foreign_keys(obj: Ingress | Service) -> set[str]:
+    prefixed = set(filter(_PREFIX.match, annotations.heeded(obj.annotations)))
+    return prefixed.difference(annotations.WRITTEN, claimed_keys(obj)) if prefixed else prefixed
 
 
-def access_rules(ingress: Ingress, flavor: Flavor) -> list[AccessRule]:
-    found = ((key, _need(name, value, flavor)) for key, name, value in _foreign(ingress))
-    return [AccessRule(key, need) for key, need in found if need]
+def access_rules(obj: Ingress | Service, flavor: Flavor) -> list[AccessRule]:
+    found = ((key, _need(name, value, flavor)) for key, name, value in _foreign(obj))
+    service = obj.key if isinstance(obj, Service) else None
+    return [AccessRule(key, need, service) for key, need in found if need]
 
 
 def ignored(ingress: Ingress, flavor: Flavor) -> list[str]:
@@ -66,10 +69,10 @@ def canary_key(ingress: Ingress) -> str | None:
     return next((key for key in found if annotations.parse_bool(ingress.annotations[key])), None)
 
 
-def _foreign(ingress: Ingress) -> Iterator[tuple[str, str, str]]:
+def _foreign(obj: Ingress | Service) -> Iterator[tuple[str, str, str]]:
     """Each key, its name without the prefix, and its value."""
-    for key in sorted(foreign_keys(ingress)):
-        yield key, _PREFIX.sub("", key, 1).lower(), ingress.annotations[key].strip().lower()
+    for key in sorted(foreign_keys(obj)):
+        yield key, _PREFIX.sub("", key, 1).lower(), obj.annotations[key].strip().lower()
 
 
 def _need(name: str, value: str, flavor: Flavor) -> Shield | None:

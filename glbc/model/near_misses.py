@@ -91,6 +91,7 @@ def _meant_key(key: str) -> str | None:
         return None
     # Of two keys with one name, the later in this list is the one to recommend.
     by_name = {_stem(each.rpartition("/")[2]): each for each in sorted(known, key=_is_current)}
+    by_name |= dict.fromkeys(("className", "ingressClassName"), annotations.CLASS)
     loose = domain and domain != _SHARED_DOMAIN
     found = nearest(_stem(name), by_name, 0.8 if loose else 0.9)
     if found and (nearest(domain, (*_DOMAINS, _SHARED_DOMAIN)) if domain else len(found) > 8):

@@ -134,8 +134,8 @@ class Plan:
     # Named in the spec but not resolved. Whatever was built for them is not garbage.
     unresolved: frozenset[Key]
     fields: Mapping[Ref, str] = field(default_factory=dict)  # where each backend is first named
-    # These name a Service that exists, but cannot serve them. Where they serve now, they stay.
-    mistaken: frozenset[Match] = frozenset()
+    # Routes to a port that their Service lacks: that Service, and the protection that it names.
+    mistaken: Mapping[Match, tuple[Key, frozenset[Shield]]] = field(default_factory=dict)
     # Hosts that are named only for an ACME challenge, each with the host whose routes it has.
     borrowed: Mapping[str, str] = field(default_factory=dict)
     access_rules: tuple[AccessRule, ...] = ()

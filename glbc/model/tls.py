@@ -48,7 +48,11 @@ def review(
         return read_leaf(((ref and resource(ref)) or {}).get("certificate", ""))
 
     def covered_by(leaf: Leaf | None) -> set[str]:
-        return set(filter(leaf.covers, asked.hosts)) if leaf and not leaf.lapse(now) else set()
+        return set(filter(leaf.covers, hosts)) if leaf and not leaf.lapse(now) else set()
+
+    # A wildcard rule serves each name under it for which there has been a certificate.
+    names = {name for leaf in filter(None, map(leaf_of, spare)) for name in leaf.names}
+    hosts = asked.hosts | {name for name in names if f"*.{name.partition('.')[2]}" in asked.hosts}
 
     result = Review()
     leaves = {

@@ -8,7 +8,7 @@ from glbc.model.backends import BackendTranslator
 from glbc.model.configs import FrontendSettings
 from glbc.model.identity import Identity
 from glbc.model.near_misses import hidden_by, near_misses
-from glbc.model.objects import Ingress, PortRef
+from glbc.model.objects import Ingress, PortRef, Service
 from glbc.model.options import Options
 from glbc.model.plan import Backend, Frontend, Plan, TlsSource, View
 from glbc.model.problems import BadInput, Problem, annotation_field, quote
@@ -42,7 +42,7 @@ class _Translation:
         self._backends: dict[tuple[Key, int], Backend] = {}
         self._unresolved: set[Key] = set()
         self._fields: dict[Ref, str] = {}
-        self._mistaken: set[Match] = set()
+        self._mistaken: dict[Match, tuple[Key, frozenset[Shield]]] = {}
         self._near_misses = near_misses(ingress)
 
     def plan(self) -> Plan:
@@ -79,9 +79,9 @@ class _Translation:
             tuple(dict.fromkeys(self._problems)),
             frozenset(self._unresolved) if fits else named,
             self._fields,
-            frozenset(self._mistaken),
+            self._mistaken,
             borrowed,
-            tuple(foreign.access_rules(ingress, self._flavor)),
+            self._access_rules(),
             implied,
             self._solvers(),
         )
@@ -118,6 +118,11 @@ class _Translation:
             literal = [Problem("AnnotationsIgnored", "Ingress", ingress.key, field, message, True)]
         self._problems += literal
         return frozenset(implied)
+
+    def _access_rules(self) -> tuple[foreign.AccessRule, ...]:
+        services = map(self._view.service, dict.fromkeys(key for key, _ in self._backends))
+        holders: list[Ingress | Service] = [self._ingress, *filter(None, services)]
+        return tuple(rule for each in holders for rule in foreign.access_rules(each, self._flavor))
 
     def _borrowed(self, table: Routes[Ref | None]) -> dict[str, str]:
         """cert-manager names a host to add its challenge, which would hide the hostless rules."""
@@ -179,7 +184,9 @@ class _Translation:
             known = ", ".join(str(each.number) for each in service.ports) or "none"
             cause = f"Service {quote(key.name)} has no TCP port {quote(named.port)}; it has {known}"
             effect += ", unless it has a healthy backend to stay on"
-            self._mistaken.update(matches)
+            self._mistaken |= dict.fromkeys(
+                matches, (key, self._translator.protection_named(service))
+            )
         self._report("InvalidBackend", BadInput(named.field, f"{label} {effect}: {cause}"))
         self._unresolved.add(key)
         return None

@@ -1,5 +1,6 @@
 """Finds mistakes that show only when several objects in a set of manifests are seen together."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
@@ -13,19 +14,24 @@ from kubeloop.api import Key
 
 
 def shared_addresses(plans: Mapping[Key, Plan]) -> Iterator[Problem]:
-    """Two forwarding rules cannot have one IP and port."""
-    holders: dict[tuple[Ref, int], Key] = {}
+    """Two forwarding rules cannot have one IP and port, nor two namespaces one IP."""
+    holders: dict[Ref, dict[Key, set[int]]] = defaultdict(dict)
     for key, plan in plans.items():
         asked = plan.frontend
-        for port, wanted in ((80, asked.allow_http), (443, asked.tls)):
-            address = asked.address
-            if address and wanted and (first := holders.setdefault((address, port), key)) != key:
+        if (address := asked.address) is None:
+            continue
+        ports = {port for port, wanted in ((80, asked.allow_http), (443, asked.tls)) if wanted}
+        for other, theirs in holders[address].items():
+            if ports & theirs or other.namespace != key.namespace:
+                part = f"port {min(ports & theirs)} of " if ports & theirs else ""
                 name = annotations.REGIONAL_IP if address.location else annotations.GLOBAL_IP
                 message = (
-                    f"Ingress {first} needs port {port} of address {quote(address.name)} too, and "
-                    "only one can have it; give each Ingress an address of its own"
+                    f"Ingress {other} needs {part}address {quote(address.name)} too, and only one "
+                    "can have it; give each Ingress an address of its own"
                 )
                 yield Problem("AddressInUse", "Ingress", key, annotation_field(name), message)
+                break
+        holders[address][key] = ports
 
 
 def shared_group_names(groups: list[EndpointGroup]) -> Iterator[Problem]:

@@ -30,6 +30,7 @@ _INPUT_REASONS = {
     "NoFrontend",
     "NoHealthyEndpoints",
     "RedirectWithoutTls",
+    "RolloutStalled",
     "SwitchTimeout",
     "TooLarge",
     "TooManyCertificates",

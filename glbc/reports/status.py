@@ -200,6 +200,11 @@ class _Inspection:
             for event in unanswered(told, context.identity, troubled=bool(causes))
             if event.reason not in own
         ]
+        causes += [
+            Cause(FAILING, event.reason, event.message)
+            for event in warnings
+            if event.reason == "RolloutStalled" and self._is_stalled(event.object)
+        ]
         causes = sorted(dict.fromkeys(causes), key=lambda cause: cause.state != FAILING)
         counted = [
             group
@@ -223,6 +228,12 @@ class _Inspection:
             warnings,
             build_tree(self._inventory, self._owned, self._health),
         )
+
+    def _is_stalled(self, service: str) -> bool:
+        cluster, gate = self._context.cluster, self._context.identity.readiness_gate
+        found = cluster.services.get(Key.parse(service.removeprefix("Service ")))
+        pods = cluster.pods_of(found) if found else ()
+        return any(pod.ready and gate in pod.closed_gates for pod in pods)
 
     def _of_kind(self, kind: str) -> dict[Ref, Json]:
         return {ref: each for ref, each in self._owned.items() if ref.kind == kind}

@@ -13,6 +13,8 @@ from glbc.model.wants.frontend import Address, GivenAway, suits
 from glbc.sync.context import Context
 from glbc.sync.outcomes import Sync
 
+_RECHECK = 30.0
+
 
 class Addressing:
     """The work of one sync. `own` is the address that we would reserve; `shown`, the status IP."""
@@ -91,15 +93,19 @@ class Addressing:
         return None
 
     def _is_anothers(self, named: Ref) -> bool:
-        """Naming an address must not take it from a live Ingress of another namespace."""
-        holder, key = self._inventory.owners.get(named), self._stamp.owner.key
-        if not (holder and holder.key.namespace != key.namespace and holder.key in self._plans):
+        """Naming an address takes no port of it from a live Ingress of another namespace."""
+        key, ip, owners = self._stamp.owner.key, self.ip_of(named), self._inventory.owners
+        rules = self._inventory.of_kind("forwardingRules").items()
+        users = (ref for ref, rule in rules if ip and rule.get("IPAddress") == ip)
+        holders = {owners[ref].key for ref in (named, *users) if ref in owners}
+        if key in holders or not any(
+            h.namespace != key.namespace and h in self._plans for h in holders
+        ):
             return False
-        place = annotation_field(
-            annotations.REGIONAL_IP if named.location else annotations.GLOBAL_IP
-        )
-        message = f"glbc reserved {named} for an Ingress in another namespace; name another address"
-        self._sync.invalid(Problem("AddressInUse", "Ingress", key, place, message))
+        name = annotations.REGIONAL_IP if named.location else annotations.GLOBAL_IP
+        message = f"{named} is in use by an Ingress in another namespace; name another address"
+        self._sync.invalid(Problem("AddressInUse", "Ingress", key, annotation_field(name), message))
+        self._sync.again_in(_RECHECK)
         return True
 
     def _give_away(self, named: Ref) -> None:

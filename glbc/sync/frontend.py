@@ -9,6 +9,7 @@ from glbc.model import annotations, tls
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.objects import Ingress
 from glbc.model.plan import Plan, TlsSource
+from glbc.model.problems import Problem, annotation_field, quote
 from glbc.model.routes import Routes
 from glbc.model.stamps import Owner, Stamp
 from glbc.model.translate import MOST_CERTIFICATES
@@ -196,7 +197,24 @@ class Frontend:
     def _provide(self, source: TlsSource, ref: Ref) -> bool:
         if source.pair:
             return self._ensure(Certificate(ref, self._stamp, source.name, source.pair))
+        if self._is_anothers(ref) and ref not in self._served():
+            message = (
+                f"{quote(ref.name)} was uploaded from a Secret of another namespace, so it is not "
+                "served; name a certificate of your own"
+            )
+            place, key = annotation_field(annotations.PRE_SHARED), self._ingress.key
+            self._sync.invalid(Problem("InvalidCertificate", "Ingress", key, place, message))
+            return False
         return self._changes.require(ref, self._sync) is None
+
+    def _is_anothers(self, certificate: Ref) -> bool:
+        """One that ingress-gce uploaded has no description, but the proxy that has it does."""
+        inventory, namespace = self._inventory, self._ingress.key.namespace
+        owners = map(inventory.owners.get, (certificate, *inventory.users.get(certificate, ())))
+        return any(
+            owner.key.namespace != namespace and inventory.ownership.names(owner, certificate)
+            for owner in filter(None, owners)
+        )
 
     def _http_map(self, routes: Routes[Ref] | None, certificates: tuple[Ref, ...]) -> Ref | None:
         code = self._asked.redirect

@@ -17,7 +17,7 @@ from glbc.model.identity import node_port_of
 from glbc.model.objects import Slice
 from glbc.model.stamps import CLUSTER
 from glbc.model.wants.backend_service import groups_of
-from glbc.model.wants.health_check import HEALTHY
+from glbc.model.wants.health_check import HEALTHY, read_check
 from glbc.sync.context import Context
 from glbc.sync.loop import Loop
 from glbc.sync.outcomes import Sync
@@ -133,6 +133,12 @@ class Health:
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         if ref in self._watched and set(groups_of(old)) != set(groups_of(new)):
             self.loop.add(ref)
+        service = ref.sibling("backendServices")
+        if ref.kind == "healthChecks" and service in self._watched and old and new:
+            if read_check(old) != read_check(new):  # Endpoints that passed may now fail.
+                self._watched[service].doubted_until = self._clock() + _SLOWEST_VERDICT
+                self._watched[service].state = None
+                self._look_soon(service)
 
     def _on_slice(self, _: Key, old: Slice | None, new: Slice | None) -> None:
         """When a Service's pods all fail or the first recovers, its health is about to change."""

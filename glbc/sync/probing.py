@@ -139,12 +139,13 @@ class Probing:
             health = self._members.health(group)
             for member in self._members.of(group) or ():
                 if pod := self._cluster.ready_pod(backend.key.namespace, member.ip):
-                    cohort = found[probe_of(backend, pod)]
+                    cohort = found[probe_of(backend, pod, member.port)]
                     cohort.pods.append(pod)
                     cohort.states.add(health.get(member, {}).get(backend.ref))
         return dict(found)
 
 
-def probe_of(backend: Backend, pod: Pod) -> Probe | None:
-    port = backend.port
-    return find_probe(pod.containers, port.target, backend.service.protocol, True) if port else None
+def probe_of(backend: Backend, pod: Pod, serving_port: int = 0) -> Probe | None:
+    """`serving_port` is for an endpoint that is still on an earlier `targetPort`."""
+    target = serving_port or (backend.port.target if backend.port else 0)
+    return find_probe(pod.containers, target, backend.service.protocol, any_port=True)

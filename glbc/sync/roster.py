@@ -14,6 +14,7 @@ from glbc.sync.probing import probe_of
 from kubeloop.api import Key
 
 _SLOWEST_POLL = 15.0
+_PODS_APPEAR = 2.0
 
 
 class Roster:
@@ -38,14 +39,38 @@ class Roster:
         if not (service and port and self._cluster.slices.find(self._key)):
             return self._outlive(groups, gone=port is None)
         wanted: dict[Ref, set[Member]] = {group: set() for group in groups}
+        in_use = {member.port for group in groups for member in self._members.of(group) or ()}
         for zone, member in self._listed(port):
+            member = self._on_declared_port(member, in_use)
             for group in groups:
                 if group.location == zone:
                     wanted[group].add(member)
         # With no pod left to wait for, the Service was emptied on purpose.
-        if any(wanted.values()) or self._cluster.pods_of(service):
+        if any(wanted.values()) or self._cluster.pods_of(service) or self._may_fill(groups):
             self._hold_last_healthy(service, wanted)
         return wanted
+
+    def _may_fill(self, groups: list[Ref]) -> bool:
+        """A Service is applied before its Deployment, so a new selector's pods may be coming."""
+        ips = (member.ip for group in groups for member in self._members.of(group) or ())
+        pods = (self._cluster.ready_pod(self._key.namespace, ip) for ip in ips)
+        deselected = any(pod and not pod.ending for pod in pods)
+        return deselected and self._sync.within(
+            _PODS_APPEAR, self._sync.waited(("empty", self._number))
+        )
+
+    def _on_declared_port(self, member: Member, in_use: set[int]) -> Member:
+        """A check on another port cannot vouch for a `targetPort` that the pod does not declare.
+
+        So such a pod stays on the port that serves now.
+        """
+        others = in_use - {member.port}
+        blind = others and any(b.health_check and b.health_check.ports for b in self._backends)
+        pod = self._cluster.ready_pod(self._key.namespace, member.ip) if blind else None
+        declared = {number for each in pod.containers for _, number in each.ports} if pod else set()
+        if member.port in declared:
+            return member
+        return member._replace(port=min(others & declared, default=member.port))
 
     def _listed(self, port: ServicePort) -> Iterator[tuple[str, Member]]:
         for each in self._cluster.slices.find(self._key).values():

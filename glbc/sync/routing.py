@@ -5,6 +5,7 @@ be served, or not with the protection that is asked for, is closed: it keeps its
 the 404 backend.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -14,7 +15,7 @@ from glbc.model.access import Access
 from glbc.model.identity import node_port_of
 from glbc.model.plan import Backend, Plan
 from glbc.model.problems import Problem, quote
-from glbc.model.protection import UNKNOWN
+from glbc.model.protection import UNKNOWN, Shield
 from glbc.model.routes import Match, Routes
 from glbc.model.stamps import NO_BACKEND
 from glbc.model.wants.backend_service import (
@@ -23,6 +24,7 @@ from glbc.model.wants.backend_service import (
     is_protected,
     protection_by_hand,
     protection_of,
+    service_port_of,
 )
 from glbc.model.wants.url_maps import STAGING_HOST
 from glbc.sync import policies
@@ -139,12 +141,8 @@ class Routing:
         old = self._live.lookup(match) if self._live else None
         if old not in self._inventory.owners or self._is_404(old):
             old = None
-        # A route that already leads to this Service is not new, whatever else has changed.
         serving = bool(
-            old
-            and backend
-            and self._is_live(match)
-            and self._inventory.owners[old].key == backend.key
+            old and backend and self._is_live(match) and self._is_same_port(old, backend)
         )
         obstacle = self._obstacles[backend.ref] if backend else None
         if backend and not serving and not self._admits(backend):
@@ -163,6 +161,21 @@ class Routing:
             raise _NotYet
         return not_found
 
+    def _is_same_port(self, old: Ref, backend: Backend) -> bool:
+        """Whether both are for one port of one Service, perhaps renumbered or in another form."""
+        kept = self._backends.get(old, backend)
+        return self._inventory.owners[old].key == backend.key and kept.port == backend.port
+
+    def _may_wait_for_port(self, match: Match, old: Ref) -> bool:
+        service, needs = self._plan.mistaken[match]
+        same = self._inventory.owners[old].key == service
+        return (same or self._gives(old, needs)) and self._is_healthy_yet(old)
+
+    def _gives(self, ref: Ref, needs: Iterable[Shield]) -> bool:
+        """What a missing config may ask for is no reason to leave a backend that works."""
+        has = protection_of(self._inventory.get(ref) or {})
+        return all(self._access.gives(ref, has, need) for need in needs if need != UNKNOWN)
+
     def _is_live(self, match: Match) -> bool:
         lent = match._replace(host=self._plan.borrowed.get(match.host, match.host))
         return bool(self._live and (self._live.has(match) or self._live.has(lent)))
@@ -173,7 +186,7 @@ class Routing:
         """Whether requests go on to `old`, which they reach by this route or a shorter one."""
         sync, moved = self._sync, self._is_live(match)
         if backend is None:
-            if moved and match in self._plan.mistaken and self._is_healthy_yet(old):
+            if moved and match in self._plan.mistaken and self._may_wait_for_port(match, old):
                 return True
             broken = moved and bool(self._plan.unresolved)
             return broken and sync.within(INPUT_PATIENCE, sync.waited(match))
@@ -240,8 +253,10 @@ class Routing:
         """Whether a live route may be left on this backend."""
         owner, sync = self._inventory.owners.get(ref), self._sync
         if owner and (node_port := node_port_of(ref.name)):
-            # Kubernetes may give a free node port to any Service, whose pods would then answer.
-            if owner.key not in self._context.cluster.services.find(node_port):
+            # Kubernetes may give a free node port to any Service port, which would then answer.
+            holder = self._context.cluster.services.find(node_port).get(owner.key)
+            built_for = holder and holder.port(service_port_of(self._inventory.get(ref)))
+            if holder is None or (built_for and built_for.node_port != node_port):
                 return False
         backend, obstacle = self._backends.get(ref), self._obstacles.get(ref)
         if not (backend and obstacle) or is_guarded(
@@ -267,13 +282,8 @@ class Routing:
         return gone and not self._sync.within(INPUT_PATIENCE, self._sync.waited(("gone", ref)))
 
     def _is_weaker(self, old: Ref, backend: Backend) -> bool:
-        current = self._inventory.get(old) or {}
-        needs = (need for need in self._access.needs(backend) if need != UNKNOWN)
-        has = protection_of(current)
-        return not (
-            is_guarded(current, backend.protection)
-            and all(self._access.gives(old, has, need) for need in needs)
-        )
+        guarded = is_guarded(self._inventory.get(old) or {}, backend.protection)
+        return not (guarded and self._gives(old, self._access.needs(backend)))
 
     def _admits(self, backend: Backend) -> bool:
         """Whether a new route may lead to it, once it is built."""

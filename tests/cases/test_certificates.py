@@ -124,3 +124,11 @@ async def test_a_redirect_to_no_certificate_stays_and_says_that_the_site_is_down
     assert "redirects to HTTPS" in warning["message"] and "site is down" in warning["message"]
     code, report = plan(*manifests)
     assert code == 1 and "site is down" in report["text"]
+
+
+async def test_a_certificate_for_a_name_under_a_wildcard_rule_stays_too(world):
+    wildcard = shop("tls", hosts=["*.example.com"])
+    await serve(world, app("web"), tls_secret("tls", HOST), wildcard, url=URL)
+    (good,) = served(world)
+    answers = await under_traffic(world, tls_secret("tls", "other.example.org"), url=URL)
+    assert {each.certificate for each in answers} == {good}

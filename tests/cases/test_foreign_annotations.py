@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from glbc.bed.objects import app, backend_config, deployment, ingress, service
-from tests.cases.stories import IAP, SETTLE, armor, serve, statuses, told, under_traffic
+from tests.cases.stories import CONFIG, IAP, SETTLE, armor, serve, statuses, told, under_traffic
 
 NGINX = "nginx.ingress.kubernetes.io/"
 OFFICE = "192.0.2.0/24"
@@ -143,3 +143,21 @@ async def test_a_canary_gets_no_load_balancer_but_keeps_one_that_it_has(world, p
     assert await told(world, "canary") == ["CanaryNotServed"]
     code, report = plan(app("next"), canary)
     assert (code, report["load_balancers"]) == (1, [])
+
+
+async def test_a_route_that_moves_to_another_port_of_its_service_is_new(world):
+    ports = [
+        {"name": "a", "port": 80, "targetPort": 8080},
+        {"name": "b", "port": 81, "targetPort": 8080},
+    ]
+    web = service("web", ports=ports, annotations={CONFIG: '{"ports": {"a": "bc"}}'})
+    await serve(world, backend_config("bc", **IAP), web, deployment("web"), shop(LOGIN))
+    answers = await under_traffic(world, shop(LOGIN, {"/": "web:81"}))
+    assert {(each.status, each.iap) for each in answers} == {(200, True)}
+
+
+async def test_an_allow_list_on_a_service_closes_its_new_routes_alone(world):
+    listed = service("admin", app="web", annotations={"haproxy.org/allow-list": OFFICE})
+    await serve(world, app("web"), listed, shop({}, {"/": "web", "/admin": "admin"}))
+    assert (await world.request("shop", "/admin")).status == 404
+    await world.until_warned("shop", "Service default/admin", timeout=0)

@@ -15,9 +15,18 @@ from glbc.bed.objects import (
     manifest,
     namespace,
     service,
+    tls_secret,
 )
 from tests.cases.stories import IAP, SETTLE, told
-from tests.features.reading import GLOBAL_IP, NEG, NEG_STATUS, annotations, json_annotation
+from tests.features.reading import (
+    ALLOW_HTTP,
+    GLOBAL_IP,
+    NEG,
+    NEG_STATUS,
+    PRE_SHARED,
+    annotations,
+    json_annotation,
+)
 
 OLD = "old.example.com/"
 
@@ -152,3 +161,21 @@ async def test_a_shared_backend_serves_both_schemes_in_either_order(world, statu
     assert (await status(world, "migrated")).state == "ready"
     await world.delete("Ingress", *order)
     await world.until_empty()
+
+
+async def test_nor_the_free_port_of_a_static_ip_nor_its_certificate(world, plan):
+    world.cloud.hand.create("global/addresses/shop")
+    only_tls = {GLOBAL_IP: "shop", ALLOW_HTTP: "false"}
+    shop = ingress("b/shop", {"/": "web"}, tls=["tls"], annotations=only_tls)
+    await world.apply(app("a/web"), app("b/web"), tls_secret("b/tls"), shop)
+    name = (await world.until_serves("b/shop", "b/web", "https://example.com/")).certificate
+    beside = ingress("a/pub", {"/": "web"}, annotations={GLOBAL_IP: "shop"})
+    await world.apply(beside, ingress("a/tls", {"/": "web"}, annotations={PRE_SHARED: name}))
+    await asyncio.sleep(SETTLE)
+    assert (await world.request("b/shop")).status == 0
+    assert (await world.request("a/tls", "https://example.com/")).status == 0
+    assert await told(world, "a/pub") + await told(world, "a/tls") == [
+        "AddressInUse",
+        "InvalidCertificate",
+    ]
+    assert "needs address" in plan(shop, beside)[1]["text"]

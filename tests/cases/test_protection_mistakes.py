@@ -292,8 +292,11 @@ async def test_misspelt_frontend_keys_count_as_unreadable(world):
         await world.until_warned("shop", right, timeout=0)
 
 
-async def test_a_misspelt_class_key_makes_no_internal_ingress_public(world):
-    misspelt = {"kubernetes.io/ingress-class": "gce-internal"}
+@pytest.mark.parametrize(
+    "key", ["kubernetes.io/ingress-class", "kubernetes.io/ingressClassName", "ingressClassName"]
+)
+async def test_a_misspelt_class_key_makes_no_internal_ingress_public(world, key):
+    misspelt = {key: "gce-internal"}
     await serve(world, app("web"), ingress("shop", {"/": "web"}, cls="gce-internal"))
     shop, blog = (ingress(name, {"/": "web"}, annotations=misspelt) for name in ("shop", "blog"))
     assert statuses(await under_traffic(world, shop, blog)) == {200}
@@ -337,3 +340,19 @@ async def test_a_backend_whose_routes_cannot_be_closed_is_emptied_instead(world)
     assert statuses(answers[140:]) == {502}
     await world.apply(secret("oauth", {"client_id": "id", "client_secret": "hush"}))
     assert (await world.until_serves("shop", "web")).iap
+
+
+async def test_a_node_port_that_passes_to_a_protected_port_closes_its_old_route(world):
+    def web(public, private):
+        ports = [
+            {"name": "a", "port": 80, "targetPort": 8080, "nodePort": public},
+            {"name": "b", "port": 81, "targetPort": 9090, "nodePort": private},
+        ]
+        annotations = {CONFIG: '{"ports": {"b": "bc"}}'}
+        return service("web", type="NodePort", ports=ports, annotations=annotations)
+
+    pods = deployment("web", ports={"a": 8080, "b": 9090})
+    await serve(world, backend_config("bc", **IAP), web(30001, 30002), pods, SHOP)
+    answers = await under_traffic(world, web(30003, 30001))
+    assert not any("30001" in each.backend_service for each in answers[10:])
+    assert answers[-1].status == 200

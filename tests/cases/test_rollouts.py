@@ -37,10 +37,11 @@ async def test_a_rollout_stalls_while_its_pods_cannot_be_attached(world):
     await world.until_rolled_out("web", timeout=0)
 
 
-async def test_a_rollout_of_pods_that_fail_the_check_stalls_also_after_a_restart(world):
+async def test_a_rollout_of_pods_that_fail_the_check_stalls_also_after_a_restart(world, status):
     await serve(world, service("web"), web(), SHOP)
     assert statuses(await under_traffic(world, web(status=500), seconds=700)) == {200}
     assert await told(world, "web", "Service") == ["RolloutStalled"]
+    assert (await status(world)).state == "failing"
     await world.controller.stop()
     await world.start_controller()
     with world.cloud.faults.fail(errors.unavailable(), times=None, method="listNetworkEndpoints"):
@@ -85,3 +86,20 @@ async def test_a_new_probe_that_no_pod_passes_is_given_up(world):
     assert sum(each.status != 200 for each in answers) < 90
     assert check(world)["requestPath"] == "/old" and statuses(answers[300:]) == {200}
     assert await told(world, "web", "Service") == ["RolloutStalled"]
+
+
+@pytest.mark.parametrize("probed", [8080, 8081], ids=["serving port", "admin port"])
+async def test_a_wrong_target_port_does_not_pass_on_the_strength_of_a_probe(world, probed):
+    probe = {"httpGet": {"path": "/ready", "port": probed}}
+    await serve(world, service("web"), web(2, probe=probe), SHOP)
+    answers = await under_traffic(
+        world, service("web", target=80), web(4, probe=probe), seconds=400
+    )
+    assert statuses(answers) == {200} and await told(world) == ["UncheckedPort"]
+
+
+async def test_a_service_and_its_pods_can_change_their_port_together(world):
+    await serve(world, service("web"), web(probe="/ready"), SHOP)
+    moved = service("web", target=9090), web(probe="/ready", ports={"http": 9090})
+    assert statuses(await under_traffic(world, *moved, seconds=300)) == {200}
+    await world.until_rolled_out("web", timeout=0)

@@ -232,3 +232,17 @@ async def test_cloud_armor_on_the_404_service_gives_404_or_says_why_not(world, s
     assert ["securityPolicy" in each["message"] for each in await world.warnings("shop")] == [
         True
     ] * (not spare)
+
+
+async def test_a_selector_that_is_applied_just_before_its_deployment_costs_no_request(world):
+    await serve(world, selecting("blue"), deployment("blue"), SHOP)
+    answers = await under_traffic(world, selecting("green"), seconds=1)
+    answers += await under_traffic(world, deployment("green", startup=10), seconds=60)
+    assert statuses(answers) == {200} and answered_by(world, answers[-5:], "green")
+
+
+async def test_a_mistyped_port_does_not_keep_a_route_open_that_asks_for_protection(world):
+    await serve(world, app("web"), SHOP)
+    guarded = backend_config("bc", **IAP), service("next", backend_config="bc"), deployment("next")
+    answers = await under_traffic(world, *guarded, ingress("shop", {"/": "next:81"}))
+    assert statuses(answers[20:]) == {404}

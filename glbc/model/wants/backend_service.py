@@ -1,6 +1,7 @@
 """A backend service: its groups, and the settings that a BackendConfig gives it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -53,6 +54,12 @@ def is_half_built(service: Json) -> bool:
     """It is meant to have a security policy, which takes a second call that has not succeeded."""
     meant = _POLICY in _recorded(service) or "attaching" in stamp_of(service)
     return meant and not service.get(_POLICY)
+
+
+def service_port_of(service: Json | None) -> int:
+    """The number of the Service port that it was built for; 0 if it was named instead."""
+    found = re.search(r"Number:([0-9]{1,5})\b", str(described(service).get(SERVICE_PORT)))
+    return int(found[1]) if found else 0
 
 
 def groups_of(service: Json | None) -> list[Ref]:
