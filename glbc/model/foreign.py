@@ -43,7 +43,7 @@ class AccessRule(NamedTuple):
     service: Key | None  # HAProxy takes rules on a Service too. None for one on the Ingress.
 
 
-def foreign_keys(obj: Ingress | Service) -> set[str]:
+def _foreign_keys(obj: Ingress | Service) -> set[str]:
     prefixed = set(filter(_PREFIX.match, annotations.heeded(obj.annotations)))
     return prefixed.difference(annotations.WRITTEN, claimed_keys(obj)) if prefixed else prefixed
 
@@ -71,7 +71,7 @@ def canary_key(ingress: Ingress) -> str | None:
 
 def _foreign(obj: Ingress | Service) -> Iterator[tuple[str, str, str]]:
     """Each key, its name without the prefix, and its value."""
-    for key in sorted(foreign_keys(obj)):
+    for key in sorted(_foreign_keys(obj)):
         yield key, _PREFIX.sub("", key, 1).lower(), obj.annotations[key].strip().lower()
 
 

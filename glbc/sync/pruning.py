@@ -8,9 +8,7 @@ from functools import cached_property
 from aiogce.errors import InUse
 from aiogce.refs import Ref
 from glbc.model import annotations
-from glbc.model.foreign import foreign_keys
 from glbc.model.identity import V1_FINALIZER, FrontendNames
-from glbc.model.near_misses import claimed_keys
 from glbc.model.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
 from glbc.model.problems import annotation_field
 from glbc.model.stamps import Owner, Stamp
@@ -24,10 +22,10 @@ _LENDABLE = ("addresses", "sslCertificates")
 
 
 def inputs(ingress: Ingress | None) -> Ingress | None:
-    """An Ingress without the parts that we write, or that mean nothing to us."""
+    """An Ingress without the parts that we write."""
     if ingress is None:
         return None
-    given = {key: ingress.annotations[key] for key in claimed_keys(ingress) | foreign_keys(ingress)}
+    given = {k: v for k, v in ingress.annotations.items() if k not in annotations.WRITTEN}
     return replace(ingress, annotations=given, finalizers=(), ip=None)
 
 

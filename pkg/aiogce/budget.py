@@ -22,6 +22,7 @@ _FAIR_SHARE = 8
 _GREED = 4
 # The share of all slots that one key may hold.
 _KEY_SHARE = 0.6
+_CATCH_UP = 0.1  # of a period
 
 
 class Caller(NamedTuple):
@@ -193,7 +194,9 @@ class Window(_Line):
         untaken = self._untaken(turn)
         if untaken < 1 or self._now + 1e-6 < self._next_loan or not self._spend(turn, lent=True):
             return False
-        self._next_loan = self._now + self._period / untaken
+        # Loans that fell due in a short lull may be caught up on.
+        due = max(self._next_loan, self._now - self._period * _CATCH_UP, self._spent[0].time)
+        self._next_loan = due + self._period / untaken
         return True
 
     def _untaken(self, turn: _Turn) -> float:
