@@ -3,8 +3,9 @@
 from rich.tree import Tree
 
 from glbc.model.wants.health_check import HEALTHY
+from glbc.reports.causes import FAILING, WAITING
 from glbc.reports.screen import Screen, text
-from glbc.reports.status import DELETING, FAILING, READY, WAITING, IngressStatus, Status
+from glbc.reports.status import DELETING, READY, IngressStatus, Status
 from glbc.reports.tree import Part
 
 _STYLES = {READY: "green", WAITING: "yellow", FAILING: "bold red", DELETING: "yellow"}

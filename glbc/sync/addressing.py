@@ -4,12 +4,11 @@ from functools import partial
 
 from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
-from glbc.model import annotations
 from glbc.model.ownership import is_given_away
 from glbc.model.plan import Plan
-from glbc.model.problems import Problem, annotation_field
 from glbc.model.stamps import Stamp
 from glbc.model.wants.frontend import Address, GivenAway, suits
+from glbc.sync import trespass
 from glbc.sync.context import Context
 from glbc.sync.outcomes import Sync
 
@@ -49,9 +48,12 @@ class Addressing:
         if named is None:
             return self._current(may_reserve=not self._asked.address_unreadable)
         self.keep.add(named)
-        if not self._is_anothers(named) and not self._changes.require(
-            named, self._sync, self._fault
+        if problem := trespass.on_address(
+            self._inventory, self._plans, self._stamp.owner.key, named
         ):
+            self._sync.invalid(problem)
+            self._sync.again_in(_RECHECK)
+        elif self._changes.require(named, self._sync, self._fault) is None:
             self._give_away(named)
             return named
         # It is waited for, never substituted. What serves meanwhile keeps the IP that it has.
@@ -91,22 +93,6 @@ class Addressing:
         # Until an ephemeral IP is reserved, deleting its rule would lose it.
         self.keep.update(self._rules)
         return None
-
-    def _is_anothers(self, named: Ref) -> bool:
-        """Naming an address takes no port of it from a live Ingress of another namespace."""
-        key, ip, owners = self._stamp.owner.key, self.ip_of(named), self._inventory.owners
-        rules = self._inventory.of_kind("forwardingRules").items()
-        users = (ref for ref, rule in rules if ip and rule.get("IPAddress") == ip)
-        holders = {owners[ref].key for ref in (named, *users) if ref in owners}
-        if key in holders or not any(
-            h.namespace != key.namespace and h in self._plans for h in holders
-        ):
-            return False
-        name = annotations.REGIONAL_IP if named.location else annotations.GLOBAL_IP
-        message = f"{named} is in use by an Ingress in another namespace; name another address"
-        self._sync.invalid(Problem("AddressInUse", "Ingress", key, annotation_field(name), message))
-        self._sync.again_in(_RECHECK)
-        return True
 
     def _give_away(self, named: Ref) -> None:
         """Naming an address that we reserved is how a user keeps its IP beyond the Ingress."""

@@ -106,9 +106,9 @@ class Changes:
     def under_way(self, owner: Owner) -> set[Ref]:
         return set(self._by_owner.get(owner, ()))
 
-    def is_failing(self, ref: Ref) -> bool:
-        """Whether the last attempt to change it failed."""
-        return ref in self._troubles and self._troubles[ref].state is State.FAILED
+    def is_refused(self, ref: Ref) -> bool:
+        """Whether the last attempt to change it failed, and the next is likely to."""
+        return ref in self._troubles and not self._troubles[ref].outcome("").passing
 
     def ensure(self, want: Want, sync: Sync, diagnose: Diagnose | None = None) -> Outcome | None:
         """None once the resource is as wanted."""

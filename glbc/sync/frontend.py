@@ -9,7 +9,6 @@ from glbc.model import annotations, tls
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.objects import Ingress
 from glbc.model.plan import Plan, TlsSource
-from glbc.model.problems import Problem, annotation_field, quote
 from glbc.model.routes import Routes
 from glbc.model.stamps import Owner, Stamp
 from glbc.model.translate import MOST_CERTIFICATES
@@ -24,11 +23,12 @@ from glbc.model.wants.frontend import (
     suits,
 )
 from glbc.model.wants.url_maps import UrlMap, acme_routes, read_routes, redirect_code
+from glbc.sync import trespass
 from glbc.sync.addressing import Addressing
 from glbc.sync.context import Context
+from glbc.sync.destinations import BUILD_PATIENCE
 from glbc.sync.outcomes import Sync
 from glbc.sync.pruning import Pruner
-from glbc.sync.routing import BUILD_PATIENCE
 from glbc.sync.status import Published
 
 
@@ -98,7 +98,7 @@ class Frontend:
 
     def _write_routes(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> None:
         """Routes that must close do so even if the table that is asked for cannot be written."""
-        compact = bool(fallback) and (routes is None or self._changes.is_failing(self._url_map))
+        compact = bool(fallback) and (routes is None or self._changes.is_refused(self._url_map))
         if table := fallback if compact else routes:
             want = UrlMap(self._url_map, self._stamp, table.default, table.hosts)
             self._ensure(replace(want, compact=compact, one_label=self._one_label))
@@ -197,24 +197,10 @@ class Frontend:
     def _provide(self, source: TlsSource, ref: Ref) -> bool:
         if source.pair:
             return self._ensure(Certificate(ref, self._stamp, source.name, source.pair))
-        if self._is_anothers(ref) and ref not in self._served():
-            message = (
-                f"{quote(ref.name)} was uploaded from a Secret of another namespace, so it is not "
-                "served; name a certificate of your own"
-            )
-            place, key = annotation_field(annotations.PRE_SHARED), self._ingress.key
-            self._sync.invalid(Problem("InvalidCertificate", "Ingress", key, place, message))
+        if problem := trespass.on_certificate(self._inventory, self._ingress.key, ref):
+            self._sync.invalid(problem)
             return False
         return self._changes.require(ref, self._sync) is None
-
-    def _is_anothers(self, certificate: Ref) -> bool:
-        """One that ingress-gce uploaded has no description, but the proxy that has it does."""
-        inventory, namespace = self._inventory, self._ingress.key.namespace
-        owners = map(inventory.owners.get, (certificate, *inventory.users.get(certificate, ())))
-        return any(
-            owner.key.namespace != namespace and inventory.ownership.names(owner, certificate)
-            for owner in filter(None, owners)
-        )
 
     def _http_map(self, routes: Routes[Ref] | None, certificates: tuple[Ref, ...]) -> Ref | None:
         code = self._asked.redirect

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from aiogce.errors import (
     CloudError,
+    Conflict,
     Denied,
     NotFound,
     NotReady,
@@ -74,6 +75,11 @@ class Outcome:
     @property
     def waiting(self) -> bool:
         return self.state in (State.PROVISIONING, State.THROTTLED)
+
+    @property
+    def passing(self) -> bool:
+        """Whether it is likely to go away by itself."""
+        return self.waiting or isinstance(self.error, Unavailable | Conflict)
 
 
 @dataclass

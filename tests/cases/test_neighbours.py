@@ -163,7 +163,7 @@ async def test_a_shared_backend_serves_both_schemes_in_either_order(world, statu
     await world.until_empty()
 
 
-async def test_nor_the_free_port_of_a_static_ip_nor_its_certificate(world, plan):
+async def test_nor_the_free_port_of_a_static_ip_nor_its_certificate(world, plan, status):
     world.cloud.hand.create("global/addresses/shop")
     only_tls = {GLOBAL_IP: "shop", ALLOW_HTTP: "false"}
     shop = ingress("b/shop", {"/": "web"}, tls=["tls"], annotations=only_tls)
@@ -178,4 +178,6 @@ async def test_nor_the_free_port_of_a_static_ip_nor_its_certificate(world, plan)
         "AddressInUse",
         "InvalidCertificate",
     ]
+    for name in ("a/pub", "a/tls"):
+        assert "another namespace" in (await status(world, name)).causes[0].message
     assert "needs address" in plan(shop, beside)[1]["text"]
