@@ -11,7 +11,7 @@ from unittest import mock
 
 from opentelemetry.trace import NoOpTracerProvider
 
-from fakegce import FAST, REALISTIC, ApiError, Quirks, errors, self_signed, uniform
+from fakegce import FAST, REALISTIC, ApiError, Delays, Quirks, errors, self_signed, uniform
 from fakekube import KUBE_SYSTEM_UID
 from glbc.bed import InProcessWorld, Options, objects
 from glbc.errors import SetupError
@@ -20,22 +20,41 @@ from kubeloop.api import Key
 from tests.faults import project
 from tests.faults.invariants import Invariants, WatchedCloud
 from tests.faults.manifests import (
+    ALL_INGRESSES,
+    ALL_SERVICES,
+    EXPIRED,
     GLOBAL,
+    HEALTHY,
     INGRESSES,
     INTERNAL,
-    POD_PORTS,
+    MISMATCHED,
+    MISSPELT,
     SERVICES,
+    WRONG_HOST,
+    BackendConfig,
+    Deployment,
     Secret,
     Service,
     Timeline,
+    next_app,
+    ref,
 )
+from tests.faults.neighbours import Neighbours
+from tests.faults.promises import check_promises
+from tests.faults.protection import demand
+from tests.faults.traffic import Traffic
 from tests.faults.verdict import Verdict
 
+DELAYS = Delays(health=10, propagation=5)
 LATENCIES = {"fast": FAST, "even": uniform(1), "realistic": REALISTIC}
 # The slowest retry, a moved route's wait for health, the grace period, and slow operations.
 RECOVERY = 300 + 300 + 60 + 240
 # The longest that an informer waits before it tries again, with time to spare for a listing.
 _RECONNECT = 10
+# A gate's timeout, and then the time that a Warning about a Service with no healthy pod takes.
+_GATE_TIMEOUT, _UNHEALTHY_FOR = 600 + 30, 300 + 60
+# A Warning that still stands is told again after this long.
+_REMINDER = 1800
 
 _ERRORS = {
     "5xx": (errors.unavailable, "reply", {}),
@@ -57,8 +76,18 @@ HAND_EDITS = {
 
 
 @cache
-def _pem(name, serial):
-    return self_signed(f"{name}.example.com")
+def _pem(name, serial, flaw=None):
+    if flaw == MISMATCHED:
+        return _pem(name, 0)[0], _pem(name, serial)[1]
+    hosts = f"{name}.example.com", "*.example.com"
+    if flaw == WRONG_HOST:
+        hosts = (f"{name}.example.net",)
+    return self_signed(*hosts, days=-1 if flaw == EXPIRED else 90)
+
+
+def _is_vain_retry(call):
+    """Only the cloud can tell that a misspelt policy does not exist, and it may yet be created."""
+    return call.method == "setSecurityPolicy" and call.status == 404
 
 
 class _Crashes(logging.Handler):
@@ -71,7 +100,7 @@ class _Crashes(logging.Handler):
         self._require(killed, "error logged", self.format(record))
 
 
-class History:
+class History(Neighbours):
     """Each public coroutine is one step. `reached` counts what the steps came to.
 
     A cloud fault counts when a call meets it; a Kubernetes fault, when it is injected.
@@ -81,9 +110,11 @@ class History:
         self.reached = Counter()
         self._stack = contextlib.AsyncExitStack()
         self._identity = Identity.derived(KUBE_SYSTEM_UID)
-        self._rules, self._timers, self._squatters, self._late = [], [], [], {}
+        self._rules, self._timers, self._late = [], [], {}
+        self._hits = Counter()
         self._fuse, self._downtime = None, 0
-        self._tampered = False
+        # What a hand does, or an operation that cannot be followed, shows only in a drift pass.
+        self._needs_drift_pass = False
         self._nodes = []
 
     async def begin(self, seed=0, flipped=False, latency="fast", sync_period=1800):
@@ -92,8 +123,12 @@ class History:
         quirks = Quirks().flipped() if flipped else Quirks()
         self.cloud = WatchedCloud(clock=self._loop.time, latency=LATENCIES[latency], quirks=quirks)
         self.asked = Timeline(self._loop.time)
-        self.invariants = Invariants(self.cloud, self.asked, self.reached)
+        self.cloud.delays = DELAYS
+        self.invariants = Invariants(self.cloud, self.asked, self.reached, self._identity)
+        self.troubles, self.pods = self.invariants.troubles, self.invariants.pods
+        self.traffic = Traffic(self.invariants)
         self.cloud.before_call.append(self._burn_fuse)
+        self.cloud.after_call.append(self._note_trouble)
         self.world = InProcessWorld(Options(cloud=self.cloud, nodes=0, request_delay=0.02))
         self.world.tracer_provider = NoOpTracerProvider()
         # A bookmark a minute on every watch would be much of a history's cost.
@@ -105,7 +140,7 @@ class History:
             self._provide(path, body)
         for name in SERVICES:
             await self.put(name, Service())
-            await self.scale(name, 1)
+            await self.deploy(name, Deployment())
         # pytest keeps every record, and through the errors in them every world.
         logging.disable(logging.WARNING)
         self._stack.callback(logging.disable, logging.NOTSET)
@@ -115,7 +150,9 @@ class History:
         self._tasks = [
             asyncio.create_task(self.world.kube.follow("Ingress", self.invariants.on_ingress)),
             asyncio.create_task(self.world.kube.follow("Event", self.invariants.on_event)),
+            asyncio.create_task(self.world.kube.follow("Pod", self._on_pod)),
             asyncio.create_task(self._supervise()),
+            asyncio.create_task(self.traffic.run()),
         ]
         self._stack.callback(lambda: [task.cancel() for task in self._tasks])
 
@@ -130,37 +167,67 @@ class History:
         self.invariants.check()
 
     async def put(self, name, version):
-        if name in INGRESSES:
+        if name in ALL_INGRESSES:
             await self._prepare_ingress(name, version)
-        elif name in SERVICES and version.node_port:
+        elif name in ALL_SERVICES and version.node_port:
             await self._free_node_port(name, version.node_port)
         self.asked[name] = version
         await self.world.apply(version.manifest(name))
+        self._note_mistakes()
 
     async def edit(self, name, **fields):
         if self.asked[name]:
             await self.put(name, replace(self.asked[name], **fields))
 
-    async def put_secret(self, name, serial):
-        """Serial 0 has a key that does not match."""
-        pem = _pem(name, serial)[0], _pem(name, serial or 1)[1]
-        await self.put(name, Secret(pem, valid=bool(serial)))
+    async def put_secret(self, name, serial, flaw=None):
+        await self.put(name, Secret(_pem(name, serial, flaw), flaw))
 
     async def remove(self, name, force=False):
         if version := self.asked[name]:
             self.asked[name] = None
-            await self.world.delete(type(version).__name__, name, force=force)
+            await self.world.delete(type(version).__name__, ref(name), force=force)
+            self._note_mistakes()
 
     async def recreate(self, name, version):
         await self.remove(name, force=True)
         await self.put(name, version)
 
-    async def scale(self, name, replicas, image="app:1"):
-        await self.world.apply(objects.deployment(name, replicas, image=image, ports=POD_PORTS))
+    async def deploy(self, app, version):
+        self.pods.on_deployment(app, version)
+        self.asked["pods", app] = version
+        await self.world.apply(version.manifest(app))
+        self.reached[f"{version.health} pods"] += bool(version.replicas)
+        self.reached["gated rollout"] += self.pods.gated_since[app] is not None
 
-    async def add_node(self):
-        if len(self._nodes) < 4:
-            name = await self.world.add_node()
+    async def roll(self, name, **fields):
+        """Change the Deployment that a Service selects."""
+        app = self.asked[name].app(name) if self.asked[name] else name
+        await self.deploy(app, replace(self.asked["pods", app] or Deployment(), **fields))
+
+    async def roll_into_new_zone(self, name):
+        if zone := next((each for each in self.cloud.zones if not self.asked[each]), None):
+            await self.add_node(zone)
+            await self.roll(name, zone=zone, gate=True, health=HEALTHY)
+            self.reached["pods in a new zone"] += 1
+
+    async def switch_selector(self, name, pods):
+        """To the Service's other app, which is first given these pods."""
+        if service := self.asked[name]:
+            await self.deploy(name if service.switched else next_app(name), pods)
+            await self.edit(name, switched=not service.switched)
+            self.reached["selector switched"] += 1
+
+    async def rename_port(self, name):
+        if service := self.asked[name]:
+            await self.edit(name, port_name="web" if service.port_name == "http" else "http")
+
+    async def protect(self, name, config, version):
+        await self.put(config, version)
+        await self.edit(name, config=config)
+
+    async def add_node(self, zone=None):
+        if zone or len(self._nodes) < 4:
+            name = await self.world.add_node(zone)
             labels = (await self.world.kube.get("Node", name))["metadata"]["labels"]
             self._nodes.append((name, zone := labels[objects.ZONE_LABEL]))
             self.asked[zone] = (self.asked[zone] or 0) + 1
@@ -169,6 +236,7 @@ class History:
         if len(self._nodes) > 1:
             name, zone = self._nodes.pop(index % len(self._nodes))
             self.asked[zone] -= 1
+            self.traffic.node_lost_at = self._loop.time()
             await self.world.remove_node(name)
             self.reached["node removed"] += 1
 
@@ -188,14 +256,12 @@ class History:
             rule = faults.fail(error(), where=where, times=times, path=path, **match)
         if fault == "throttling":
             # A cut budget makes writes queue, for up to the minute in which it recovers.
-            self.invariants.slowed.append((self._loop.time(), self._loop.time() + seconds + 60))
-        if fault == "forgotten operation" or (fault == "lost reply" and times != 1):
-            self.invariants.unseen.append(rule)
-        self._rules.append((fault, rule))
+            self.troubles.note(self.troubles.slowed, seconds + 60)
+        self._rules.append((fault, rule, self._loop.time(), seconds))
         self._timers.append(self._loop.call_later(seconds, rule.remove))
 
     async def kube_fault(self, fault, path="", seconds=20):
-        link, now, lasts = self.world.kube_faults, self._loop.time(), seconds
+        link, lasts = self.world.kube_faults, seconds
         match fault:
             case "stale cache":
                 link.delay_watches(seconds, path=path)
@@ -211,7 +277,9 @@ class History:
             case "API reply lost":
                 link.fail(None, method="PATCH", path=path, after_effect=True)
         self.reached[fault] += 1
-        self.invariants.stale.append((now, now + lasts + _RECONNECT))
+        self.troubles.note(self.troubles.stale, lasts + _RECONNECT)
+        if fault.startswith("API") and not path:
+            self.troubles.note(self.troubles.unheard, seconds)
         self._timers.append(self._loop.call_later(seconds, link.heal))
 
     async def edit_by_hand(self, kind, index):
@@ -240,22 +308,25 @@ class History:
             name = self._identity.backend(Key("default", SERVICES[index]), 80, Flavor.GLOBAL)
             body = project.TCP_CHECK if kind == "healthChecks" else {}
         path = f"global/{kind}/{name}"
-        if path not in self._squatters and all(call.path != path for call in self.cloud.calls):
+        if path not in self.invariants.squatted and all(
+            call.path != path for call in self.cloud.calls
+        ):
             self._provide(path, body | {"description": "Made by hand"})
-            self._squatters.append(path)
+            self.invariants.squatted.append(path)
 
     async def settle(self):
         """End all faults, and judge."""
         self._heal()
-        # What a hand does, or an operation that cannot be followed, shows only in a drift pass.
-        needs_drift_pass = self._tampered or self.invariants.has_unseen_writes()
+        needs_drift_pass = self._needs_drift_pass
         await self.wait(RECOVERY + self._period * needs_drift_pass)
+        await self._let_rollouts_end()
         await Verdict(self.world, self.asked, self.invariants).check()
         before = len(self.cloud.calls), len(self.world.kube_faults.requests)
         shown, health = await self._shown()
         await self.wait(self._period)
         shown_now, health_now = await self._shown()
         writes = [call for call in self.cloud.calls[before[0] :] if call.write]
+        writes = [call for call in writes if not _is_vain_retry(call)]
         # The drift pass is where health is read, so news of that alone may be written.
         news = shown_now == shown and (needs_drift_pass or health_now != health)
         writes += [
@@ -265,16 +336,61 @@ class History:
             if each.method not in ("GET", "WATCH") and "/events" not in each.path
         ]
         self.invariants.require(not writes, "resync wrote", writes[:3])
+        if self.troubles.unheard:
+            told = self.troubles.ended(self.troubles.unheard) + _REMINDER + self._period
+            await self.wait(max(0, told - self._loop.time()))
+        verdict = Verdict(self.world, self.asked, self.invariants)
+        await verdict.check()
+        await check_promises(self.world, self.invariants, verdict.shortfalls)
         self.invariants.check()
 
     async def end(self):
         await self.settle()
         self._note_what_was_built()
-        for name in INGRESSES:
+        for name in ALL_INGRESSES:
             await self.remove(name)
         await self.wait(240)
         await Verdict(self.world, self.asked, self.invariants).check()
         self.invariants.check()
+
+    async def _let_rollouts_end(self):
+        """Gates that open by their timeout do so one after another."""
+        while True:
+            quiet = _GATE_TIMEOUT if self.pods.gated() else _UNHEALTHY_FOR
+            if (left := self.pods.changed_at + quiet - self._loop.time()) < 1:
+                return
+            await self.wait(left)
+
+    def _on_pod(self, old, new):
+        self.pods.on_pod(old, new)
+        self.traffic.stir()
+
+    def _note_trouble(self, call, _):
+        """A fault is trouble from when a call meets it until the controller's next try."""
+        if call.write:
+            self.traffic.stir()
+        now = self._loop.time()
+        for fault, rule, began, seconds in self._rules:
+            if rule.hits == self._hits[rule]:
+                continue
+            self._hits[rule], lasts = rule.hits, 300 if now - began > 500 else 60
+            if fault == "held operation":
+                lasts += began + seconds - now
+            if fault == "forgotten operation" or (fault == "lost reply" and rule.times != 1):
+                self._needs_drift_pass = True
+                lasts += self._period
+            self.troubles.note(self.troubles.failing, lasts + 5)
+
+    def _note_mistakes(self):
+        self.traffic.stir()
+        for ingress in filter(None, (self.asked[name] for name in INGRESSES)):
+            secrets = filter(None, (self.asked[each] for each in ingress.tls))
+            self.reached.update(filter(None, [ingress.access_rule, *(s.flaw for s in secrets)]))
+            for wanted in filter(None, (demand(self.asked, each) for each in ingress.services)):
+                config = wanted.config or BackendConfig()
+                self.reached["port renamed"] += wanted.stray
+                self.reached["policy misspelt"] += config.armor == MISSPELT
+                self.reached["IAP Secret missing"] += "iap" in wanted.impossible(GLOBAL)
 
     async def _shown(self):
         """What the Ingresses show, and apart from it their health annotations."""
@@ -293,8 +409,9 @@ class History:
                 await controller.wait()
             except SetupError:
                 # It gives up on a Kubernetes API that is away when it starts.
-                if self.invariants.horizon(self.invariants.stale) > self._loop.time() - 5:
+                if self.troubles.horizon(self.troubles.stale) > self._loop.time() - 5:
                     raise
+            self.troubles.note(self.troubles.failing, self._downtime + _RECONNECT)
             await asyncio.sleep(self._downtime)
 
     def _burn_fuse(self, call):
@@ -313,17 +430,17 @@ class History:
             timer.cancel()
         self.cloud.faults.clear()
         self.world.kube_faults.heal()
-        for fault, rule in self._rules:
+        for fault, rule, *_ in self._rules:
             self.reached[fault] += rule.hits
         self._rules.clear()
         for path, body in self._late.items():
             self._provide(path, body)
-        for path in self._squatters:
+        for path in self.invariants.squatted:
             self.reached["name collision"] += any(call.path == path for call in self.cloud.calls)
             with self._by_hand("squatter removed"):
                 self.cloud.hand.delete(path)
                 del self.invariants.foreign[path]
-        self._squatters.clear()
+        self.invariants.squatted.clear()
 
     def _provide(self, path, body):
         if path not in self.invariants.foreign:
@@ -331,12 +448,11 @@ class History:
 
     async def _prepare_ingress(self, name, version):
         old = self.asked[name]
-        if old is None and await self.world.kube.find("Ingress", name):
-            await self.world.delete("Ingress", name, force=True)
+        if old is None and await self.world.kube.find("Ingress", ref(name)):
+            await self.world.delete("Ingress", ref(name), force=True)
         if old is None and any(self.asked.since(-1, name)):
             self.reached["Ingress recreated"] += 1
-        elif old and (old.cls != version.cls or version.address not in (None, old.address)):
-            self.invariants.moves[name] += 1
+        elif old:
             self.reached["class changed"] += old.cls != version.cls
         if version.ours and version.address:
             scope = "global" if version.cls == GLOBAL else f"regions/{self.cloud.region}"
@@ -351,7 +467,7 @@ class History:
                 self._provide(path, body)
 
     async def _free_node_port(self, name, port):
-        for other in SERVICES:
+        for other in ALL_SERVICES:
             if other != name and self.asked[other] and self.asked[other].node_port == port:
                 await self.edit(other, node_port=None)
         for resource in self.cloud.hand.resources("backendServices").values():
@@ -365,14 +481,16 @@ class History:
 
     @contextlib.contextmanager
     def _by_hand(self, what):
-        self._tampered = True
+        self._needs_drift_pass = True
+        self.troubles.note(self.troubles.tampered, self._period + RECOVERY)
         self.cloud.tick()
         routes = self.invariants.routes()
         # The cloud refuses a change to what is busy.
         with contextlib.suppress(ApiError):
             yield
             self.reached[what] += 1
-        self.invariants.cut_by_hand |= routes - self.invariants.routes()
+        left = self.invariants.routes()
+        self.invariants.cut_by_hand |= {key: routes[key] for key in routes.keys() - left.keys()}
 
     def _delete_with_users(self, path):
         hand, resource = self.cloud.hand, self.cloud.hand.get(path)
@@ -382,7 +500,7 @@ class History:
                 self._delete_with_users(user)
         hand.delete(path)
         if project.kind_of(path) == "addresses":
-            self.invariants.moves[project.ingress_of(resource)] += 1
+            self.invariants.released.add(resource.get("address"))
 
     def _note_what_was_built(self):
         self.reached["flipped quirks"] += self.cloud.quirks != Quirks()

@@ -5,29 +5,39 @@ for every version of the manifests since the `horizon`.
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 
 from fakegce import Cloud
 from fakegce.links import parse
-from tests.faults import project
+from fakegce.routing import route
+from kubeloop.api import Key
+from tests.faults import project, router
 from tests.faults.manifests import (
+    ALL_INGRESSES,
+    ALL_SERVICES,
     BACKEND_CONFIGS,
+    BYSTANDER,
     FRONTEND_CONFIG,
     GLOBAL,
-    INGRESSES,
     PRE_SHARED,
     SCHEMES,
     SECRETS,
-    SERVICES,
+    UNREADY,
+    namespace_of,
 )
+from tests.faults.pods import Pods
+from tests.faults.protection import Protection, demands
+from tests.faults.troubles import Troubles
 
-# From a decision to its write: a read and the write itself, each retried for 1.2 s.
-DECISION_LAG = 3.0
 # An Event that the API refuses is retried for this long.
 EVENT_LAG = 30.0
+# From an edit to the new IP that it calls for: two rules deleted, and a load balancer built.
+MOVE_LAG = 150.0
 
 _NAMES = re.compile(
-    "|".join((*INGRESSES, *SERVICES, *SECRETS, *BACKEND_CONFIGS, FRONTEND_CONFIG, PRE_SHARED))
+    "|".join(
+        (*ALL_INGRESSES, *ALL_SERVICES, *SECRETS, *BACKEND_CONFIGS, FRONTEND_CONFIG, PRE_SHARED)
+    )
 )
 
 
@@ -36,67 +46,88 @@ class Violation(AssertionError):
 
 
 class WatchedCloud(Cloud):
-    """`after_write` sees a write's draft, which `before_call` is too early for."""
+    """`after_call` sees a write's draft, which `before_call` is too early for."""
 
-    after_write = None
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.after_call = []
 
     def call(self, collection, method, params, body=None):
         reply = super().call(collection, method, params, body)
-        if self.calls[-1].write:
-            self.after_write(self.calls[-1], body)
+        for hook in self.after_call:
+            hook(self.calls[-1], body)
         return reply
 
 
 class Invariants:
-    def __init__(self, cloud, asked, reached):
+    def __init__(self, cloud, asked, reached, identity):
+        self.cloud, self.asked, self.reached = cloud, asked, reached
+        self.troubles, self.pods = Troubles(cloud.clock), Pods(cloud.clock)
         self.violations = []
         self.foreign = {}
-        # When the caches may have been behind, and when a write may have waited for its turn.
-        self.stale = []
-        self.slowed = []
+        # The paths at which a stranger's resource has a name that the controller needs.
+        self.squatted = []
         # The links of what was edited by hand, which only a drift pass can see.
         self.edited = set()
         # Routes that the controller still takes to be live, though a hand has removed them.
-        self.cut_by_hand = set()
-        # Backend services that were given a security policy, but no record that it is ours.
-        self.unrecorded = set()
-        # The fault rules after which a write may take effect unseen.
-        self.unseen = []
-        # How many new IPs each Ingress has been given cause for.
-        self.moves = Counter()
-        self._cloud, self._asked, self._reached = cloud, asked, reached
-        self._uids, self._ips = {}, {}
-        self._exposed = set()
+        self.cut_by_hand = {}
+        # The IPs whose addresses were deleted by hand.
+        self.released = set()
+        self._uids, self._ips, self._schemes = {}, {}, {}
+        self._routes_before, self._tables = {}, {}
         self._descriptions = {}
+        # When each Ingress last had a route to each Service.
+        self._routed = defaultdict(dict)
+        # A certificate's name tells its Ingress, even if it was never created.
+        self._certificates = {
+            identity.frontend(Key(namespace_of(name), name)).certificate(""): name
+            for name in ALL_INGRESSES
+        }
         cloud.before_call.append(self._before_call)
-        cloud.after_write = self._after_write
+        cloud.after_call.append(self._after_call)
 
     def require(self, holds, name, detail):
         if not holds:
-            self.violations.append(f"{name} at {self._cloud.clock():.2f} s: {detail}")
+            self.violations.append(f"{name} at {self.cloud.clock():.2f} s: {detail}")
 
     def check(self):
         if self.violations:
             raise Violation("\n".join(self.violations[:5]))
 
-    def has_unseen_writes(self):
-        return any(rule.hits for rule in self.unseen)
-
-    def horizon(self, blind, lag=DECISION_LAG):
-        time = self._cloud.clock() - lag
-        for began, ended in sorted(blind, reverse=True):
-            if began <= time + lag and time <= ended:
-                time = min(time, began - lag)
-        return time
+    def shown(self, name):
+        return self._ips.get(self._uids.get(name))
 
     def routes(self):
-        """Each Ingress with each backend service that it leads to, now or once operations end."""
-        return {
-            (project.ingress_of(record.body), link)
-            for record in self._cloud.store
-            if record.ref.kind == "urlMaps"
-            for link in project.backends_in([record.body, record.latest])
-        }
+        """The backend services that each URL map sends each request to, now or once it is written.
+
+        The keys are (Ingress, URL map, request, Service). Request None stands for any at all.
+        """
+        store, found = self.cloud.store, defaultdict(dict)
+        for url_map in (record for record in store if record.ref.kind == "urlMaps"):
+            name = project.ingress_of(url_map.body)
+            for link, requests in (*self._table(url_map.body), *self._table(url_map.latest)):
+                if not (backend := store.get(parse(link))):
+                    continue
+                service = project.backend_of(backend.body).service
+                held = Protection.on(backend.latest).shared_with(Protection.on(backend.body))
+                self._routed[name][service] = self.cloud.clock()
+                for request in requests if service else ():
+                    found[name, url_map.ref, request, service][link] = held
+        return dict(found)
+
+    def may_move(self, name, ip=None):
+        """Whether an Ingress has cause to leave an IP, by default the one that it shows."""
+        ip = ip or self.shown(name)
+        since = self.troubles.horizon(self.troubles.all, MOVE_LAG)
+        for ingress in filter(None, self.asked.since(since, name)):
+            if SCHEMES.get(ingress.cls) != self._schemes.get(ip, SCHEMES.get(ingress.cls)):
+                return True
+            if named := ingress.address_name(name):
+                scope = "global" if ingress.cls == GLOBAL else f"regions/{self.cloud.region}"
+                address = self.cloud.hand.get(f"{scope}/addresses/{named}")
+                if address and address["address"] != ip:
+                    return True
+        return ip in self.released
 
     def on_ingress(self, _, ingress):
         metadata = ingress["metadata"] if ingress else {}
@@ -104,59 +135,73 @@ class Invariants:
             return
         name, shown = metadata["name"], ingress["status"]["loadBalancer"].get("ingress")
         self._uids[name] = metadata["uid"]
-        old, new = self._ips.get(metadata["uid"]), shown[0]["ip"] if shown else None
+        old, new = self.shown(name), shown[0]["ip"] if shown else None
         if old and old != new:
-            self.require(self.moves[name] > 0, "IP changed", f"{name} went from {old} to {new}")
-            self._reached["IP moved"] += 1
-        if new:
-            self.moves[name] -= old not in (None, new)
-            self._ips[metadata["uid"]] = new
+            self.require(self.may_move(name), "IP changed", f"{name} went from {old} to {new}")
+            self.reached["IP moved"] += 1
+        self._ips[metadata["uid"]] = new
 
     def on_event(self, _, event):
-        if event and event["type"] == "Warning" and event["involvedObject"]["kind"] == "Ingress":
-            name, message = event["involvedObject"]["name"], event["message"]
-            self._reached["Warning"] += 1
-            self.require(self._concerns(name, message), "misplaced Warning", f"{name}: {message}")
+        if not event or event["type"] != "Warning":
+            return
+        about, message = event["involvedObject"], event["message"]
+        detail = f"{about['name']}: {event['reason']}: {message}"
+        self.reached[event["reason"]] += 1
+        if about["kind"] == "Ingress":
+            self.reached["Warning"] += 1
+            self.require(self._concerns(about["name"], message), "misplaced Warning", detail)
+        if about.get("namespace") == namespace_of(BYSTANDER):
+            troubled = self.troubles.ended() + EVENT_LAG >= self.cloud.clock()
+            self.require(troubled, "bystander warned", detail)
+
+    def _horizon(self):
+        return self.troubles.horizon(self.troubles.stale + self.troubles.slowed)
+
+    def _table(self, url_map):
+        """Each link in a URL map, with the requests that go to it."""
+        if id(url_map) not in self._tables:
+            links = {link: [None] for link in project.backends_in(url_map)}
+            for request in router.REQUESTS if links else ():
+                links.get(route(url_map, "http", *request), []).append(request)
+            # The map is kept as well, so that no other can come to have its id.
+            self._tables[id(url_map)] = list(links.items()), url_map
+        return self._tables[id(url_map)][0]
 
     def _before_call(self, call):
         if not call.write:
             return
-        self._exposed = self._exposures(call)
-        if project.kind_of(call.path) == "backendServices":
-            self._note_record(call)
+        if _bears_on_routes(call):
+            self._routes_before = self.routes()
         # An insert cannot harm what exists, and is how a collision is found.
         harmless = call.path not in self.foreign or call.method == "insert"
         self.require(harmless, "foreign resource touched", f"{call.method} {call.path}")
         if call.method == "delete" and call.path not in self.foreign:
-            resource = self._cloud.hand.get(call.path)
+            resource = self.cloud.hand.get(call.path)
             user = resource and self._user_of(call.path, resource)
             self.require(not user, "live resource deleted", f"{user} needs {call.path}")
 
-    def _note_record(self, call):
-        service = self._cloud.hand.get(call.path) or {}
-        if not service or '"securityPolicy"' in service.get("description", ""):
-            self.unrecorded.discard(service.get("selfLink"))
-        elif call.method == "setSecurityPolicy":
-            self.unrecorded.add(service["selfLink"])
-
     def _check_detach(self, path, endpoints):
-        backend = project.backend_of(self._cloud.hand.get(path))
-        service, *edits = self._asked.since(self.horizon(self.stale + self.slowed), backend.service)
+        backend = project.backend_of(self.cloud.hand.get(path))
+        service, *edits = self.asked.since(self._horizon(), backend.service)
         if edits or not (user := self._claimant(backend)):
             return
         for each in endpoints:
-            pod = self._cloud.pods.live((each["ipAddress"], each["port"]))
-            serving = pod and each["port"] == service.target_port
+            live = self.cloud.pods.live((each["ipAddress"], each["port"]))
+            pod = live and each["port"] == service.target_port and self.pods[live.name]
+            selected = pod and pod.running and pod.app == service.app(backend.service)
+            serving = selected and pod.health != UNREADY
             self.require(not serving, "live endpoint detached", f"{user} needs {each} in {path}")
 
-    def _after_write(self, call, body):
+    def _after_call(self, call, body):
         if call.method == "detachNetworkEndpoints" and call.status == 200:
             self._check_detach(call.path, body["networkEndpoints"])
-        if call.method == "insert" and (resource := self._cloud.hand.get(call.path)):
-            self._descriptions[call.path] = resource.get("description", "")
-        for exposure in self._exposures(call) - self._exposed:
-            self.require(False, "backend exposed", f"{call.method} {call.path}: {exposure}")
-        self.cut_by_hand -= self.routes()
+        if call.method == "insert":
+            self._descriptions[call.path] = body.get("description", "")
+            resource = self.cloud.hand.get(call.path) or {}
+            if "IPAddress" in resource:
+                self._schemes[resource["IPAddress"]] = resource["loadBalancingScheme"]
+        if call.write and _bears_on_routes(call):
+            self._check_exposure(call)
 
     def _user_of(self, path, resource):
         """The live Ingress, if any, whose requests pass through a resource."""
@@ -166,26 +211,26 @@ class Invariants:
         if kind in project.BACKEND_KINDS:
             return self._claimant(project.backend_of(resource))
         if kind in ("instanceGroups", "firewalls"):
-            services = self._cloud.hand.resources("backendServices")
-            users = services if kind == "firewalls" else self._cloud.hand.users(path)
+            services = self.cloud.hand.resources("backendServices")
+            users = services if kind == "firewalls" else self.cloud.hand.users(path)
             backends = (project.backend_of(services[each]) for each in users if each in services)
             return next(filter(None, map(self._claimant, backends)), None)
         name = project.ingress_of(resource)
         # A frontend is deleted only after an uncached read, so a stale cache is no excuse.
-        versions = self._asked.since(self.horizon(self.slowed), name)
+        versions = self.asked.since(self.troubles.horizon(self.troubles.slowed), name)
         return name if all(self._needs(name, each, path, resource) for each in versions) else None
 
     def _has_nodes(self, group):
         """No request goes to a group in a zone that has none."""
-        return all(self._asked.since(self.horizon(self.stale + self.slowed), group.split("/")[1]))
+        return all(self.asked.since(self._horizon(), group.split("/")[1]))
 
     def _claimant(self, backend):
-        horizon = self.horizon(self.stale + self.slowed)
-        for name in INGRESSES:
+        horizon = self._horizon()
+        for name in ALL_INGRESSES:
             if all(
                 project.is_claimed(backend, ingress, service)
-                for ingress in self._asked.since(horizon, name)
-                for service in self._asked.since(horizon, backend.service)
+                for ingress in self.asked.since(horizon, name)
+                for service in self.asked.since(horizon, backend.service)
             ):
                 return name
         return None
@@ -198,63 +243,66 @@ class Invariants:
                 wanted = ingress.http if resource["portRange"] == "80-80" else ingress.tls
                 fits = resource["loadBalancingScheme"] == SCHEMES[ingress.cls]
                 if named := ingress.address_name(name):
-                    address = self._cloud.hand.get(f"{path.split('/forw')[0]}/addresses/{named}")
+                    address = self.cloud.hand.get(f"{path.split('/forw')[0]}/addresses/{named}")
                     fits &= not address or address["address"] == resource["IPAddress"]
                 else:
-                    fits &= not self.moves[name]
+                    fits &= not self.may_move(name, resource["IPAddress"])
                 return wanted and fits
             case "addresses":
-                return not self.moves[name] and resource.get("address") == self._shown(name)
+                return resource.get("address") == self.shown(name) and not self.may_move(name)
             case _:
-                # After a write that could not be followed, only the cloud knows what is in use,
-                # and its refusal is the guard.
-                return bool(self._cloud.hand.users(path)) and not self.has_unseen_writes()
+                return bool(self.cloud.hand.users(path))
 
-    def _shown(self, name):
-        return self._ips.get(self._uids.get(name))
+    def _check_exposure(self, call):
+        """No write opens a route that lacks its protection, or takes protection from one."""
+        routes = self.routes()
+        for key, links in routes.items():
+            before = self._routes_before.get(key) or self.cut_by_hand.pop(key, {})
+            for link, held in links.items():
+                self.reached["protected backend routed to"] += bool(held.kinds)
+                if before.get(link) != held and link not in self.edited:
+                    allowed = self._may_lead(key, link, held, before)
+                    detail = f"{call.method} {call.path}: {key[0]} {key[2]} to {link} with {held}"
+                    self.require(allowed, "backend exposed", detail)
 
-    def _exposures(self, call):
-        """The routes to a backend that lacks the protection that it asks for."""
-        if project.kind_of("/" + call.path) not in ("urlMaps", "backendServices"):
-            return set()
-        horizon, found = self.horizon(self.stale + self.slowed), set()
-        for name, link in self.routes() - self.cut_by_hand:
-            if link in self.edited or not (service := self._cloud.store.get(parse(link))):
-                continue
-            held = project.protections_of(service.body) & project.protections_of(service.latest)
-            lacking = self._protections_asked(project.backend_of(service.body), horizon) - held
-            found |= {f"{name} reaches {service.ref.name} without {each}" for each in lacking}
-            self._reached["protected backend routed to"] += bool(held)
-        return found
-
-    def _protections_asked(self, backend, horizon):
-        name = backend.service
-        if backend.node_port:
+    def _may_lead(self, key, link, held, before):
+        (name, _, _, service), horizon = key, self._horizon()
+        if port := project.node_port_in(link):
             # Its requests go to whichever Service holds the port now.
-            name = next(iter(self._holders(backend.node_port, horizon, all)), None)
-        asked = {"iap", "armor"}
-        for service in self._asked.since(horizon, name):
-            for config in self._asked.since(horizon, service and service.config):
-                asked &= config.protections if config else set()
-        return asked
+            service = next(iter(self._holders(port, horizon, all)), None)
+        wants = demands(self.asked, service, horizon)
+        if None in wants:
+            return True
+        if before:
+            old = [before[link]] if link in before else before.values()
+            lost = set.intersection(*(each.kinds for each in old)) - held.kinds
+            return any(not lost & each.keeps(link in before) for each in wants)
+        rules = {each and each.access_rule for each in self.asked.since(horizon, name)}
+        return any(each.admits(held) for each in wants) and any(map(held.satisfies, rules))
 
     def _holders(self, port, horizon, quantifier):
         return {
             name
-            for name in SERVICES
+            for name in ALL_SERVICES
             if quantifier(
-                each and each.node_port == port for each in self._asked.since(horizon, name)
+                each and each.node_port == port for each in self.asked.since(horizon, name)
             )
         }
 
     def _concerns(self, name, message):
         """Whether the first thing that a Warning names is the Ingress's, or something it uses."""
-        horizon = self.horizon(self.stale, EVENT_LAG)
-        versions = [each for each in self._asked.since(horizon, name) if each]
+        horizon = self.troubles.horizon(self.troubles.stale, EVENT_LAG)
+        versions = [each for each in self.asked.since(horizon, name) if each]
         used = {name, *(part for each in versions for part in (*each.services, *each.tls))}
         used |= {FRONTEND_CONFIG for each in versions if each.configured}
-        used |= {s.config for each in [*used & {*SERVICES}] for s in self._versions(horizon, each)}
+        # A route may be held on a Service that the Ingress no longer names.
+        self.routes()
+        used |= {service for service, time in self._routed[name].items() if time >= horizon}
+        services = used & {*ALL_SERVICES}
+        used |= {s.config for each in services for s in self._versions(horizon, each)}
         subject = message.partition(": ")[0]
+        if owners := [each for prefix, each in self._certificates.items() if prefix in subject]:
+            return name in owners
         if "k8s-ig-" in subject:
             return any(each.cls == GLOBAL for each in versions)
         if (port := project.node_port_in(subject)) and (self._holders(port, -1, any)):
@@ -264,4 +312,8 @@ class Invariants:
         return not found or found[0] in used
 
     def _versions(self, horizon, name):
-        return filter(None, self._asked.since(horizon, name))
+        return filter(None, self.asked.since(horizon, name))
+
+
+def _bears_on_routes(call):
+    return project.kind_of("/" + call.path) in ("urlMaps", "backendServices")

@@ -14,25 +14,40 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from tests.faults import router
 from tests.faults.history import CLOUD_FAULTS, HAND_EDITS, KUBE_FAULTS, LATENCIES, History
 from tests.faults.manifests import (
+    ALLOW_LIST,
+    ARMOR,
     BACKEND_CONFIGS,
+    DENYING,
+    EXPIRED,
     FRONTEND_CONFIG,
     GLOBAL,
+    HEALTHY,
     INGRESSES,
     INTERNAL,
+    LOGIN,
+    MISMATCHED,
+    MISSPELT,
     NODE_PORTS,
+    OAUTH_SECRET,
     PRE_SHARED,
     REGIONAL,
     SECRETS,
     SERVICES,
+    SICK,
+    UNREADY,
+    WRONG_HOST,
     BackendConfig,
+    Deployment,
     FrontendConfig,
     Ingress,
     Route,
+    Secret,
     Service,
 )
+from tests.faults.neighbours import MISCHIEF
 from tests.virtual import virtual_runner
 
-STEPS = 15
+STEPS = 18
 KINDS = (
     "backendServices",
     "urlMaps",
@@ -68,6 +83,7 @@ INGRESS_FIELDS = {
     "address": one(None, None, None, "first", "second", "late"),
     "configured": st.booleans(),
     "by_class_name": one(False, False, True),
+    "access_rule": one(*[None] * 8, LOGIN, ALLOW_LIST),
 }
 ingresses = st.builds(Ingress, **INGRESS_FIELDS)
 services = st.builds(
@@ -76,9 +92,18 @@ services = st.builds(
     one(False, False, True),
     one(8080, 9090, "http"),
     one(None, *BACKEND_CONFIGS),
+    st.booleans(),
 )
-backend_configs = st.builds(BackendConfig, st.booleans(), st.booleans(), one(None, 45, 90, 0))
-pauses = one(0, 0.1, 0.5, 2, 8, 40, 100)
+backend_configs = st.builds(
+    BackendConfig,
+    st.booleans(),
+    one(None, None, None, ARMOR, DENYING, MISSPELT),
+    one(None, None, 45, 90, 0),
+    one(False, False, True),
+)
+healths = one(HEALTHY, HEALTHY, SICK, SICK, UNREADY)
+deployments = st.builds(Deployment, one(1, 1, 2, 0), health=healths, gate=st.booleans())
+pauses = one(0, 0.1, 0.5, 2, 8, 40, 100, 200)
 # A fault meets more calls when an edit comes with it, so any edit may bring one.
 faults = st.one_of(
     st.none(),
@@ -107,13 +132,13 @@ class Machine(RuleBasedStateMachine):
         self._reached = reached
         self._runner = virtual_runner()
         self._history = History()
-        self._begun = False
+        self._begun = self._stormy = False
 
     def do(self, step, *arguments, **fields):
         self._runner.run(getattr(self._history, step)(*arguments, **fields))
 
     def act(self, fault, pause, *step, **fields):
-        if fault:
+        if fault and self._stormy:
             self.do(*fault)
         self.do(*step, **fields)
         self.do("wait", pause)
@@ -126,19 +151,28 @@ class Machine(RuleBasedStateMachine):
         squatter=st.none() | st.tuples(one("healthChecks", "backendServices"), one(0, 1, 2)),
         configs=st.tuples(backend_configs, backend_configs),
         backends=st.tuples(services, services),
+        last_pods=st.just(Deployment()) | deployments,
         first=st.lists(ingresses, min_size=1, max_size=2),
-        pause=pauses,
+        bystander=one(False, False, False, True),
+        # Trouble suspends the bounds on time, so some histories have only their users' mistakes.
+        stormy=one(True, True, False),
+        pause=pauses | st.just(100),
     )
-    def begin(self, squatter, configs, backends, first, pause, **options):
+    def begin(
+        self, squatter, configs, backends, last_pods, first, bystander, stormy, pause, **options
+    ):
         self.do("begin", **options)
-        self._begun = True
-        if squatter:
+        self._begun, self._stormy = True, stormy
+        if squatter and stormy:
             self.do("squat", *squatter)
         self.do("put_secret", SECRETS[0], 1)
+        self.do("deploy", SERVICES[-1], last_pods)
         for name, version in zip(BACKEND_CONFIGS + SERVICES[1:], configs + backends, strict=True):
             self.do("put", name, version)
         # From here on these are no news, and the controller has no excuse not to know them.
         self.do("wait", 5)
+        if bystander:
+            self.do("bystander_arrives")
         for name, version in zip(INGRESSES, first, strict=False):
             self.do("put", name, version)
         self.do("wait", pause)
@@ -174,19 +208,45 @@ class Machine(RuleBasedStateMachine):
         step=st.one_of(
             _step("put", one(*BACKEND_CONFIGS), backend_configs),
             _step("put", st.just(FRONTEND_CONFIG), st.builds(FrontendConfig, st.booleans())),
-            _step("put_secret", one(*SECRETS), one(1, 2, 0)),
+            _step("put", st.just(OAUTH_SECRET), st.just(Secret())),
+            _step("put_secret", one(*SECRETS), one(1, 2)),
         )
     )
     def apply_config_or_secret(self, fault, pause, step):
         self.act(fault, pause, *step)
 
-    @edit(name=one(*SERVICES, *SECRETS, *BACKEND_CONFIGS, FRONTEND_CONFIG))
+    @edit(name=one(*SERVICES, *SECRETS, *BACKEND_CONFIGS, FRONTEND_CONFIG, OAUTH_SECRET))
     def delete_dependency(self, fault, pause, name):
         self.act(fault, pause, "remove", name)
 
     @edit(
         step=st.one_of(
-            _step("scale", one(*SERVICES), one(0, 1, 2, 3), one("app:1", "app:2")),
+            _step("rename_port", one(*SERVICES)),
+            _step("protect", one(*SERVICES), one(*BACKEND_CONFIGS), backend_configs),
+            _step("put_secret", one(*SECRETS), st.just(1), one(MISMATCHED, EXPIRED, WRONG_HOST)),
+        )
+    )
+    def risk_a_mistake(self, fault, pause, step):
+        self.act(fault, pause, *step)
+
+    @edit(
+        name=one(*SERVICES),
+        change=st.one_of(
+            st.fixed_dictionaries({"replicas": one(0, 1, 2, 3), "image": one("app:1", "app:2")}),
+            st.fixed_dictionaries({"health": healths, "gate": one(True, True, False)}),
+        ),
+    )
+    def roll_out(self, fault, pause, name, change):
+        self.act(fault, pause, "roll", name, **change)
+
+    @edit(mischief=one(*MISCHIEF), heir=one(None, *SERVICES[:2]))
+    def misbehave(self, fault, pause, mischief, heir):
+        self.act(fault, pause, "misbehave", mischief, heir)
+
+    @edit(
+        step=st.one_of(
+            _step("switch_selector", one(*SERVICES), deployments),
+            _step("roll_into_new_zone", one(*SERVICES)),
             _step("add_node"),
             _step("remove_node", one(0, 1, 2)),
         )
@@ -202,7 +262,8 @@ class Machine(RuleBasedStateMachine):
         )
     )
     def meddle(self, fault, pause, step):
-        self.act(fault, pause, *step)
+        if self._stormy:
+            self.act(fault, pause, *step)
 
     def teardown(self):
         try:

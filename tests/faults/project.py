@@ -2,18 +2,20 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from fakegce import self_signed
 from fakegce.links import parse
 from tests.faults.manifests import (
+    ALL_INGRESSES,
+    ALL_SERVICES,
     ARMOR,
+    DENYING,
     GLOBAL,
-    INGRESSES,
     INTERNAL,
     PRE_SHARED,
     REGIONAL,
-    SERVICES,
 )
 
 BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
@@ -31,14 +33,14 @@ def kind_of(path):
 
 
 def ingress_of(resource):
-    return _mentioned(INGRESSES, resource)
+    return _mentioned(ALL_INGRESSES, resource)
 
 
 def backend_of(resource):
     ref = parse(resource["selfLink"])
     cls = GLOBAL if ref.scope == "global" else REGIONAL if "-e-" in ref.name else INTERNAL
     return Backend(
-        _mentioned(SERVICES, resource),
+        _mentioned(ALL_SERVICES, resource),
         None if ref.kind == "networkEndpointGroups" else cls,
         node_port_in(ref.name),
     )
@@ -53,9 +55,12 @@ def backends_in(url_map):
     return set(re.findall(r'https://[^"]*/backendServices/[^"]*', json.dumps(url_map)))
 
 
-def protections_of(service):
-    found = {"iap": service.get("iap", {}).get("enabled"), "armor": service.get("securityPolicy")}
-    return {name for name, on in found.items() if on}
+def is_good(certificate, host):
+    """Whether a browser would take a certificate for a host, were it to trust the issuer."""
+    if not certificate or datetime.fromisoformat(certificate["expireTime"]) < datetime.now(UTC):
+        return False
+    names = certificate["subjectAlternativeNames"]
+    return host in names or "*." + host.partition(".")[2] in names
 
 
 def is_claimed(backend, ingress, service):
@@ -74,6 +79,11 @@ def _mentioned(names, resource):
     return next((name for name in names if f"/{name}" in resource.get("description", "")), None)
 
 
+def _policy(action):
+    everyone = {"versionedExpr": "SRC_IPS_V1", "config": {"srcIpRanges": ["*"]}}
+    return {"rules": [{"priority": 2**31 - 1, "action": action, "match": everyone}]}
+
+
 def foreign_resources(cloud, identity):
     """What users provide, and look-alikes of what the controller builds."""
     certificate, key = self_signed("uploaded.example.com")
@@ -85,7 +95,8 @@ def foreign_resources(cloud, identity):
     }
     lookalike = f"{identity.backend_prefix}default-gone-80-12345678"
     return {
-        f"global/securityPolicies/{ARMOR}": {},
+        f"global/securityPolicies/{ARMOR}": _policy("allow"),
+        f"global/securityPolicies/{DENYING}": _policy("deny(403)"),
         f"global/sslCertificates/{PRE_SHARED}": pem,
         f"regions/{cloud.region}/sslCertificates/{PRE_SHARED}": pem,
         f"global/healthChecks/{lookalike}": TCP_CHECK,

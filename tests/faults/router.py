@@ -1,5 +1,9 @@
 """Where a request belongs, by the Kubernetes Ingress specification. It shares no code with glbc."""
 
+from functools import lru_cache
+
+from tests.faults.manifests import Route
+
 HOSTS = ("", "a.example.com", "*.example.com")
 PATHS = (
     ("Prefix", "/"),
@@ -17,14 +21,18 @@ REQUESTS = [
 ]
 
 
-def destination(ingress, host, path):
-    """The Service for a request, or None if the Ingress names none."""
+@lru_cache(64)
+def table(ingress):
+    """The Route of each request. Its Service is None if the Ingress names none."""
+    return {request: _route(ingress, *request) for request in REQUESTS}
+
+
+def _route(ingress, host, path):
     named = {route.host for route in ingress.routes}
     wildcard = "*." + host.partition(".")[2]
     chosen = next((each for each in (host, wildcard) if each in named), "")
     matches = [each for each in ingress.routes if each.host == chosen and _matches(each, path)]
-    best = max(matches, key=_precedence, default=None)
-    return best.service if best else ingress.default
+    return max(matches, key=_precedence, default=Route(chosen, "", "", ingress.default))
 
 
 def _matches(route, path):

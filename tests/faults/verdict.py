@@ -2,25 +2,37 @@
 
 from tests.faults import project, router
 from tests.faults.manifests import (
+    ALL_INGRESSES,
     FRONTEND_CONFIG,
     GLOBAL,
-    INGRESSES,
     PRE_SHARED,
-    BackendConfig,
+    SICK,
+    UNREADY,
+    WRONG_HOST,
+    namespace_of,
+    ref,
+    service_of,
 )
+from tests.faults.protection import Protection, demand
 
 
 class Verdict:
+    """An answer is right if it is as asked, or if it is what the rules make of a mistake.
+
+    `shortfalls` tells, for each Ingress, what is not as asked.
+    """
+
     def __init__(self, world, asked, invariants):
         self._world, self._asked = world, asked
         self._foreign, self._require = invariants.foreign, invariants.require
-        self._edited, self._unrecorded = invariants.edited, invariants.unrecorded
+        self._edited, self._pods = invariants.edited, invariants.pods
         self._resources = world.cloud.hand.resources()
-        self._ingresses = {n: asked[n] for n in INGRESSES if asked[n] and asked[n].ours}
+        self._ingresses = {n: asked[n] for n in ALL_INGRESSES if asked[n] and asked[n].ours}
+        self.shortfalls = {name: [] for name in self._ingresses}
 
     async def check(self):
-        for name in INGRESSES:
-            found = await self._world.kube.find("Ingress", name)
+        for name in ALL_INGRESSES:
+            found = await self._world.kube.find("Ingress", ref(name))
             if name in self._ingresses:
                 await self._check_ingress(name, self._ingresses[name])
             elif found:
@@ -34,12 +46,13 @@ class Verdict:
             self._require(kept, "foreign resource touched", path)
 
     async def _check_ingress(self, name, ingress):
-        ip = await self._world.address(name) or ""
+        ip = await self._world.address(ref(name)) or ""
         rules = self._world.cloud.hand.resources("forwardingRules")
         if self._awaits_certificate(ingress) and any(
             project.ingress_of(rule) == name and not ingress.is_home_of(path)
             for path, rule in rules.items()
         ):
+            self.shortfalls[name].append("it is still of its earlier class")
             return
         certificates = [each for each in ingress.tls if self._certificate(each, ingress)]
         if (named := ingress.address_name(name)) and (ingress.http or certificates):
@@ -49,8 +62,20 @@ class Verdict:
         for port in (80, 443):
             for host, path in router.REQUESTS:
                 answer = self._world.cloud.request(ip, host, path, port)
-                routed = self._is_right(answer, ingress, router.destination(ingress, host, path))
-                if not (ingress.http if port == 80 else ingress.tls):
+                detail = f"{name} {host}:{port}{path} gives {answer}"
+                service = router.table(ingress)[host, path].service
+                as_asked = self._is_as_asked(answer, ingress, service)
+                routed = as_asked or self._is_right(answer, ingress, service)
+                if pod := self._pods[answer.pod]:
+                    own = namespace_of(service_of(pod.app)) == namespace_of(name)
+                    self._require(own, "another namespace served", detail)
+                served = ingress.http if port == 80 else ingress.tls
+                if ingress.oversized or (served and not as_asked and answer.status != 301):
+                    self.shortfalls[name].append(detail)
+                if ingress.oversized:
+                    # Its map stays as it was, if it has one.
+                    right = True
+                elif not served:
                     right = answer.status == 0
                 elif port == 443:
                     # While no source is usable, whatever certificate was served stays.
@@ -60,46 +85,85 @@ class Verdict:
                 else:
                     configured = ingress.configured and config.redirect
                     right = answer.status == 301 if configured else routed
-                self._require(right, "wrong route", f"{name} {host}:{port}{path} gives {answer}")
-        for source in certificates:
+                self._require(right, "wrong route", detail)
+        for source in ingress.tls:
             answer = self._world.cloud.request(ip, f"{source}.example.com", "/", 443)
             served = self._find("sslCertificates", answer.certificate, ingress).get("certificate")
-            right = served == self._certificate(source, ingress)
-            self._require(right, "wrong certificate", f"{name} {source} gives {answer}")
+            detail = f"{name} {source} gives {answer}"
+            if source in certificates:
+                right = served == self._certificate(source, ingress)
+                self._require(right, "wrong certificate", detail)
+            elif ingress.hosts or not self._has_flaw(source, WRONG_HOST):
+                self.shortfalls[name].append(detail)
+
+    def _is_as_asked(self, answer, ingress, name):
+        if name is None:
+            return _is_closed(answer)
+        service, wanted = self._asked[name], demand(self._asked, name)
+        if not (service and wanted.config) or answer.status != 200:
+            return False
+        held = Protection.met_by(answer)
+        return (
+            answer.pod in self._pods.healthy(service.app(name))
+            and held.satisfies(ingress.access_rule)
+            and self._is_built_as_asked(answer, ingress, name)
+        )
+
+    def _is_built_as_asked(self, answer, ingress, name):
+        backend = self._find("backendServices", answer.backend_service, ingress)
+        service, wanted = self._asked[name], demand(self._asked, name)
+        return (
+            Protection.met_by(answer) == wanted.asked
+            and backend.get("timeoutSec") == (wanted.config.timeout or 30)
+            and project.node_port_in(backend["name"]) == service.instance_group_port(ingress.cls)
+        )
 
     def _is_right(self, answer, ingress, name):
-        service = self._asked[name]
+        service, wanted = self._asked[name], demand(self._asked, name)
         if service is None:
-            return answer.status == 404 and "default-http-backend" in answer.pod
-        config = self._asked[service.config] if service.config else BackendConfig()
+            return _is_closed(answer)
+        sound = wanted.is_sound(ingress.cls)
+        admitted = wanted.asked.satisfies(ingress.access_rule)
+        if _is_closed(answer):
+            # With no usable config none is built, unless a stray key missed no protection.
+            harmless = wanted.stray and wanted.config and not wanted.asked.kinds
+            return not ((sound or harmless) and admitted)
         backend = self._find("backendServices", answer.backend_service, ingress)
-        held = project.protections_of(backend)
-        if config and config.suits(ingress.cls):
-            if backend.get("selfLink") in self._unrecorded and not config.armor:
-                # A fault came between attaching the policy and recording it, so it may stay. It
-                # then passes for hand-set, and the route does not leave this kind of backend.
-                stuck = project.node_port_in(backend["name"]) != service.instance_group_port(
-                    ingress.cls
-                )
-                if stuck and "armor" in held:
-                    return project.backend_of(backend).service == name
-                held.discard("armor")
-            form = service.instance_group_port(ingress.cls)
-            if (held, backend.get("timeoutSec"), project.node_port_in(backend.get("name", ""))) != (
-                config.protections,
-                config.timeout or 30,
-                form,
-            ):
-                return False
-        elif answer.status == 404:
-            # With no usable config, a backend that exists keeps its settings, and none is built.
+        actual = backend and project.backend_of(backend).service
+        if not (actual and self._asked[actual]):
+            return False
+        if (wanted.binding | demand(self._asked, actual).binding) - Protection.met_by(answer).kinds:
+            return False
+        ready = sound and self._pods.healthy(service.app(name))
+        form = project.node_port_in(backend["name"])
+        if actual != name:
+            # The route stays where it was for as long as that works, and its new backend does not.
+            waits = not (ready and admitted) and not service.manual
+            return waits and answer.pod and self._has_right_pod(answer, actual, form)
+        if not sound and self._edited.intersection(backend.get("healthChecks", ())):
+            # There is nothing to restore its health check from.
             return True
-        elif self._edited.intersection(backend.get("healthChecks", ())):
-            # Nor is there anything to restore its health check from.
-            return project.backend_of(backend).service == name
-        if pods := self._world.pods(name):
-            return answer.status == 200 and answer.pod in pods
-        return answer.status == 502 and project.backend_of(backend).service == name
+        stays = not ready and answer.pod and form != service.instance_group_port(ingress.cls)
+        built = not sound or stays or self._is_built_as_asked(answer, ingress, name)
+        return built and self._has_right_pod(answer, name, form)
+
+    def _has_right_pod(self, answer, name, node_port):
+        service, pod = self._asked[name], self._pods[answer.pod]
+        app = service.app(name)
+        if node_port not in (None, service.node_port):
+            return False
+        if node_port:
+            # kube-proxy takes any Ready pod, and the health check sees only the node.
+            ready = [each for each in self._pods.of(app).values() if each.ready]
+            return pod in ready if pod else all(each.health == SICK for each in ready)
+        if healthy := self._pods.healthy(app):
+            return answer.pod in healthy
+        return self._may_linger(pod, name) if pod else answer.status == 502
+
+    def _may_linger(self, pod, name):
+        """Pods that a Service no longer selects serve on, until one of its own is healthy."""
+        app = self._asked[name].app(name)
+        return service_of(pod.app) == name and self._pods.of(app) and not self._pods.healthy(app)
 
     def _awaits_certificate(self, ingress):
         """If so, the frontend of an earlier class serves on as it was."""
@@ -110,7 +174,10 @@ class Verdict:
         if source == PRE_SHARED:
             return self._find("sslCertificates", source, ingress)["certificate"]
         secret = self._asked[source]
-        return secret and secret.valid and secret.pem[0]
+        return secret and not secret.flaw and secret.pem[0]
+
+    def _has_flaw(self, source, flaw):
+        return bool(self._asked[source]) and self._asked[source].flaw == flaw
 
     def _find(self, kind, name, ingress):
         scope = "global" if ingress.cls == GLOBAL else f"regions/{self._world.cloud.region}"
@@ -142,6 +209,8 @@ class Verdict:
 
     def _is_backend_needed(self, path, backend, users):
         service = self._asked[backend.service]
+        if service and service.group and path.endswith(f"/{service.group}"):
+            return True
         if backend.cls is None and service and users:
             self._check_members(path, backend.service, service)
         # What was built for a Service that an Ingress names is kept while that Service is missing.
@@ -154,6 +223,12 @@ class Verdict:
     def _check_members(self, path, name, service):
         cloud, port = self._world.cloud, service.target_port
         for member in cloud.hand.members(path):
-            pod = cloud.pods.live((member["ipAddress"], member["port"]))
-            right = pod and pod.name in self._world.pods(name) and member["port"] == port
+            live = cloud.pods.live((member["ipAddress"], member["port"]))
+            pod = live and self._pods[live.name]
+            own = pod and pod.app == service.app(name) and member["port"] == port
+            right = pod and pod.health != UNREADY and (own or self._may_linger(pod, name))
             self._require(right, "leak", f"{member} in {path}")
+
+
+def _is_closed(answer):
+    return answer.status == 404 and "default-http-backend" in (answer.pod or "")
