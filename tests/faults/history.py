@@ -44,6 +44,7 @@ from tests.faults.promises import check_promises
 from tests.faults.protection import demand
 from tests.faults.traffic import Traffic
 from tests.faults.verdict import Verdict
+from tests.virtual import virtual_runner
 
 DELAYS = Delays(health=10, propagation=5)
 LATENCIES = {"fast": FAST, "even": uniform(1), "realistic": REALISTIC}
@@ -86,8 +87,12 @@ def _pem(name, serial, flaw=None):
 
 
 def _is_vain_retry(call):
-    """Only the cloud can tell that a misspelt policy does not exist, and it may yet be created."""
-    return call.method == "setSecurityPolicy" and call.status == 404
+    """The cloud refuses a misspelt policy, and may refuse an expired certificate, at every try."""
+    tried = call.method, project.kind_of(call.path), call.status
+    return tried in (
+        ("setSecurityPolicy", "backendServices", 404),
+        ("insert", "sslCertificates", 400),
+    )
 
 
 class _Crashes(logging.Handler):
@@ -510,3 +515,15 @@ class History(Neighbours):
         self.reached.update(
             built & {"targetHttpsProxies", "instanceGroups", "networkEndpointGroups"}
         )
+
+
+def live_through(*steps, **options):
+    """Judge one history. A step is the name of a method of History, and its arguments."""
+    history = History()
+    with virtual_runner() as runner:
+        try:
+            runner.run(history.begin(**options))
+            for step, *arguments in (*steps, ("end",)):
+                runner.run(getattr(history, step)(*arguments))
+        finally:
+            runner.run(history.close())

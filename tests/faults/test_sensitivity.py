@@ -1,18 +1,150 @@
 """The histories can fail: with one guard of the controller disabled, an invariant notices."""
 
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 
+from glbc.model.access import Access
 from glbc.sync.addressing import Addressing
+from glbc.sync.firewall import FirewallRule
 from glbc.sync.gc import Collector
 from glbc.sync.inventory import Inventory
 from glbc.sync.plans import Plans
-from tests.faults.history import History
+from glbc.sync.roster import Roster
+from glbc.sync.routing import Routing
+from kubeloop.events import Recorder
+from tests.faults.history import live_through
 from tests.faults.invariants import Violation
 from tests.faults.machine import explore
-from tests.faults.manifests import GLOBAL, INGRESSES, SERVICES, Ingress
-from tests.virtual import virtual_runner
+from tests.faults.manifests import (
+    ARMOR,
+    EXPIRED,
+    LOGIN,
+    MISSPELT,
+    SICK,
+    UNREADY,
+    BackendConfig,
+    Deployment,
+    Ingress,
+    Route,
+)
+
+SHOP = ("put", "shop", Ingress(default="apple"))
+SERVING = (SHOP, ("wait", 100))
+PROTECTED = (("protect", "apple", "north", BackendConfig(armor=ARMOR)), *SERVING)
+SECURE = Ingress(routes=(Route("a.example.com", "Prefix", "/", "apple"),), tls=("gold",))
+
+
+def always(value):
+    return lambda *_, **__: value
+
+
+def without_warnings(record=Recorder.record):
+    return lambda self, to, type, *more: type == "Warning" or record(self, to, type, *more)
+
+
+def with_a_bad_port(self, backend, needs=FirewallRule._needs):
+    need = needs(self, backend)
+    return replace(need, ports=need.ports | {"80800"}) if backend.key.name == "hazel" else need
+
+
+def forgetful(self, may_reserve, current=Addressing._current):
+    self._rules, self._shown = (), None
+    return current(self, may_reserve)
+
+
+# The invariant that must notice, the guard and what replaces it, and a story that needs the guard.
+GUARDS = {
+    "a Service with no pods is warned of": (
+        "no Warning",
+        (Recorder, "record", without_warnings()),
+        [*SERVING, ("deploy", "apple", Deployment(0))],
+    ),
+    "status tells of a failure": (
+        "called ready",
+        ("glbc.reports.status.READY", "failing"),
+        [*SERVING, ("deploy", "apple", Deployment(0))],
+    ),
+    "a backend that cannot be protected closes": (
+        "backend left open",
+        (Routing, "_judge_safety", always(True)),
+        [*SERVING, ("protect", "apple", "north", BackendConfig(iap=True, oauth=True))],
+    ),
+    "another controller's login keeps a new route closed": (
+        "backend exposed",
+        (Access, "admits", always(True)),
+        [("put", "shop", Ingress(access_rule=LOGIN))],
+    ),
+    "a route to a lost node port closes": (
+        "another namespace served",
+        (Routing, "_judge_safety", always(True)),
+        [("misbehave", "oversized map", "apple")],
+    ),
+    "an unready pod is not attached": (
+        "unready pod served",
+        (Roster, "_may_serve", always(True)),
+        [*SERVING, ("deploy", "apple", Deployment(health=UNREADY))],
+    ),
+    "a route waits for a healthy Service": (
+        "route broken",
+        (Routing, "_is_proven", always(True)),
+        [
+            ("deploy", "berry", Deployment(health=SICK)),
+            *SERVING,
+            ("put", "shop", Ingress(default="berry")),
+        ],
+    ),
+    "the last healthy pods outlast a selector switch": (
+        "route broken",
+        (Roster, "_hold_last_healthy", always(None)),
+        [*SERVING, ("switch_selector", "apple", Deployment(health=SICK))],
+    ),
+    "a gate does not time out while old pods serve": (
+        "route broken",
+        ("glbc.sync.readiness._Review._serving", always(set())),
+        [*SERVING, ("deploy", "apple", Deployment(health=SICK, gate=True))],
+    ),
+    "a gate opens for a healthy pod": (
+        "gate stuck",
+        ("glbc.sync.readiness._Review.verdict", always(None)),
+        [*SERVING, ("roll_into_new_zone", "apple")],
+    ),
+    "the old policy serves after a failed swap": (
+        "route broken",
+        ("glbc.sync.routing.is_guarded", always(False)),
+        [*PROTECTED, ("put", "north", BackendConfig(armor=MISSPELT))],
+    ),
+    "a good certificate outlasts an expired one": (
+        "certificate lost",
+        ("glbc.model.certificates.Leaf.lapse", always(None)),
+        [
+            ("put_secret", "gold", 1),
+            ("put", "shop", SECURE),
+            ("wait", 100),
+            ("put_secret", "gold", 1, EXPIRED),
+        ],
+    ),
+    "a bad port stays out of the firewall rule": (
+        "bystander (hurt|warned)",
+        (FirewallRule, "_needs", with_a_bad_port),
+        [("misbehave", "bad slice")],
+    ),
+    "an Ingress remembers its address": (
+        "IP changed",
+        (Addressing, "_current", forgetful),
+        [("put", "shop", Ingress(address="first")), ("wait", 300), SHOP],
+    ),
+}
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+def test_a_story_passes_with_its_guard_and_fails_without(guard, monkeypatch):
+    invariant, sabotage, story = GUARDS[guard]
+    live_through(*story)
+    monkeypatch.setattr(*sabotage)
+    with pytest.raises(Violation, match=invariant):
+        live_through(*story)
 
 
 def test_without_the_ownership_check_a_foreign_resource_is_touched(monkeypatch):
@@ -37,39 +169,3 @@ def test_without_the_protection_check_a_backend_is_exposed(monkeypatch):
     monkeypatch.setattr("glbc.sync.backends.is_protected", lambda *_: True)
     with pytest.raises(Violation, match="backend exposed"):
         explore(30, shrink=False)
-
-
-def test_without_the_memory_of_its_address_an_ingress_changes_its_ip(monkeypatch):
-    current = Addressing._current
-
-    def forgetful(self, may_reserve):
-        self._rules, self._shown = (), None
-        return current(self, may_reserve)
-
-    async def drop_the_static_ip_annotation():
-        history, name = History(), INGRESSES[0]
-        await history.begin()
-        try:
-            await history.put(
-                name,
-                Ingress(
-                    cls=GLOBAL,
-                    routes=(),
-                    default=SERVICES[0],
-                    tls=(),
-                    http=True,
-                    address="first",
-                    configured=False,
-                    by_class_name=False,
-                ),
-            )
-            await history.wait(60)
-            monkeypatch.setattr(Addressing, "_current", forgetful)
-            await history.edit(name, address=None)
-            await history.wait(100)
-            await history.end()
-        finally:
-            await history.close()
-
-    with virtual_runner() as runner, pytest.raises(Violation):
-        runner.run(drop_the_static_ip_annotation())

@@ -181,7 +181,9 @@ class Traffic:
             configs = self._asked.since(since, FRONTEND_CONFIG)
             return any(each and each.redirect for each in configs)
         routes = {router.table(each)[request] for each in versions}
-        if any(None in self._asked.since(since, each.service) for each in routes):
+        services = [each for route in routes for each in self._asked.since(since, route.service)]
+        # A Service that is missing, or has no selector, is not waited for.
+        if any(each is None or each.manual for each in services):
             return True
         if self._lost_its_pods(streak.service, streak, since):
             return True

@@ -204,7 +204,7 @@ class Verdict:
             wanted = ingress.http if resource["portRange"] == "80-80" else ingress.tls
             return wanted and {each["IPAddress"] for each in twins} == {resource["IPAddress"]}
         if kind == "addresses":
-            return bool(resource.get("users")) or not ingress.http
+            return bool(resource.get("users")) or not ingress.http or ingress.oversized
         return bool(users) or "k8s2-um-" in path
 
     def _is_backend_needed(self, path, backend, users):
