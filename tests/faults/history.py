@@ -176,6 +176,8 @@ class History(Neighbours):
             await self._prepare_ingress(name, version)
         elif name in ALL_SERVICES and version.node_port:
             await self._free_node_port(name, version.node_port)
+        if name in ALL_SERVICES and self.asked[name]:
+            self.pods.on_selector(version.app(name))
         self.asked[name] = version
         await self.world.apply(version.manifest(name))
         self._note_mistakes()

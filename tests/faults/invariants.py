@@ -122,12 +122,17 @@ class Invariants:
         for ingress in filter(None, self.asked.since(since, name)):
             if SCHEMES.get(ingress.cls) != self._schemes.get(ip, SCHEMES.get(ingress.cls)):
                 return True
-            if named := ingress.address_name(name):
-                scope = "global" if ingress.cls == GLOBAL else f"regions/{self.cloud.region}"
-                address = self.cloud.hand.get(f"{scope}/addresses/{named}")
-                if address and address["address"] != ip:
-                    return True
+            scope = "global" if ingress.cls == GLOBAL else f"regions/{self.cloud.region}"
+            address = self.foreign.get(f"{scope}/addresses/{ingress.address_name(name)}")
+            if address["address"] != ip if address else not ingress.http and self._is_left(ip):
+                return True
         return ip in self.released
+
+    def _is_left(self, ip):
+        """Whether an IP is that of an address which a user made, and no forwarding rule has it."""
+        holders = self.cloud.store.holders(ip)
+        paths = {each.ref.path_from(self.cloud.project) for each in holders}
+        return bool(paths) and paths <= self.foreign.keys()
 
     def on_ingress(self, _, ingress):
         metadata = ingress["metadata"] if ingress else {}
@@ -271,14 +276,15 @@ class Invariants:
             # Its requests go to whichever Service holds the port now.
             service = next(iter(self._holders(port, horizon, all)), None)
         wants = demands(self.asked, service, horizon)
-        if None in wants:
+        if None in wants and (before or not any(wants)):
             return True
         if before:
             old = [before[link]] if link in before else before.values()
             lost = set.intersection(*(each.kinds for each in old)) - held.kinds
             return any(not lost & each.keeps(link in before) for each in wants)
-        rules = {each and each.access_rule for each in self.asked.since(horizon, name)}
-        return any(each.admits(held) for each in wants) and any(map(held.satisfies, rules))
+        rules = {each.access_rule for each in self._versions(horizon, name)} or {None}
+        admitted = any(each and each.admits(held) for each in wants)
+        return admitted and any(map(held.satisfies, rules))
 
     def _holders(self, port, horizon, quantifier):
         return {

@@ -156,14 +156,18 @@ class Machine(RuleBasedStateMachine):
         bystander=one(False, False, False, True),
         # Trouble suspends the bounds on time, so some histories have only their users' mistakes.
         stormy=one(True, True, False),
+        # A Warning about a missing object would hide the lack of any other.
+        complete=one(True, True, False),
         pause=pauses | st.just(100),
     )
-    def begin(
-        self, squatter, configs, backends, last_pods, first, bystander, stormy, pause, **options
-    ):
+    def begin(self, squatter, configs, backends, last_pods, first, bystander, pause, **options):
+        self._stormy, complete = options.pop("stormy"), options.pop("complete")
         self.do("begin", **options)
-        self._begun, self._stormy = True, stormy
-        if squatter and stormy:
+        self._begun = True
+        if complete:
+            self.do("put_secret", SECRETS[1], 1)
+            self.do("put", FRONTEND_CONFIG, FrontendConfig())
+        if squatter and self._stormy:
             self.do("squat", *squatter)
         self.do("put_secret", SECRETS[0], 1)
         self.do("deploy", SERVICES[-1], last_pods)

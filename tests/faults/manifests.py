@@ -91,6 +91,12 @@ class Ingress:
     def hosts(self):
         return {route.host for route in self.routes} - {""}
 
+    def has(self, host, type, path):
+        """Whether it has a route. With no type and path, that is the default one of a host."""
+        if not type:
+            return not host or host in self.hosts
+        return any(route[:3] == (host, type, path) for route in self.routes)
+
     def is_home_of(self, path):
         """Whether a resource is global or regional as this class's are."""
         return path.startswith("global/") == (self.cls == GLOBAL)

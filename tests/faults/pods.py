@@ -19,7 +19,7 @@ class Pods:
         self._clock = clock
         self._pods = {}
         self.changed_at = 0.0
-        # By Service: when any pod changed, and when one of its apps lost its last running pod.
+        # By Service: when any pod changed, and when it was last left with no running pod.
         self.stirred = defaultdict(lambda: float("-inf"))
         self.emptied = defaultdict(lambda: float("-inf"))
         # When each healthy pod stopped, with its app.
@@ -52,6 +52,10 @@ class Pods:
         in_order = all(pod.running and pod.ready and pod.health == HEALTHY for pod in pods)
         guarded = version.gate and in_order and len(pods) == version.replicas
         self.gated_since[app] = self._clock() if guarded else None
+
+    def on_selector(self, app):
+        if not self.running(app):
+            self.emptied[service_of(app)] = self._clock()
 
     def on_pod(self, old, new):
         ref, now = objects.ref_of(new or old), self._clock()

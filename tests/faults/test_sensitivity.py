@@ -16,7 +16,6 @@ from glbc.sync.routing import Routing
 from kubeloop.events import Recorder
 from tests.faults.history import live_through
 from tests.faults.invariants import Violation
-from tests.faults.machine import explore
 from tests.faults.manifests import (
     ARMOR,
     EXPIRED,
@@ -49,6 +48,11 @@ def with_a_bad_port(self, backend, needs=FirewallRule._needs):
     return replace(need, ports=need.ports | {"80800"}) if backend.key.name == "hazel" else need
 
 
+def blind_to_claims(*arguments, is_needed=Collector.is_needed):
+    with mock.patch.object(Plans, "claimants", always(set())):
+        return is_needed(*arguments)
+
+
 def forgetful(self, may_reserve, current=Addressing._current):
     self._rules, self._shown = (), None
     return current(self, may_reserve)
@@ -56,6 +60,27 @@ def forgetful(self, may_reserve, current=Addressing._current):
 
 # The invariant that must notice, the guard and what replaces it, and a story that needs the guard.
 GUARDS = {
+    "only what is proven ours is changed": (
+        "foreign resource touched",
+        (Inventory, "belongs", lambda self, ref, _: self.get(ref) is not None),
+        [("squat", "healthChecks", 0), *SERVING],
+    ),
+    "what a plan claims is not garbage": (
+        "live resource deleted",
+        (Collector, "is_needed", blind_to_claims),
+        [
+            ("cloud_fault", "quota", "urlMaps", None, 700),
+            SHOP,
+            ("wait", 100),
+            ("crash", 0, False, 1),
+            ("wait", 600),
+        ],
+    ),
+    "a route waits for its protection": (
+        "backend exposed",
+        ("glbc.sync.backends.is_protected", always(True)),
+        [("protect", "apple", "north", BackendConfig(armor=MISSPELT)), ("wait", 5), SHOP],
+    ),
     "a Service with no pods is warned of": (
         "no Warning",
         (Recorder, "record", without_warnings()),
@@ -63,7 +88,7 @@ GUARDS = {
     ),
     "status tells of a failure": (
         "called ready",
-        ("glbc.reports.status.READY", "failing"),
+        ("glbc.reports.status.FAILING", "ready"),
         [*SERVING, ("deploy", "apple", Deployment(0))],
     ),
     "a backend that cannot be protected closes": (
@@ -98,7 +123,12 @@ GUARDS = {
     "the last healthy pods outlast a selector switch": (
         "route broken",
         (Roster, "_hold_last_healthy", always(None)),
-        [*SERVING, ("switch_selector", "apple", Deployment(health=SICK))],
+        [
+            *SERVING,
+            ("switch_selector", "apple", Deployment(health=SICK)),
+            ("wait", 100),
+            ("switch_selector", "apple", Deployment()),
+        ],
     ),
     "a gate does not time out while old pods serve": (
         "route broken",
@@ -145,27 +175,3 @@ def test_a_story_passes_with_its_guard_and_fails_without(guard, monkeypatch):
     monkeypatch.setattr(*sabotage)
     with pytest.raises(Violation, match=invariant):
         live_through(*story)
-
-
-def test_without_the_ownership_check_a_foreign_resource_is_touched(monkeypatch):
-    monkeypatch.setattr(Inventory, "belongs", lambda self, ref, _: self.get(ref) is not None)
-    with pytest.raises(Violation, match="foreign resource touched"):
-        explore(30, shrink=False)
-
-
-def test_without_the_claim_check_gc_deletes_what_an_ingress_needs(monkeypatch):
-    is_needed = Collector.is_needed
-
-    def blind_to_claims(*arguments):
-        with mock.patch.object(Plans, "claimants", lambda *_: set()):
-            return is_needed(*arguments)
-
-    monkeypatch.setattr(Collector, "is_needed", blind_to_claims)
-    with pytest.raises(Violation, match="live resource deleted"):
-        explore(30, shrink=False)
-
-
-def test_without_the_protection_check_a_backend_is_exposed(monkeypatch):
-    monkeypatch.setattr("glbc.sync.backends.is_protected", lambda *_: True)
-    with pytest.raises(Violation, match="backend exposed"):
-        explore(30, shrink=False)

@@ -180,6 +180,9 @@ class Traffic:
             # A redirect leads to HTTPS, whether or not there is a certificate.
             configs = self._asked.since(since, FRONTEND_CONFIG)
             return any(each and each.redirect for each in configs)
+        if not (streak.match and all(each.has(*streak.match) for each in versions)):
+            # Its route was removed, so it fares as the requests of the route that it falls to.
+            return True
         routes = {router.table(each)[request] for each in versions}
         services = [each for route in routes for each in self._asked.since(since, route.service)]
         # A Service that is missing, or has no selector, is not waited for.
@@ -210,18 +213,12 @@ class Traffic:
             # Behind a node port it is kube-proxy that chooses the pods.
             lost = any(each.node_port != port for each in versions)
             return lost or len(apps) > 1 or pods.stirred[name] >= since
-        if len(apps) > 1 and any(0 in self._replicas(app, since) for app in apps):
-            return True
         return any(
             time >= since
             and service_of(app) == name
             and not self._is_gated(app, time, streak, since)
             for time, app in pods.stops
         )
-
-    def _replicas(self, app, since):
-        versions = self._asked.since(since, ("pods", app))
-        return {each.replicas if each and self._pods.running(app) else 0 for each in versions}
 
     def _is_gated(self, app, stopped, streak, since):
         """Whether it was for the readiness gate to see that this pod could be spared."""
