@@ -5,7 +5,7 @@ for every version of the manifests since the `horizon`.
 """
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 
 from fakegce import Cloud
 from fakegce.links import parse
@@ -33,6 +33,8 @@ from tests.faults.troubles import Troubles
 EVENT_LAG = 30.0
 # From an edit to the new IP that it calls for: two rules deleted, and a load balancer built.
 MOVE_LAG = 150.0
+# So many writes to one resource within so many seconds spend the budget that all teams share.
+FLOOD, FLOOD_SPAN = 50, 5.0
 
 _NAMES = re.compile(
     "|".join(
@@ -76,6 +78,7 @@ class Invariants:
         self._uids, self._ips, self._schemes = {}, {}, {}
         self._routes_before, self._tables = {}, {}
         self._descriptions = {}
+        self._written_at = defaultdict(lambda: deque(maxlen=FLOOD))
         # When each Ingress last had a route to each Service.
         self._routed = defaultdict(dict)
         # A certificate's name tells its Ingress, even if it was never created.
@@ -177,6 +180,10 @@ class Invariants:
             return
         if _bears_on_routes(call):
             self._routes_before = self.routes()
+        times = self._written_at[call.path]
+        times.append(call.time)
+        paced = len(times) < FLOOD or call.time - times[0] > FLOOD_SPAN
+        self.require(paced, "writes not paced", f"{call.method} {call.path}")
         # An insert cannot harm what exists, and is how a collision is found.
         harmless = call.path not in self.foreign or call.method == "insert"
         self.require(harmless, "foreign resource touched", f"{call.method} {call.path}")

@@ -29,6 +29,8 @@ PROTECTING = 4 * 30 + CLOSING
 SWITCHING = 300 + CLOSING
 # To serve a new Ingress, whose node port may have to be cleared of its last holder first.
 ARRIVING = 240
+# To detach an endpoint, from the reading of its health to the next request here.
+DETACHING = 1 + 5 + 2
 # For an edit to have had its last effect on requests.
 EFFECT_LAG = 75
 
@@ -190,9 +192,15 @@ class Traffic:
             return True
         if self._lost_its_pods(streak.service, streak, since):
             return True
+        if self._lacks_protection(streak, versions[-1].cls, since):
+            self._reached["route closed"] += 1
+            return True
         if self._is_closed(answer):
             return self._may_close(streak, versions, routes, since)
         moved = answer.backend_service != streak.answer.backend_service
+        if not moved and self._pods.stirred[streak.service] >= since:
+            # A pod may pass its first check just as it is being detached.
+            return streak.since >= self._troubles.horizon(self._troubles.all, DETACHING)
         arrival = streak._replace(since=self._clock(), answer=answer)
         return moved and any(self._lost_its_pods(each.service, arrival, since) for each in routes)
 
@@ -230,14 +238,18 @@ class Traffic:
             and all(each and each.app(name) == app for each in self._asked.since(began, name))
         )
 
+    def _lacks_protection(self, streak, cls, since):
+        """Whether its Service asks for protection that cannot be applied, or is held up."""
+        held, troubled = Protection.met_by(streak.answer), self._troubles.ended() >= since
+        return any(
+            (lacking := each.binding - held.kinds) and (troubled or lacking & each.impossible(cls))
+            for each in demands(self._asked, streak.service, since)
+        )
+
     def _may_close(self, streak, versions, routes, since):
+        """Whether the request now belongs to another Service, and may not wait for it."""
         held, cls = Protection.met_by(streak.answer), versions[-1].cls
         troubled = self._troubles.ended() >= since
-        for wanted in demands(self._asked, streak.service, since):
-            lacking = wanted.binding - held.kinds
-            if lacking and (troubled or lacking & wanted.impossible(cls)):
-                self._reached["route closed"] += 1
-                return True
         for route in routes:
             if route.service == streak.service:
                 continue
