@@ -441,6 +441,7 @@ class History(Neighbours):
             self.reached[fault] += rule.hits
         self._rules.clear()
         for path, body in self._late.items():
+            self.troubles.note(self.troubles.tampered, RECOVERY)
             self._provide(path, body)
         for path in self.invariants.squatted:
             self.reached["name collision"] += any(call.path == path for call in self.cloud.calls)

@@ -5,8 +5,26 @@ import asyncio
 from fakegce import Quirks
 from glbc.bed.objects import app, backend_config, ingress, service, tls_secret
 from glbc.model.annotations import ALLOW_HTTP
+from tests.faults.history import live_through
+from tests.faults.manifests import (
+    ALLOW_LIST,
+    ARMOR,
+    EXPIRED,
+    INTERNAL,
+    MISSPELT,
+    REGIONAL,
+    SICK,
+    BackendConfig,
+    Deployment,
+    Ingress,
+    Route,
+    Service,
+)
 
 NO_LEASE = "--leader-elect=false"
+# `live_through` holds a story to every invariant.
+SERVING = (("put", "shop", Ingress(default="apple")), ("wait", 200))
+NO_SECRET = BackendConfig(iap=True, oauth=True)
 
 
 async def test_a_firewall_update_that_outlives_a_crash_is_followed(make_world):
@@ -95,3 +113,74 @@ async def test_what_an_inherited_update_may_still_use_is_not_deleted(make_world)
         assert [call for call in world.cloud.writes if call.method == "delete"] == []
     await world.until(lambda: len(world.cloud.hand.resources("sslCertificates")) == 1, timeout=10)
     await world.until(lambda: len(world.cloud.hand.resources("backendServices")) == 1, timeout=10)
+
+
+def test_a_backend_that_trades_one_route_for_another_stays_in_the_url_map():
+    both = Ingress(routes=(Route("", "Prefix", "/a", "berry"),), default="apple")
+    live_through(
+        ("put", "shop", both),
+        ("wait", 100),
+        ("put", "shop", Ingress(default="berry")),
+        flipped=True,
+    )
+
+
+def test_reading_a_security_policy_again_is_not_a_change():
+    live_through(
+        ("protect", "apple", "north", BackendConfig(armor=ARMOR)),
+        ("put", "shop", Ingress(cls=REGIONAL, default="apple", access_rule=ALLOW_LIST)),
+    )
+
+
+def test_a_backend_that_cannot_be_emptied_is_not_written_without_pause():
+    live_through(
+        *SERVING,
+        ("cloud_fault", "not ready", "*", None, 300),
+        ("put", "north", BackendConfig(iap=True, oauth=True, timeout=0)),
+        ("put", "apple", Service(config="north")),
+        ("wait", 300),
+    )
+
+
+def test_an_expired_certificate_does_not_hide_the_good_one_of_another_secret():
+    routes = (Route("a.example.com", "Prefix", "/", "apple"),)
+    live_through(
+        ("put_secret", "gold", 1),
+        ("put", "shop", Ingress(routes=routes, tls=("silver", "gold"))),
+        ("wait", 100),
+        ("put_secret", "silver", 1, EXPIRED),
+    )
+
+
+def test_after_a_port_rename_a_new_route_needs_the_very_policy_that_is_asked_for():
+    live_through(
+        ("put", "north", BackendConfig(armor=ARMOR)),
+        ("put", "apple", Service(config="north", keyed=True)),
+        *SERVING,
+        ("rename_port", "apple"),
+        ("put", "north", BackendConfig(armor=MISSPELT)),
+        ("wait", 10),
+        ("put", "blog", Ingress(default="apple")),
+    )
+
+
+def test_an_ingress_whose_requests_stay_on_deselected_pods_is_warned():
+    live_through(*SERVING, ("switch_selector", "apple", Deployment(health=SICK)))
+
+
+def test_the_frontend_of_an_earlier_class_closes_a_route_that_cannot_be_protected():
+    live_through(
+        *SERVING,
+        ("put", "shop", Ingress(cls=INTERNAL, default="apple", tls=("gold",), http=False)),
+        ("wait", 100),
+        ("protect", "apple", "north", NO_SECRET),
+    )
+
+
+def test_the_frontend_of_an_earlier_class_gets_the_protection_that_is_asked_for():
+    live_through(
+        *SERVING,
+        ("put", "shop", Ingress(cls=INTERNAL, default="apple", tls=("gold",), http=False)),
+        ("wait", 100),
+        ("protect", "apple", "north", BackendConfig(iap=True)),
+    )

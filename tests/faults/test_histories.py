@@ -10,7 +10,8 @@ import pytest
 
 from tests.faults.history import CLOUD_FAULTS, KUBE_FAULTS
 from tests.faults.machine import explore
-from tests.faults.manifests import SCHEMES
+from tests.faults.manifests import ALLOW_LIST, EXPIRED, LOGIN, SCHEMES, WRONG_HOST
+from tests.faults.neighbours import MISCHIEF
 
 SOAK = int(os.environ.get("GLBC_HISTORIES", 0))
 SEED = int(os.environ.get("GLBC_SEED") or 0)
@@ -29,6 +30,20 @@ COMMON = (
     "Ingress recreated",
     "deleted by hand",
     *CLOUD_FAULTS,
+    *MISCHIEF,
+    LOGIN,
+    ALLOW_LIST,
+    "sick pods",
+    "unready pods",
+    "gated rollout",
+    "selector switched",
+    "pods in a new zone",
+    "policy misspelt",
+    "IAP Secret missing",
+    "route held",
+    "bystander served",
+    "as asked",
+    "not as asked",
 )
 RARE = (
     *KUBE_FAULTS,
@@ -38,6 +53,13 @@ RARE = (
     "node port reused",
     "edited by hand",
     "name collision",
+    "port renamed",
+    EXPIRED,
+    WRONG_HOST,
+    "route closed",
+    "old pods held",
+    "certificate held",
+    "rollout stalled",
 )
 
 

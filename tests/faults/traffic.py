@@ -55,7 +55,7 @@ class Traffic:
         self._reached, self._clock = invariants.reached, invariants.cloud.clock
         self.node_lost_at = float("-inf")
         self._stirred, self._busy_until = asyncio.Event(), 0.0
-        self._alike, self._streaks, self._secure = {}, {}, {}
+        self._ips, self._alike, self._streaks, self._secure = {}, {}, {}, {}
         self._wrongs, self._wrongs_before = {}, {}
 
     def stir(self, *_):
@@ -80,9 +80,12 @@ class Traffic:
         self._wrongs_before, self._wrongs = self._wrongs, {}
         for name in ALL_INGRESSES:
             ingress, ip = self._asked[name], self._invariants.shown(name)
-            if not (ingress and ingress.ours):
+            if not (ingress and ingress.ours) or ip != self._ips.get(name):
+                # Whether it had cause to leave its IP is for another invariant to say.
                 self._streaks.pop(name, None)
                 self._secure.pop(name, None)
+            self._ips[name] = ip
+            if not (ingress and ingress.ours):
                 continue
             if name == BYSTANDER and not self._streaks.get(name):
                 self._bound(ARRIVING, "bystander hurt", f"{name} does not serve", self.node_lost_at)
@@ -136,11 +139,11 @@ class Traffic:
     def _check_streaks(self, name, table, answer, requests):
         streaks, now = self._streaks.setdefault(name, {}), self._clock()
         pod = self._pods[answer.pod] if answer.status == 200 else None
-        service = pod and service_of(pod.app)
+        service, backend = pod and service_of(pod.app), answer.backend_service
         for request in requests:
             old, route = streaks.pop(request, None), table[request]
             if pod:
-                same = old and old.answer.backend_service == answer.backend_service
+                same = old and (old.service, old.answer.backend_service) == (service, backend)
                 as_asked = route.service == service
                 match = route[:3] if as_asked else old.match if same else None
                 streaks[request] = Streak(old.since if same else now, service, answer, match)
@@ -198,7 +201,8 @@ class Traffic:
         if self._is_closed(answer):
             return self._may_close(streak, versions, routes, since)
         moved = answer.backend_service != streak.answer.backend_service
-        if not moved and self._pods.stirred[streak.service] >= since:
+        changed_at = max(self._pods.stirred[streak.service], self._asked.changed_at(streak.service))
+        if not moved and changed_at >= since:
             # A pod may pass its first check just as it is being detached.
             return streak.since >= self._troubles.horizon(self._troubles.all, DETACHING)
         arrival = streak._replace(since=self._clock(), answer=answer)

@@ -13,7 +13,7 @@ class Troubles:
         self.slowed = []
         # The controller was down, or the cloud failed it and the next try was yet to come.
         self.failing = []
-        # A hand had changed the project, and no drift pass had put it right.
+        # A hand had changed the project, and the controller was yet to catch up.
         self.tampered = []
         # An Event may have been lost.
         self.unheard = []
