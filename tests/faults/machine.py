@@ -226,6 +226,8 @@ class Machine(RuleBasedStateMachine):
     @edit(
         step=st.one_of(
             _step("rename_port", one(*SERVICES)),
+            _step("deploy", one(*SERVICES), st.just(Deployment(health=SICK, gate=True))),
+            _step("switch_selector", one(*SERVICES), st.just(Deployment(health=SICK))),
             _step("protect", one(*SERVICES), one(*BACKEND_CONFIGS), backend_configs),
             _step("put_secret", one(*SECRETS), st.just(1), one(MISMATCHED, EXPIRED, WRONG_HOST)),
         )

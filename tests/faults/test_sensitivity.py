@@ -7,12 +7,13 @@ import pytest
 
 from glbc.model.access import Access
 from glbc.sync.addressing import Addressing
+from glbc.sync.destinations import Destinations
 from glbc.sync.firewall import FirewallRule
 from glbc.sync.gc import Collector
 from glbc.sync.inventory import Inventory
 from glbc.sync.plans import Plans
 from glbc.sync.roster import Roster
-from glbc.sync.routing import Routing
+from glbc.sync.safety import Safety
 from kubeloop.events import Recorder
 from tests.faults.history import live_through
 from tests.faults.invariants import Violation
@@ -88,12 +89,12 @@ GUARDS = {
     ),
     "status tells of a failure": (
         "called ready",
-        ("glbc.reports.status.FAILING", "ready"),
+        ("glbc.reports.causes.FAILING", "ready"),
         [*SERVING, ("deploy", "apple", Deployment(0))],
     ),
     "a backend that cannot be protected closes": (
         "backend left open",
-        (Routing, "_judge_safety", always(True)),
+        (Safety, "_judge", always(True)),
         [*SERVING, ("protect", "apple", "north", BackendConfig(iap=True, oauth=True))],
     ),
     "another controller's login keeps a new route closed": (
@@ -103,7 +104,7 @@ GUARDS = {
     ),
     "a route to a lost node port closes": (
         "another namespace served",
-        (Routing, "_judge_safety", always(True)),
+        (Safety, "_judge", always(True)),
         [("misbehave", "oversized map", "apple")],
     ),
     "an unready pod is not attached": (
@@ -113,7 +114,7 @@ GUARDS = {
     ),
     "a route waits for a healthy Service": (
         "route broken",
-        (Routing, "_is_proven", always(True)),
+        (Destinations, "is_proven", always(True)),
         [
             ("deploy", "berry", Deployment(health=SICK)),
             *SERVING,
@@ -142,7 +143,7 @@ GUARDS = {
     ),
     "the old policy serves after a failed swap": (
         "route broken",
-        ("glbc.sync.routing.is_guarded", always(False)),
+        ("glbc.sync.safety.is_guarded", always(False)),
         [*PROTECTED, ("put", "north", BackendConfig(armor=MISSPELT))],
     ),
     "a good certificate outlasts an expired one": (
