@@ -262,10 +262,13 @@ class Traffic:
                 return True
             if not all(held.satisfies(each.access_rule) for each in versions):
                 return True
-            unbuilt = (
-                troubled or self._invariants.squatted or not all(w.is_sound(cls) for w in wants)
+            fit = all(
+                each.is_sound(cls) and each.asked.satisfies(ingress.access_rule)
+                for each in wants
+                for ingress in versions
             )
-            if unbuilt and route[:3] != streak.match:
+            # A moved route stays where it was, but a new path to a backend that fails is closed.
+            if (troubled or self._invariants.squatted or not fit) and route[:3] != streak.match:
                 return True
         return False
 
