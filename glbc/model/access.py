@@ -44,17 +44,22 @@ class Access:
         return needs
 
     def admits(self, backend: Backend) -> bool:
+        policies = backend.implied_policies
+        if policies and self._coming(backend).security_policy not in policies:
+            return False
         return all(self.satisfies(backend, need) for need in self.needs(backend))
 
     def satisfies(self, backend: Backend, need: Shield) -> bool:
-        """Judged by the protection that it will have once its config is applied."""
+        return self.gives(backend.ref, self._coming(backend), need)
+
+    def _coming(self, backend: Backend) -> Protection:
+        """The protection that it will have once its config is applied."""
         service, current = backend.service, self.resource(backend.ref) or {}
         kept = protection_of(current)
         if service.settings and not service.frozen:
             kept = protection_by_hand(current, service.settings)
         asked = backend.protection
-        coming = Protection(asked.iap or kept.iap, asked.security_policy or kept.security_policy)
-        return self.gives(backend.ref, coming, need)
+        return Protection(asked.iap or kept.iap, asked.security_policy or kept.security_policy)
 
     def gives(self, service: Ref, has: Protection, need: Shield) -> bool:
         if has.iap and Shield.IAP in need:

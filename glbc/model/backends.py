@@ -34,6 +34,7 @@ class _Reading:
     service: Service
     problems: list[Problem] = field(default_factory=list)
     implied: set[Shield] = field(default_factory=set)
+    implied_policies: set[str] = field(default_factory=set)
     unusable: bool = False  # No backend can be built, and a live one keeps its settings.
     doubtful: bool = False  # A live backend keeps its settings, but one can be built.
 
@@ -133,11 +134,12 @@ class BackendTranslator:
         )
 
     def _named_in(self, namespace: str, annotation: str) -> set[Shield]:
-        try:
-            names = list(_strings(json.loads(annotation)))
-        except (ValueError, RecursionError):
-            names = [annotation.strip()]
-        return {need for name in names[:20] for need in self._named_by_config(Key(namespace, name))}
+        keys = _configs_in(namespace, annotation)
+        return {need for key in keys for need in self._named_by_config(key)}
+
+    def _policies_of(self, keys: Iterable[Key]) -> set[str]:
+        found = filter(None, map(self.view.backend_config, keys))
+        return {protection.asked_by(config.spec).security_policy for config in found} - {""}
 
     def endpoint_groups(
         self, service: Key, port: int, name: str = "", more_zones: tuple[str, ...] = ()
@@ -158,6 +160,9 @@ class BackendTranslator:
             implied = self.implied_by(service.key.namespace, miss)
             reading.problems.append(miss.problem(service, closes=bool(implied)))
             reading.implied |= implied
+            if implied:
+                meant = _configs_in(service.key.namespace, miss.value)
+                reading.implied_policies |= self._policies_of(meant)
             if miss.hides and miss.meant not in (annotations.NEG, annotations.IGNORE):
                 reading.doubt()
         protocol = _protocol(reading, port)
@@ -212,6 +217,7 @@ class BackendTranslator:
             negs,
             asked,
             frozenset(reading.implied),
+            frozenset(reading.implied_policies),
             has_selector=bool(service.selector),
             problems=tuple(reading.problems),
         )
@@ -228,6 +234,7 @@ class BackendTranslator:
         _report_strays(reading, choice)
         for stray in () if choice.own_entry else choice.strays:
             reading.doubt(self._named_by_config(Key(namespace, stray.value)))
+            reading.implied_policies |= self._policies_of([Key(namespace, stray.value)])
         if not choice.name:
             return BackendSettings(), Protection(), Guard()
 
@@ -270,6 +277,15 @@ class BackendTranslator:
         if config is None:
             return {protection.UNKNOWN}
         return {*protection.named_in(config.spec), *protection.named_in(config.strays)}
+
+
+def _configs_in(namespace: str, annotation: str) -> list[Key]:
+    """The BackendConfigs that an annotation may be naming, however it is malformed."""
+    try:
+        names = list(_strings(json.loads(annotation)))
+    except (ValueError, RecursionError):
+        names = [annotation.strip()]
+    return [Key(namespace, name) for name in names[:20]]
 
 
 def _protocol(reading: _Reading, port: ServicePort) -> str:

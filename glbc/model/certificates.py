@@ -47,6 +47,9 @@ class Leaf:
     def covers(self, host: str) -> bool:
         return not self.names.isdisjoint((host, f"*.{host.partition('.')[2]}"))
 
+    def overlaps(self, other: "Leaf") -> bool:
+        return any(map(self.covers, other.names)) or any(map(other.covers, self.names))
+
     def lapse(self, now: datetime) -> str | None:
         """Why it is not valid at this time."""
         if now > self.not_after:

@@ -50,6 +50,7 @@ class Backend:
     protection: Protection = field(default_factory=Protection)
     # What a mistake in its inputs may have been meant to ask for. New routes require it.
     implied: frozenset[Shield] = frozenset()
+    implied_policies: frozenset[str] = frozenset()  # Any one of these will do.
     has_selector: bool = False
     problems: tuple[Problem, ...] = ()
     # The instance-group form, for when the annotation that chooses the form cannot be read.

@@ -20,6 +20,7 @@ class Review:
     # For each source, the certificates in service that it is not fit to replace.
     kept: dict[str, list[Ref]] = field(default_factory=dict)
     withheld: set[str] = field(default_factory=set)  # the sources not to serve at all
+    lapsed: set[Ref] = field(default_factory=set)  # those in service that would hide a valid one
     problems: list[Problem] = field(default_factory=list)
     dead_end: bool = False  # HTTP redirects to a port on which nothing listens.
 
@@ -62,6 +63,14 @@ def review(
     }
     covered = {host for leaf in leaves.values() for host in covered_by(leaf)}
     sources = {each.name for each in asked.tls}
+    standing = (leaf_of(ref) for ref in spare if origin(ref, resource(ref)) in sources)
+    valid = [each for each in (*leaves.values(), *standing) if each and not each.lapse(now)]
+
+    def hides_valid(leaf: Leaf | None) -> bool:
+        """Google picks a certificate by name alone, however long ago it expired."""
+        return bool(leaf and leaf.lapse(now) and any(map(leaf.overlaps, valid)))
+
+    result.lapsed = {ref for ref in spare if hides_valid(leaf_of(ref))}
     for source, leaf in leaves.items():
         lapse, lost = leaf.lapse(now) if leaf else None, set[str]()
         for ref in spare:
@@ -76,7 +85,7 @@ def review(
                     lost |= needed
         if leaf is None:  # Google issues a managed certificate only once it is on the proxy.
             continue
-        stays = source.name in result.kept
+        stays = source.name in result.kept or hides_valid(leaf)
         if not any(each.shared for each in asked.tls):
             lost |= set(source.hosts) - covered
         if stays and lapse:

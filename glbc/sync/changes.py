@@ -30,6 +30,7 @@ from glbc.model.wants.base import Want, Write, references
 from glbc.sync.failures import as_failure
 from glbc.sync.inventory import Inventory
 from glbc.sync.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
+from glbc.sync.troubles import Troubles
 from glbc.sync.unseen import UnseenWrites
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ class Changes:
         self._requeue = requeue
         self._clock = asyncio.get_running_loop().time
         self._changes: dict[Ref, _Change] = {}
-        self._troubles: dict[Ref, Trouble] = {}
+        self._troubles = Troubles()
         self._waiters: dict[Ref, dict[Waker, None]] = {}  # each once, in order
         self._needed: Counter[Ref] = Counter()
         self._by_owner: dict[Owner | None, set[Ref]] = {}
@@ -107,8 +108,8 @@ class Changes:
         return set(self._by_owner.get(owner, ()))
 
     def is_refused(self, ref: Ref) -> bool:
-        """Whether the last attempt to change it failed, and the next is likely to."""
-        return ref in self._troubles and not self._troubles[ref].outcome("").passing
+        """Whether an attempt to change it has failed, and is likely to again."""
+        return any(not each.outcome("").passing for each in self._troubles.of(ref))
 
     def ensure(self, want: Want, sync: Sync, diagnose: Diagnose | None = None) -> Outcome | None:
         """None once the resource is as wanted."""
@@ -119,8 +120,8 @@ class Changes:
         if ref in self._changes:
             return self._join(ref, intent, sync)
         if ours and write is None and ref not in self._inventory.unsure:
-            if not self._trouble(ref, _READING):
-                self._troubles.pop(ref, None)
+            if not any(_outlasts(each.intent, want) for each in self._troubles.of(ref)):
+                self._troubles.clear(ref)
             return None
         needs = want.needs(write) if write else set()
         change = _Change(_UPDATING if current else _CREATING, intent, want.stamp.owner, needs)
@@ -144,7 +145,7 @@ class Changes:
         if ref in self._changes:
             return self._join(ref, _DELETING, sync)
         if not self.may_exist(ref):
-            self._troubles.pop(ref, None)
+            self._troubles.clear(ref)
             return None
         change = _Change(_DELETING, _DELETING, owner)
         return self._start(ref, change, lambda: self._delete(ref, owner, confirm, change), sync)
@@ -156,7 +157,7 @@ class Changes:
         if ref in self._changes:
             return self._join(ref, _READING, sync)
         if (current := self._inventory.get(ref)) and not fault(current):
-            self._troubles.pop(ref, None)
+            self._troubles.clear(ref)
             return None
 
         async def look() -> None:
@@ -196,15 +197,17 @@ class Changes:
 
     def forgive(self, wake: Waker) -> None:
         """Restart the failure clocks that one key waits on. An edit is how a user says "now"."""
-        for ref, trouble in list(self._troubles.items()):
-            if trouble.state is State.FAILED and wake in self._waiters.get(ref, ()):
-                del self._troubles[ref]
+        for ref in self._troubles.refs():
+            failed = any(each.state is State.FAILED for each in self._troubles.of(ref))
+            if failed and wake in self._waiters.get(ref, ()):
+                self._troubles.clear(ref)
 
     def forget_abandoned(self) -> None:
         """Drop the troubles of resources that nobody has asked for since they were due."""
-        for ref, trouble in list(self._troubles.items()):
-            if trouble.due(self._clock() - _ABANDONED_AFTER) and ref not in self._changes:
-                del self._troubles[ref]
+        long_ago = self._clock() - _ABANDONED_AFTER
+        for ref in self._troubles.refs():
+            if ref not in self._changes and all(t.due(long_ago) for t in self._troubles.of(ref)):
+                self._troubles.clear(ref)
         self._waiters = {ref: each for ref, each in self._waiters.items() if ref in self._changes}
 
     def _on_resource(self, ref: Ref, *_: Json | None) -> None:
@@ -224,14 +227,10 @@ class Changes:
             self._verified[want.ref] = want, current
         return write
 
-    def _trouble(self, ref: Ref, intent: object) -> Trouble | None:
-        trouble = self._troubles.get(ref)
-        return trouble if trouble and trouble.intent == intent else None
-
     def _join(self, ref: Ref, intent: object, sync: Sync) -> Outcome:
         self._waiters.setdefault(ref, {})[sync.wake] = None
         change = self._changes[ref]
-        if trouble := self._trouble(ref, intent):
+        if trouble := self._troubles.find(ref, intent):
             return sync.add(trouble.outcome(str(ref), retrying=True))
         if change.accepted is None and sync.now - change.launched >= self._requeue:
             # It waits for our own rate budget. With thousands in line, asking often is a cost.
@@ -242,7 +241,7 @@ class Changes:
     def _start(
         self, ref: Ref, change: _Change, work: Callable[[], Awaitable[None]], sync: Sync
     ) -> Outcome:
-        trouble = self._trouble(ref, change.intent)
+        trouble = self._troubles.find(ref, change.intent)
         if trouble and not trouble.due(self._clock()):
             self._waiters.setdefault(ref, {})[sync.wake] = None
             return sync.add(trouble.outcome(str(ref)))
@@ -261,7 +260,7 @@ class Changes:
             act_for(change.owner.key.namespace)
         try:
             await work()
-            self._troubles.pop(ref, None)
+            self._troubles.clear(ref)
         except Exception as error:
             await self._recover(ref, change, as_failure(error, f"{change.activity} {ref}"))
         del self._changes[ref]
@@ -284,7 +283,7 @@ class Changes:
 
     async def _recover(self, ref: Ref, change: _Change, error: CloudError) -> None:
         """Learn what a refusal says about the resource and what it needs, and set the clock."""
-        trouble = self._trouble(ref, change.intent) or Trouble(change.intent)
+        trouble = self._troubles.find(ref, change.intent) or Trouble(change.intent)
         stale = isinstance(error, Conflict | Forgotten)
         harmless = isinstance(error, Throttled | NotReady | QuotaExceeded | Collision)
         if (error.unseen or not harmless) and change.activity != _READING:
@@ -300,7 +299,7 @@ class Changes:
             except Exception as second:
                 as_failure(second, f"reading {ref}")
         trouble.note(error, self._clock(), self._requeue, stale)
-        self._troubles[ref] = trouble
+        self._troubles.add(ref, trouble)
 
     async def _read(self, ref: Ref) -> Json | None:
         current = await self._compute.get(ref)
@@ -356,4 +355,9 @@ class Changes:
 def _intent(want: Want, write: Write) -> object:
     """What we are after, without what the server adds. A failure clock lasts as long as it."""
     ours = want.next_write(None) if write.method == "update" else write
-    return write.method, ours and (ours.body or {}) | {"fingerprint": None}
+    return type(want), write.method, ours and (ours.body or {}) | {"fingerprint": None}
+
+
+def _outlasts(intent: object, want: Want) -> bool:
+    """Whether it was after something else, and so is not settled by the want being met."""
+    return intent == _READING or (isinstance(intent, tuple) and intent[0] is not type(want))

@@ -61,7 +61,7 @@ class Destinations:
         self.backends = {each.ref: each for each in (*kept, *self.chosen.values())}
         # For each, None if new routes may lead to it, else what stands in the way.
         self.obstacles: dict[Ref, Outcome | None] = {}
-        self.staged: dict[str, Ref] = {}
+        self._unproven: set[Ref] = set()
         self.not_found = cache(self._build_not_found)
         self._stand_ins = [each for each in self.chosen.values() if each.service.migrated]
         self._watched: set[Ref] = set()
@@ -76,21 +76,28 @@ class Destinations:
 
     def finish(self) -> None:
         """Claim and watch what the routes have turned out to need."""
-        self._context.plans.stand_in(self._key, tuple(self._stand_ins))
-        self._health.watch_for(self._key, self._watched)
+        self._context.plans.stand_in(self._key, tuple(self._stand_ins), self._plan.claim.flavor)
+        if self._plan.routes:
+            self._health.watch_for(self._key, self._watched)
 
     def is_services(self, ref: Ref) -> bool:
         """Whether it is ours, and for a Service other than the one that answers 404."""
         return ref in self._inventory.owners and not self._is_404(ref)
 
     def is_proven(self, ref: Ref) -> bool:
-        """Whether it is healthy. If not, it is watched, and staged so that Google probes it."""
+        """Whether it is healthy. If not, it is watched and staged."""
         healthy = self._health.is_healthy(ref)
         if not healthy:
             self._watched.add(ref)
-            if ref not in self._routed and (healthy is False or ref in self.reached):
-                self.staged[f"/{ref.name}"] = ref
+            if healthy is False or ref in self.reached:
+                self._unproven.add(ref)
         return bool(healthy)
+
+    def staged(self, table: Routes[Ref]) -> Routes[Ref]:
+        """Google probes only the backends that a URL map names, so add those that are awaited."""
+        absent = sorted(self._unproven - {target for _, target in table.items()})
+        paths = {f"/{ref.name}": ref for ref in absent}
+        return Routes(table.default, {**table.hosts, STAGING_HOST: paths}) if paths else table
 
     def is_coming(self, obstacle: Outcome) -> bool:
         age = 0.0 if obstacle.since is None else self._sync.now - obstacle.since

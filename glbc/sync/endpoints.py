@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections import defaultdict
+from collections.abc import Callable
 
 from aiogce.refs import Json, Ref
 from glbc.model import annotations
@@ -45,6 +46,8 @@ def is_taken(context: Context, group: EndpointGroup) -> bool:
 class Endpoints:
     def __init__(self, context: Context) -> None:
         self.loop = Loop("service", self._reconcile, context.reporter)
+        # Called with a Service, and those of its backends that are stuck on its former pods.
+        self.overdue: Callable[[Key, set[Ref]], None] = lambda *_: None
         self._context = context
         self._cluster = cluster = context.cluster
         self._zones = cluster.zones()
@@ -145,6 +148,7 @@ class Endpoints:
             elif ref.kind == GROUPS:
                 sync.provisioning(str(ref), "waiting for its operation")
         self._holding.discard(key)
+        overdue: set[Ref] = set()
         for port, groups in by_port.items():
             users = [each for each in backends if each.service.stamp.owner.port == port]
             roster = Roster(context, key, port, users, sync)
@@ -152,6 +156,8 @@ class Endpoints:
                 context.members.converge(ref, members, sync)
             if roster.holding:
                 self._holding.add(key)
+            overdue |= roster.overdue
+        self.overdue(key, overdue)
         for backend in backends:
             if context.probing.review(backend, sync):
                 for ingress in context.plans.claimants(backend.ref):

@@ -187,7 +187,8 @@ class Frontend:
             else:
                 own = [each for each, origin in origins.items() if origin == source.name]
                 chosen += own or [each for each, origin in origins.items() if origin not in names]
-        return tuple(dict.fromkeys(chosen))[:MOST_CERTIFICATES]
+        fit = (ref for ref in chosen if ref not in review.lapsed)
+        return tuple(dict.fromkeys(fit))[:MOST_CERTIFICATES]
 
     def _certificate_ref(self, source: TlsSource) -> Ref | None:
         if source.pair is None:

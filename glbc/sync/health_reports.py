@@ -42,6 +42,7 @@ class HealthReports:
         self._status = status
         self._is_blocked = is_blocked
         self._backends: dict[Key, _Backends] = {}
+        self._overdue: dict[Key, set[Ref]] = {}
         health.changed = self.loop.add
 
     def report_on(
@@ -57,6 +58,14 @@ class HealthReports:
             }
             self._backends[ingress] = _Backends(shown, routed)
             self.loop.add(ingress)
+
+    def note_overdue(self, service: Key, backends: set[Ref]) -> None:
+        """These backends answer only from pods that their Service no longer lists."""
+        for ref in backends ^ self._overdue.pop(service, set()):
+            for ingress in self._context.plans.claimants(ref):
+                self.loop.add(ingress)
+        if backends:
+            self._overdue[service] = backends
 
     async def _report(self, key: Key, sync: Sync) -> None:
         ingress, backends = self._status.current(key), self._backends.get(key)
@@ -75,6 +84,12 @@ class HealthReports:
         context, serving = self._context, True
         for ref, place in routed.items():
             owner, state = context.inventory.owners.get(ref), self._health.state(ref)
+            if owner and ref in self._overdue.get(owner.key, ()):
+                message = (
+                    f"its requests stay on former endpoints of Service {quote(str(owner.key))}, as "
+                    "none that it has now is healthy; correct its selector, targetPort or pods"
+                )
+                sync.invalid(Problem("SwitchTimeout", "Ingress", key, place, message))
             if state == HEALTHY or owner is None or owner == NO_BACKEND:
                 continue
             # Unmatched requests are refused either way, so `Synced` need not wait for them.

@@ -59,7 +59,9 @@ class Ingresses:
         sync.result = "The load balancer is up to date"
         if plan.claim.frozen:
             sync.invalid(plan.claim.frozen)
-            self._guard(ingress, plan, sync)
+            self._health.watch_for(key, set())
+            for regional in () if context.plans.incomplete(key) else (False, True):
+                self._guard(ingress, plan, regional, sync)
         else:
             await self._build(ingress, plan, sync)
 
@@ -74,21 +76,32 @@ class Ingresses:
             return
         for problem in plan.problems:
             sync.invalid(frontend.review.amend(problem))
+        if not plan.routes:
+            self._health.watch_for(ingress.key, set())
+        self._guard(ingress, plan, not plan.claim.flavor.regional, sync)
         published = frontend.apply(*self._route(ingress.key, plan, frontend, sync))
         await status.publish(ingress, published)
         if published.ip:
             sync.result = f"The load balancer at {published.ip} is up to date"
             self._reports.report_on(ingress.key, frontend.live_routes(), plan.fields)
 
-    def _guard(self, ingress: Ingress, plan: Plan, sync: Sync) -> None:
-        """A frozen load balancer takes no edit, but routes that are no longer safe still close."""
-        for flavor in Flavor:
-            plan = replace(plan, claim=replace(plan.claim, flavor=flavor))
-            frontend = Frontend(self._context, ingress, plan, sync)
-            if frontend.live_routes() and not self._context.plans.incomplete(ingress.key):
-                plan = replace(plan, not_found=self._context.plans.not_found(flavor))
-                frontend.close(self._route(ingress.key, plan, frontend, sync)[1])
+    def _guard(self, ingress: Ingress, plan: Plan, regional: bool, sync: Sync) -> None:
+        """Look after a frontend that is frozen, or that serves on from an earlier class.
+
+        It takes no edit, but its backends are protected, and routes that are not safe close.
+        """
+        context, key = self._context, ingress.key
+        flavors = [each for each in Flavor if each.regional == regional]
+        owned = context.inventory.owned_by("Ingress", key)
+        built = any(ref.kind == "urlMaps" and bool(ref.location) == regional for ref in owned)
+        for flavor in flavors if built else ():
+            claim, not_found = replace(plan.claim, flavor=flavor), context.plans.not_found(flavor)
+            guarded = Plan(claim, plan.frontend, None, {}, not_found, (), plan.unresolved)
+            frontend = Frontend(context, ingress, guarded, sync)
+            if frontend.live_routes():
+                frontend.close(self._route(key, guarded, frontend, sync)[1])
                 return
+        context.plans.leave(key, flavors[0])
 
     def _route(
         self, key: Key, plan: Plan, frontend: Frontend, sync: Sync

@@ -206,9 +206,14 @@ class Plans:
     def node_ports(self) -> frozenset[int]:
         return frozenset(+self._node_ports) - {0}
 
-    def stand_in(self, key: Key, backends: tuple[Backend, ...]) -> None:
-        """Claim backends that an Ingress needs in place of those in its plan."""
+    def stand_in(self, key: Key, backends: tuple[Backend, ...], flavor: Flavor) -> None:
+        """Claim backends that an Ingress needs in place of those in its plan.
+
+        While it changes class it may have a global and a regional frontend, each with its own.
+        """
         entry = self._entries[key]
+        others = (each for each in entry.stand_ins if not _in_scope(each.ref, flavor))
+        backends = tuple(sorted((*others, *backends), key=lambda each: each.ref.scope))
         if entry.stand_ins != backends:
             self._store(key, replace(entry, stand_ins=backends))
 
@@ -218,11 +223,20 @@ class Plans:
         They go on following their Services, so that they are protected while they serve.
         """
         old = self._entries[key]
-        new = replace(old, routed={ref: (owner, flavor) for ref, owner in routed.items()})
+        others = {ref: each for ref, each in old.routed.items() if not _in_scope(ref, flavor)}
+        new = replace(old, routed=others | {ref: (owner, flavor) for ref, owner in routed.items()})
         self._entries[key] = new
         if new.unplanned() != old.unplanned():
             self._refresh(key)
-        return self._entries[key].kept
+        return tuple(each for each in self._entries[key].kept if _in_scope(each.ref, flavor))
+
+    def leave(self, key: Key, flavor: Flavor) -> None:
+        """Let go of what an Ingress kept for a frontend that is gone."""
+        entry = self._entries[key]
+        refs = (*entry.routed, *(each.ref for each in entry.stand_ins))
+        if any(_in_scope(ref, flavor) for ref in refs):
+            self.keep(key, {}, flavor)
+            self.stand_in(key, (), flavor)
 
     def _kept(self, entry: _Entry, view: ClusterView) -> tuple[Backend, ...]:
         translator = BackendTranslator(*self._context, view)
@@ -291,3 +305,7 @@ class Plans:
         if self._zones != self._cluster.zones():
             self._zones = self._cluster.zones()
             self._outdate(self._readers.get(_ZONES))
+
+
+def _in_scope(ref: Ref, flavor: Flavor) -> bool:
+    return bool(ref.location) == flavor.regional

@@ -40,6 +40,7 @@ class Reconcilers:
         reports = HealthReports(context, self._health, status, self._firewall.warnings.has_told)
         self._ingresses = Ingresses(context, status, self._health, reports)
         self._endpoints = Endpoints(context)
+        self._endpoints.overdue = reports.note_overdue
         self._readiness = Readiness(context)
         self._groups = InstanceGroups(context)
         self._service_negs = ServiceNegs(context)

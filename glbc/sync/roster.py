@@ -24,6 +24,7 @@ class Roster:
         self, context: Context, key: Key, number: int, backends: list[Backend], sync: Sync
     ) -> None:
         self.holding = False  # Some endpoints stay although the Service no longer lists them.
+        self.overdue: set[Ref] = set()  # The backends that have long served from those alone.
         self._context = context
         self._cluster = context.cluster
         self._members = context.members
@@ -152,6 +153,7 @@ class Roster:
             for group, members in leaving.items():
                 wanted[group] -= members
         elif waited >= limit:
+            self.overdue = bereft
             message = (
                 f"no endpoint that it now has for port {self._number} is healthy, so requests stay "
                 "on the last that were; correct its selector or targetPort, or see why its pods "

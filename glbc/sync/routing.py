@@ -9,7 +9,6 @@ from aiogce.refs import Ref
 from glbc.model.plan import Backend, Plan
 from glbc.model.problems import Problem, quote
 from glbc.model.routes import Match, Routes
-from glbc.model.wants.url_maps import STAGING_HOST
 from glbc.sync.context import Context
 from glbc.sync.destinations import BUILD_PATIENCE, Destinations
 from glbc.sync.health import Health
@@ -63,11 +62,9 @@ class Routing:
 
     def _table(self, wanted: Routes[Ref | None]) -> Routes[Ref] | None:
         try:
-            table = wanted.map(self._choose)
+            table = self._to.staged(wanted.map(self._choose))
         except _NotYet:
             return None
-        if self._to.staged:
-            table = Routes(table.default, {**table.hosts, STAGING_HOST: self._to.staged})
         live = self._live
         return live if live and self._holding and table.routes_like(live) else table
 
@@ -92,6 +89,8 @@ class Routing:
                 self._holding = True
                 return old
         if backend and obstacle is None:
+            if not serving and self._safety.awaits_policy(backend):
+                raise _NotYet
             return backend.ref
         if self._live is None and obstacle and self._to.is_coming(obstacle):
             raise _NotYet

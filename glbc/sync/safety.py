@@ -41,6 +41,7 @@ class Safety:
         self._sync = sync
         self._access = Access(plan, context.inventory.get, self._denies)
         self._policies_fresh = True
+        self._policies_unread = False
 
     def report(self, ingress: Key) -> None:
         for problem in self._access.problems(ingress, list(self._to.chosen.values())):
@@ -49,8 +50,7 @@ class Safety:
     def admits(self, backend: Backend) -> bool | None:
         """Whether a new route may lead to it once it is built. None until a policy is read."""
         admitted = self._access.admits(backend)
-        if not self._policies_fresh and self._access.needs(backend):
-            self._sync.provisioning("Cloud Armor", "reading a policy")
+        if self._policies_unread and self.awaits_policy(backend):
             return None
         # The twin of a backend does not have the protection that was set on that one by hand.
         planned = self._to.chosen.items() if backend.service.migrated else ()
@@ -58,6 +58,13 @@ class Safety:
             ref for ref, each in planned if each is backend and ref in self._inventory.owners
         )
         return admitted and not any(self.would_expose(ref, backend) for ref in originals)
+
+    def awaits_policy(self, backend: Backend) -> bool:
+        """No route opens on the strength of a policy as it was read some time ago."""
+        waits = not self._policies_fresh and bool(self._access.needs(backend))
+        if waits:
+            self._sync.provisioning("Cloud Armor", "reading a policy")
+        return waits
 
     def is_weaker(self, old: Ref, backend: Backend) -> bool:
         """Whether an old backend lacks protection that is asked of its successor."""
@@ -123,6 +130,7 @@ class Safety:
     def _denies(self, policy: Ref) -> bool:
         self._policies_fresh &= self._context.policies.refresh(policy, self._sync.wake)
         denies = self._context.policies.denies(policy)
+        self._policies_unread |= denies is None
         if denies is False:
             self._sync.again_in(policies.FRESH_FOR)
         return denies is not False  # Until it has been read, no route opens and no Warning is due.
