@@ -65,6 +65,17 @@ class Routes(Generic[T]):
             (patterns[each] for each in (path, *prefixes) if each in patterns), self.default
         )
 
+    def taken_over(self, wanted: "Routes[U]") -> Iterator[tuple[Match, T]]:
+        """The routes of a wider host rule, as far as a narrower one in `wanted` is to take them."""
+        for host, paths in wanted.hosts.items():
+            for pattern, target in self.hosts.get(host_rule(host, self.hosts), {}).items():
+                if pattern not in paths and any(
+                    self.hosts.get(wider, {}).get(pattern) == target
+                    and wanted.has(Match(wider, pattern))
+                    for wider in _wildcards(host)
+                ):
+                    yield Match(host, pattern), target
+
     def routes_like(self, other: "Routes[T]") -> bool:
         matches = [match for table in (self, other) for match, _ in table.items()]
         matches += [Match(host, "/*") for host in (*self.hosts, *other.hosts)]
@@ -73,8 +84,12 @@ class Routes(Generic[T]):
 
 def host_rule(host: str, rules: Container[str]) -> str:
     """The host rule that takes a host's requests; empty if none does."""
-    wildcards = (f"*{host[i:]}" for i, char in enumerate(host) if char == ".")
-    return next((each for each in (host, *wildcards, "*") if each in rules), "")
+    return next((each for each in (host, *_wildcards(host)) if each in rules), "")
+
+
+def _wildcards(host: str) -> list[str]:
+    """The wildcard rules that match a host, narrowest first."""
+    return [*(f"*{host[i:]}" for i, char in enumerate(host) if char == "."), "*"]
 
 
 def patterns(path: Path) -> tuple[str, ...]:

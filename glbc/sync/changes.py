@@ -116,15 +116,18 @@ class Changes:
         ref, current = want.ref, self._inventory.get(want.ref)
         ours = current is None or self._inventory.belongs(ref, want.stamp.owner)
         write = self._next_write(want, current) if ours else None
-        intent = _intent(want, write) if write else None
-        if ref in self._changes:
-            return self._join(ref, intent, sync)
-        if ours and write is None and ref not in self._inventory.unsure:
+        intent, owner = _intent(want, write), want.stamp.owner
+        met = ours and write is None
+        if other := self._changes.get(ref):
+            # Another owner's attempt on the name ends in a collision, which is for them to hear.
+            foreign = other.owner not in (None, owner)
+            return None if met and foreign else self._join(ref, intent, sync)
+        if met and ref not in self._inventory.unsure:
             if not any(_outlasts(each.intent, want) for each in self._troubles.of(ref)):
                 self._troubles.clear(ref)
             return None
         needs = want.needs(write) if write else set()
-        change = _Change(_UPDATING if current else _CREATING, intent, want.stamp.owner, needs)
+        change = _Change(_UPDATING if current else _CREATING, intent, owner, needs)
         for need in change.needs:
             if not self.ready(need):
                 self._waiters.setdefault(need, {})[sync.wake] = None
@@ -352,12 +355,17 @@ class Changes:
             self._inventory.put(ref, write.after or None)
 
 
-def _intent(want: Want, write: Write) -> object:
+def _intent(want: Want, write: Write | None) -> object:
     """What we are after, without what the server adds. A failure clock lasts as long as it."""
-    ours = want.next_write(None) if write.method == "update" else write
-    return type(want), write.method, ours and (ours.body or {}) | {"fingerprint": None}
+    ours = want.next_write(None) if write and write.method == "update" else write
+    body = ours and (ours.body or {}) | {"fingerprint": None}
+    return _asker(want), write and write.method, body
+
+
+def _asker(want: Want) -> object:
+    return type(want), want.stamp.owner
 
 
 def _outlasts(intent: object, want: Want) -> bool:
     """Whether it was after something else, and so is not settled by the want being met."""
-    return intent == _READING or (isinstance(intent, tuple) and intent[0] is not type(want))
+    return intent == _READING or (isinstance(intent, tuple) and intent[0] != _asker(want))

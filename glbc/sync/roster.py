@@ -117,7 +117,7 @@ class Roster:
         if not any(running.values()) and all(self._members.of(g) is not None for g in groups):
             return running
         sync, grace = self._sync, self._context.settings.gc_grace
-        if gone and self._routed(groups):  # A route stays here until its new backend is healthy.
+        if gone and self._is_routed(groups):  # A route stays until its new backend is healthy.
             self.holding = True
             sync.again_in(max(grace / 4, 1))
         else:
@@ -129,9 +129,12 @@ class Roster:
         leaving = {group: self._running(group) - members for group, members in wanted.items()}
         if not any(leaving.values()):
             return
+        # Google's proxies may still use a backend that has just left its URL map.
+        users = self._context.inventory.users
         bereft = {
             backend
-            for backend in self._routed(list(wanted))
+            for group in wanted
+            for backend in users.get(group, ())
             if not any(self._healthy(backend, *each) for each in wanted.items())
         }
         if not bereft:
@@ -170,10 +173,10 @@ class Roster:
         health = self._members.health(group)
         return {each for each in members if health.get(each, {}).get(backend) == HEALTHY}
 
-    def _routed(self, groups: list[Ref]) -> set[Ref]:
-        """The backend services through which a URL map leads to these groups."""
+    def _is_routed(self, groups: list[Ref]) -> bool:
+        """Whether a URL map leads to any of these groups."""
         users = self._context.inventory.users
-        return {backend for group in groups for backend in users.get(group, ()) if backend in users}
+        return any(backend in users for group in groups for backend in users.get(group, ()))
 
     def _warn(self, field: str, message: str) -> None:
         self._sync.invalid(Problem("InvalidEndpoint", "Service", self._key, field, message))

@@ -5,6 +5,8 @@ be served, or not with the protection that is asked for, is closed: it keeps its
 the 404 backend.
 """
 
+from itertools import islice
+
 from aiogce.refs import Ref
 from glbc.model.plan import Backend, Plan
 from glbc.model.problems import Problem, quote
@@ -18,6 +20,8 @@ from kubeloop.api import Key
 
 # A route does not leave its old backend for one that is no better because of a blip.
 _UNHEALTHY_PATIENCE = 30.0
+# Each path that is spared takes room in the URL map, and time in each sync.
+_MOST_SPARED = 200
 
 
 class _NotYet(Exception):
@@ -62,11 +66,25 @@ class Routing:
 
     def _table(self, wanted: Routes[Ref | None]) -> Routes[Ref] | None:
         try:
-            table = self._to.staged(wanted.map(self._choose))
+            table = self._to.staged(self._spare(wanted, wanted.map(self._choose)))
         except _NotYet:
             return None
         live = self._live
         return live if live and self._holding and table.routes_like(live) else table
+
+    def _spare(self, wanted: Routes[Ref | None], table: Routes[Ref]) -> Routes[Ref]:
+        """A new host rule takes no path from a wider one until its own backend is healthy."""
+        hosts = dict(table.hosts)
+        for match, old in islice(self._live.taken_over(wanted), _MOST_SPARED) if self._live else ():
+            target = wanted.lookup(match)
+            if not target or table.lookup(match) == old or not self._to.is_services(old):
+                continue
+            backend = self._to.chosen[target]
+            obstacle = self._to.obstacles[backend.ref]
+            if self._safety.is_safe(old) and self._stays(match, old, backend, obstacle):
+                hosts[match.host] = {**hosts[match.host], match.pattern: old}
+                self._holding = True
+        return Routes(table.default, hosts)
 
     def _choose(self, match: Match, target: Ref | None) -> Ref:
         backend = self._to.chosen[target] if target else None

@@ -81,6 +81,7 @@ class Invariants:
         self._written_at = defaultdict(lambda: deque(maxlen=FLOOD))
         # When each Ingress last had a route to each Service.
         self._routed = defaultdict(dict)
+        self._global_at = {}  # when each Ingress was last seen to have a global URL map
         # A certificate's name tells its Ingress, even if it was never created.
         self._certificates = {
             identity.frontend(Key(namespace_of(name), name)).certificate(""): name
@@ -108,6 +109,8 @@ class Invariants:
         store, found = self.cloud.store, defaultdict(dict)
         for url_map in (record for record in store if record.ref.kind == "urlMaps"):
             name = project.ingress_of(url_map.body)
+            if url_map.ref.path_from(self.cloud.project).startswith("global/"):
+                self._global_at[name] = self.cloud.clock()
             for link, requests in (*self._table(url_map.body), *self._table(url_map.latest)):
                 if not (backend := store.get(parse(link))):
                     continue
@@ -270,12 +273,24 @@ class Invariants:
         routes = self.routes()
         for key, links in routes.items():
             before = self._routes_before.get(key) or self.cut_by_hand.pop(key, {})
+            before = before or self._fallen_to(*key)
             for link, held in links.items():
                 self.reached["protected backend routed to"] += bool(held.kinds)
                 if before.get(link) != held and link not in self.edited:
                     allowed = self._may_lead(key, link, held, before)
                     detail = f"{call.method} {call.path}: {key[0]} {key[2]} to {link} with {held}"
                     self.require(allowed, "backend exposed", detail)
+
+    def _fallen_to(self, name, url_map, request, service):
+        """A request whose own rule is removed joins those of a rule that was serving already."""
+        versions = list(self._versions(self._horizon(), name))
+        for table in map(router.table, versions if request else ()):
+            rule = table[request]
+            if rule.service == service and all(each.has(*rule[:3]) for each in versions):
+                for other in (each for each in table if table[each] == rule):
+                    if before := self._routes_before.get((name, url_map, other, service)):
+                        return before
+        return {}
 
     def _may_lead(self, key, link, held, before):
         (name, _, _, service), horizon = key, self._horizon()
@@ -317,7 +332,9 @@ class Invariants:
         if owners := [each for prefix, each in self._certificates.items() if prefix in subject]:
             return name in owners
         if "k8s-ig-" in subject:
-            return any(each.cls == GLOBAL for each in versions)
+            # The frontend of an earlier class serves on until its successor does.
+            lingers = self._global_at.get(name, -1) >= horizon
+            return lingers or any(each.cls == GLOBAL for each in versions)
         if (port := project.node_port_in(subject)) and (self._holders(port, -1, any)):
             return bool(self._holders(port, horizon, any) & used)
         found = _NAMES.search(subject) or _NAMES.search(self._descriptions.get(subject, ""))

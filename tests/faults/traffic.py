@@ -35,6 +35,8 @@ DETACHING = 1 + 5 + 2
 EFFECT_LAG = 75
 
 _BUSY_GAP, _IDLE_GAP, _BUSY_FOR = 2, 30, 20
+# Requests keep off the instant at which a pod stops, when the judge has yet to hear of it.
+_OFFBEAT = 0.0007
 _FRONTEND_KINDS = ("forwardingRules", "targetHttpProxies", "targetHttpsProxies", "urlMaps")
 
 
@@ -65,6 +67,7 @@ class Traffic:
 
     async def run(self):
         while True:
+            await asyncio.sleep(_OFFBEAT)
             self._sample()
             await asyncio.sleep(_BUSY_GAP)
             if any(not each.hold for each in self._cloud.operations.running.values()):
