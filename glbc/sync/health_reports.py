@@ -90,6 +90,8 @@ class HealthReports:
                     "none that it has now is healthy; correct its selector, targetPort or pods"
                 )
                 sync.invalid(Problem("SwitchTimeout", "Ingress", key, place, message))
+                serving = False
+                self.announcer.unhealthy(key)
             if state == HEALTHY or owner is None or owner == NO_BACKEND:
                 continue
             # Unmatched requests are refused either way, so `Synced` need not wait for them.

@@ -81,6 +81,8 @@ class Invariants:
         self._written_at = defaultdict(lambda: deque(maxlen=FLOOD))
         # When each Ingress last had a route to each Service.
         self._routed = defaultdict(dict)
+        self.closed_at = {}  # when a URL map last closed each request of each Ingress
+        self._open = set()
         self._global_at = {}  # when each Ingress was last seen to have a global URL map
         # A certificate's name tells its Ingress, even if it was never created.
         self._certificates = {
@@ -271,6 +273,8 @@ class Invariants:
     def _check_exposure(self, call):
         """No write opens a route that lacks its protection, or takes protection from one."""
         routes = self.routes()
+        was_open, self._open = self._open, {(name, request) for name, _, request, _ in routes}
+        self.closed_at |= dict.fromkeys(was_open - self._open, self.cloud.clock())
         for key, links in routes.items():
             before = self._routes_before.get(key) or self.cut_by_hand.pop(key, {})
             before = before or self._fallen_to(*key)
@@ -286,7 +290,8 @@ class Invariants:
         versions = list(self._versions(self._horizon(), name))
         for table in map(router.table, versions if request else ()):
             rule = table[request]
-            if rule.service == service and all(each.has(*rule[:3]) for each in versions):
+            held = rule.service != service
+            if held or all(each.has(*rule[:3]) for each in versions):
                 for other in (each for each in table if table[each] == rule):
                     if before := self._routes_before.get((name, url_map, other, service)):
                         return before

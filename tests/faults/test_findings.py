@@ -184,3 +184,39 @@ def test_the_frontend_of_an_earlier_class_gets_the_protection_that_is_asked_for(
         ("wait", 100),
         ("protect", "apple", "north", BackendConfig(iap=True)),
     )
+
+
+def test_a_new_host_rule_takes_no_path_from_a_wider_one_until_it_can_serve():
+    hostless = Route("", "Prefix", "/a", "apple")
+    narrower = Route("*.example.com", "Prefix", "/", "cherry")
+    live_through(
+        ("deploy", "cherry", Deployment(health=SICK)),
+        ("put", "cherry", Service()),
+        ("put", "shop", Ingress(routes=(hostless,), default=None)),
+        ("wait", 200),
+        ("put", "shop", Ingress(routes=(hostless, narrower), default=None)),
+        ("wait", 400),
+        ("deploy", "cherry", Deployment(image="app:2")),
+    )
+
+
+def test_a_service_that_asks_for_a_taken_group_name_does_not_warn_its_holder():
+    live_through(
+        ("misbehave", "group name clash", "apple"),
+        ("remove_node", 2),
+        ("add_node",),
+        ("wait", 40),
+        ("add_node",),
+    )
+
+
+def test_a_backend_that_has_just_lost_its_route_keeps_its_last_healthy_pod():
+    live_through(
+        ("put", "shop", Ingress(default="berry")),
+        ("wait", 100),
+        ("put", "blog", Ingress(default="apple")),
+        ("wait", 100),
+        ("put", "shop", Ingress(default="apple")),
+        ("wait", 2),
+        ("roll_into_new_zone", "berry"),
+    )

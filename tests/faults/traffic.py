@@ -6,6 +6,7 @@ A mistake never opens anything. A mistake never replaces what works. One team ca
 import asyncio
 import contextlib
 import itertools
+from collections import defaultdict
 from typing import NamedTuple
 
 from fakegce import Answer
@@ -34,6 +35,9 @@ DETACHING = 1 + 5 + 2
 # For an edit to have had its last effect on requests.
 EFFECT_LAG = 75
 
+# For a write to a URL map to end and reach the proxies.
+_WRITING = 30
+
 _BUSY_GAP, _IDLE_GAP, _BUSY_FOR = 2, 30, 20
 # Requests keep off the instant at which a pod stops, when the judge has yet to hear of it.
 _OFFBEAT = 0.0007
@@ -59,6 +63,7 @@ class Traffic:
         self._stirred, self._busy_until = asyncio.Event(), 0.0
         self._ips, self._alike, self._streaks, self._secure = {}, {}, {}, {}
         self._wrongs, self._wrongs_before = {}, {}
+        self._held_at = defaultdict(dict)  # by backend: when it last answered with each protection
 
     def stir(self, *_):
         """Something has happened, so look closely for a while."""
@@ -143,6 +148,8 @@ class Traffic:
         streaks, now = self._streaks.setdefault(name, {}), self._clock()
         pod = self._pods[answer.pod] if answer.status == 200 else None
         service, backend = pod and service_of(pod.app), answer.backend_service
+        if pod:
+            self._held_at[backend][Protection.met_by(answer)] = now
         for request in requests:
             old, route = streaks.pop(request, None), table[request]
             if pod:
@@ -188,10 +195,12 @@ class Traffic:
             # A redirect leads to HTTPS, whether or not there is a certificate.
             configs = self._asked.since(since, FRONTEND_CONFIG)
             return any(each and each.redirect for each in configs)
-        if not (streak.match and all(each.has(*streak.match) for each in versions)):
+        routes = {router.table(each)[request] for each in versions}
+        held_by = (route[:3] for route in routes if route.service != streak.service)
+        kept = all(versions[-1].has(*match) for match in held_by)
+        if not (kept and streak.match and all(each.has(*streak.match) for each in versions)):
             # Its route was removed, so it fares as the requests of the route that it falls to.
             return True
-        routes = {router.table(each)[request] for each in versions}
         services = [each for route in routes for each in self._asked.since(since, route.service)]
         # A Service that is missing, or has no selector, is not waited for.
         if any(each is None or each.manual for each in services):
@@ -203,6 +212,10 @@ class Traffic:
             return True
         if self._is_closed(answer):
             return self._may_close(streak, versions, routes, since)
+        # It may have been closed and opened again between two requests.
+        reopened = self._invariants.closed_at.get((name, request), -1) >= self._clock() - _WRITING
+        if reopened and self._may_close(streak, versions, routes, since):
+            return True
         moved = answer.backend_service != streak.answer.backend_service
         changed_at = max(self._pods.stirred[streak.service], self._asked.changed_at(streak.service))
         if not moved and changed_at >= since:
@@ -247,9 +260,13 @@ class Traffic:
 
     def _lacks_protection(self, streak, cls, since):
         """Whether its Service asks for protection that cannot be applied, or is held up."""
-        held, troubled = Protection.met_by(streak.answer), self._troubles.ended() >= since
+        troubled, lately = self._troubles.ended() >= since, self._clock() - _WRITING
+        # The write that closes a route may be under way when the protection arrives after all.
+        times = self._held_at[streak.answer.backend_service]
+        helds = {Protection.met_by(streak.answer), *(p for p in times if times[p] >= lately)}
         return any(
             (lacking := each.binding - held.kinds) and (troubled or lacking & each.impossible(cls))
+            for held in helds
             for each in demands(self._asked, streak.service, since)
         )
 
