@@ -44,6 +44,10 @@ def _built(context: Context) -> list[tuple[Ref, Owner]]:
     return [(ref, owner) for ref, owner in owners if owner and owner != NO_BACKEND]
 
 
+def _joined(one: Need, other: Need) -> Need:
+    return replace(one, ports=one.ports | other.ports, complete=one.complete and other.complete)
+
+
 class FirewallRule:
     def __init__(self, context: Context) -> None:
         self.loop = Loop("firewall", self._reconcile, context.reporter)
@@ -91,7 +95,7 @@ class FirewallRule:
             ref: self._guarded(ref, partial(self._keeps, ref, owner), sync)
             for ref, owner in _built(context)
         }
-        every = kept | needs
+        every = needs | {ref: _joined(each, needs.get(ref, each)) for ref, each in kept.items()}
         opening = Opening.union(map(self._opening, (*needs.values(), *kept.values())))
         present = Opening.of(context.inventory.get(self._ref) if self._is_ours() else None)
         # What cannot be told just now must not be closed.
@@ -169,8 +173,10 @@ class FirewallRule:
         if service and (port := service.port(owner.port)):
             ports |= context.cluster.target_ports(owner.key, port)
         groups = filter(context.inventory.owners.get, groups_of(context.inventory.get(ref)))
-        ports |= {member.port for group in groups for member in context.members.of(group) or ()}
-        return self._need(ref, ports)
+        members = list(map(context.members.of, groups))
+        ports |= {member.port for each in members for member in each or ()}
+        # Endpoints that are yet to be listed may be on a port that the Service has left.
+        return replace(self._need(ref, ports), complete=None not in members)
 
     def _need(self, ref: Ref, ports: Iterable[int], node_port: int = 0) -> Need:
         sources = frozenset(self._context.settings.options.health_check_ranges)

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from fakegce import Quirks
+from fakegce import Quirks, errors
 from glbc.bed.objects import app, backend_config, ingress, service, tls_secret
 from glbc.model.annotations import ALLOW_HTTP
 from tests.faults.history import live_through
@@ -220,3 +220,18 @@ def test_a_backend_that_has_just_lost_its_route_keeps_its_last_healthy_pod():
         ("wait", 2),
         ("roll_into_new_zone", "berry"),
     )
+
+
+async def test_a_restart_does_not_close_the_firewall_to_endpoints_it_has_yet_to_list(make_world):
+    world = await make_world()
+    await world.start_controller(NO_LEASE)
+    await world.apply(app("web"))
+    await world.apply(ingress("shop", default="web"))
+    await world.until_serves("shop", "web")
+    world.controller.kill()
+    await world.apply(service("web", target=7070))
+    with world.cloud.faults.fail(errors.unavailable(), times=None, method="listNetworkEndpoints"):
+        await world.start_controller(NO_LEASE)
+        await world.until(lambda: "7070" in str(world.cloud.hand.resources("firewalls")))
+        await world.until(lambda: not world.cloud.pending_operations())
+        assert "8080" in str(world.cloud.hand.resources("firewalls"))
