@@ -8,9 +8,9 @@ import os
 
 import pytest
 
-from tests.faults.history import CLOUD_FAULTS, KUBE_FAULTS
 from tests.faults.machine import explore
 from tests.faults.manifests import ALLOW_LIST, EXPIRED, LOGIN, SCHEMES, WRONG_HOST
+from tests.faults.mishaps import CLOUD_FAULTS, KUBE_FAULTS
 from tests.faults.neighbours import MISCHIEF
 
 SOAK = int(os.environ.get("GLBC_HISTORIES", 0))
