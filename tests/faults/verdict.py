@@ -5,6 +5,7 @@ from tests.faults.manifests import (
     ALL_INGRESSES,
     FRONTEND_CONFIG,
     GLOBAL,
+    HEALTHY,
     PRE_SHARED,
     SICK,
     UNREADY,
@@ -130,9 +131,10 @@ class Verdict:
             return not ((sound or harmless) and admitted)
         backend = self._find("backendServices", answer.backend_service, ingress)
         actual = backend and project.backend_of(backend).service
-        if not (actual and self._asked[actual]):
+        if not actual:
             return False
-        if (wanted.binding | demand(self._asked, actual).binding) - Protection.met_by(answer).kinds:
+        own = demand(self._asked, actual)
+        if (wanted.binding | (own.binding if own else set())) - Protection.met_by(answer).kinds:
             return False
         ready = sound and self._pods.healthy(service.app(name))
         form = project.node_port_in(backend["name"])
@@ -149,6 +151,9 @@ class Verdict:
 
     def _has_right_pod(self, answer, name, node_port):
         service, pod = self._asked[name], self._pods[answer.pod]
+        if service is None:
+            # A Service that was renamed leaves its pods, but its node port is anybody's.
+            return not node_port and service_of(pod.app) == name and pod.health == HEALTHY
         app = service.app(name)
         if node_port not in (None, service.node_port):
             return False
