@@ -86,7 +86,7 @@ class Destinations:
 
     def is_proven(self, ref: Ref) -> bool:
         """Whether it is healthy. If not, it is watched and staged."""
-        healthy = self._health.is_healthy(ref)
+        healthy = not self._health.is_fading(ref, self._sync) and self._health.is_healthy(ref)
         if not healthy:
             self._watched.add(ref)
             if healthy is False or ref in self.reached:

@@ -17,6 +17,7 @@ from glbc.model.identity import node_port_of
 from glbc.model.objects import Slice
 from glbc.model.stamps import CLUSTER
 from glbc.model.wants.backend_service import groups_of
+from glbc.model.wants.base import references
 from glbc.model.wants.health_check import HEALTHY, read_check
 from glbc.sync.context import Context
 from glbc.sync.loop import Loop
@@ -29,6 +30,8 @@ _FIRST_RETRY = 2.0
 _SLOW_POLL = 30.0
 # An instance group's check fails ten times, a minute apart, before it says so.
 _SLOWEST_VERDICT = 660.0
+# A backend that has left its last URL map may read as healthy for this long, though probes end.
+_FADING = 30.0
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Health:
         self._context = context
         self._clock = asyncio.get_running_loop().time
         self._watched: dict[Ref, _Watched] = {}
+        self._left_at: dict[Ref, float] = {}  # when a backend left its last URL map
         self._followed: dict[Key, set[Ref]] = {}
         self._awaited: dict[Key, set[Ref]] = {}
         context.inventory.listen(self._on_resource)
@@ -63,6 +67,17 @@ class Health:
         if watched.state == HEALTHY:
             return True if self._clock() - watched.read_at < _SLOW_POLL else None
         return False if watched.state else None
+
+    def is_fading(self, service: Ref, sync: Sync) -> bool:
+        """Whether its health may be left over from before it left its last URL map."""
+        if service not in self._left_at:
+            return False
+        if sync.within(_FADING, sync.now - self._left_at[service]):
+            return True
+        del self._left_at[service]
+        self._watch(service).state = None
+        self.loop.add(service)
+        return False
 
     def is_unhealthy(self, service: Ref) -> bool:
         return self.is_healthy(service) is False
@@ -133,6 +148,11 @@ class Health:
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         if ref in self._watched and set(groups_of(old)) != set(groups_of(new)):
             self.loop.add(ref)
+        if ref.kind == "urlMaps" and old:
+            left = (r for r in references(ref.kind, old) if r not in self._context.inventory.users)
+            self._left_at |= dict.fromkeys(left, self._clock())
+        elif new is None:
+            self._left_at.pop(ref, None)
         service = ref.sibling("backendServices")
         if ref.kind == "healthChecks" and service in self._watched and old and new:
             if read_check(old) != read_check(new):  # Endpoints that passed may now fail.

@@ -341,7 +341,9 @@ class Invariants:
             lingers = self._global_at.get(name, -1) >= horizon
             return lingers or any(each.cls == GLOBAL for each in versions)
         if (port := project.node_port_in(subject)) and (self._holders(port, -1, any)):
-            return bool(self._holders(port, horizon, any) & used)
+            # A backend that has outlived its node port is still the concern of its last holder.
+            built_for = _NAMES.findall(self._descriptions.get(subject, ""))[:1]
+            return bool({*self._holders(port, horizon, any), *built_for} & used)
         found = _NAMES.search(subject) or _NAMES.search(self._descriptions.get(subject, ""))
         # What has none of these names is shared by all: the 404 backend, the firewall, an API.
         return not found or found[0] in used

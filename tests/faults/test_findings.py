@@ -235,3 +235,15 @@ async def test_a_restart_does_not_close_the_firewall_to_endpoints_it_has_yet_to_
         await world.until(lambda: "7070" in str(world.cloud.hand.resources("firewalls")))
         await world.until(lambda: not world.cloud.pending_operations())
         assert "8080" in str(world.cloud.hand.resources("firewalls"))
+
+
+def test_a_backend_that_left_the_url_map_for_a_moment_must_prove_itself_again():
+    routes = (Route("", "Prefix", "/a", "apple"),)
+    live_through(
+        ("put", "shop", Ingress(routes=routes, default="berry")),
+        ("wait", 200),
+        ("put", "shop", Ingress(default="berry")),
+        ("wait", 0.1),
+        ("put", "shop", Ingress(default="apple")),
+        flipped=True,
+    )

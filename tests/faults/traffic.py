@@ -221,6 +221,9 @@ class Traffic:
         if not moved and changed_at >= since:
             # A pod may pass its first check just as it is being detached.
             return streak.since >= self._troubles.horizon(self._troubles.all, DETACHING)
+        gained = Protection.met_by(answer).kinds - Protection.met_by(streak.answer).kinds
+        if moved and gained and any(route.service != streak.service for route in routes):
+            return True  # The wait for a healthy backend ends if the old one is the less protected.
         arrival = streak._replace(since=self._clock(), answer=answer)
         return moved and any(self._lost_its_pods(each.service, arrival, since) for each in routes)
 
