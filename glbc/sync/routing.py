@@ -148,7 +148,9 @@ class Routing:
             return False
         # A check on another port says nothing of whether requests would be answered.
         misleading = any(each.reason == "UncheckedPort" for each in backend.problems)
-        if not misleading and self._to.is_proven(backend.ref):
+        # A rollback from a backend that fails needs no more proof than the last reading.
+        relief = self._health.is_unhealthy(old) and self._health.is_healthy(backend.ref)
+        if not misleading and (relief or self._to.is_proven(backend.ref)):
             return False
         in_time = sync.within(limit, sync.waited(("warming", backend.ref)))
         if not self._is_healthy_yet(old) or (weaker and not in_time):

@@ -196,8 +196,7 @@ class Traffic:
             configs = self._asked.since(since, FRONTEND_CONFIG)
             return any(each and each.redirect for each in configs)
         routes = {router.table(each)[request] for each in versions}
-        held_by = (route[:3] for route in routes if route.service != streak.service)
-        kept = all(versions[-1].has(*match) for match in held_by)
+        kept = all(versions[-1].has(*route[:3]) for route in routes)
         if not (kept and streak.match and all(each.has(*streak.match) for each in versions)):
             # Its route was removed, so it fares as the requests of the route that it falls to.
             return True
