@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from fakekube import RealCluster
-from glbc.bed import Options, ServedWorld
-from glbc.preflight import permissions
+from glbc.diagnose.check import permissions
+from glbc.sim import Options, ServedWorld
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from contextlib import aclosing
 import pytest
 
 from fakekube import Access, Remote
-from glbc.bed.objects import app, backend_config, deployment, tls_secret
+from glbc.sim.objects import app, backend_config, deployment, tls_secret
 
 # Stands in for a controller: it serves the directory that holds the world's gce.conf.
 FILE_SERVER = """

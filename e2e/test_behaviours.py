@@ -8,8 +8,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from fakegce import Latency, errors
-from glbc.bed.collector import run_collector
-from glbc.bed.objects import app, ingress
+from glbc.sim.collector import run_collector
+from glbc.sim.objects import app, ingress
 
 URL_MAP = {"collection": "urlMaps", "method": "insert"}
 

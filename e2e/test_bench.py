@@ -11,7 +11,7 @@ from e2e.bench.report import table
 from e2e.bench.rig import Setup, open_rig, sites
 from e2e.bench.rows import QUICK, SLOW, Figure, Rows
 from fakegce import REALISTIC, errors, uniform
-from glbc.bed import InProcessWorld
+from glbc.sim import InProcessWorld
 from tests.virtual import virtual_runner
 
 

@@ -1,11 +1,11 @@
-"""`glbc check` as a process. tests/deploy/test_preflight.py covers each check."""
+"""`glbc check` as a process. tests/diagnose/test_check.py covers each check."""
 
 import asyncio
 import json
 import subprocess
 
-from glbc.bed.served import GLBC
-from glbc.preflight import permissions
+from glbc.diagnose.check import permissions
+from glbc.sim.served import GLBC
 
 
 async def test_the_documented_permissions_pass_and_nothing_is_written(make_world):

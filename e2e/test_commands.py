@@ -4,8 +4,8 @@ import json
 
 import yaml
 
-from glbc.bed.objects import app, ingress
 from glbc.model.identity import Identity
+from glbc.sim.objects import app, ingress
 
 SHOP = [*app("web", 2), ingress("shop", {"shop.example.com/": "web"})]
 

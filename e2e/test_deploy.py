@@ -18,8 +18,8 @@ import yaml
 
 from fakekube import find_program
 from fakekube.process import Process, answers, free_ports
-from glbc.bed.install import MANIFESTS, read_manifests
-from glbc.bed.objects import app, backend_config, ingress, service
+from glbc.sim.install import MANIFESTS, read_manifests
+from glbc.sim.objects import app, backend_config, ingress, service
 
 ROOT = MANIFESTS.parent
 

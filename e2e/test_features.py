@@ -6,7 +6,7 @@ import pytest
 
 from fakegce import self_signed
 from fakekube import ApiError
-from glbc.bed.objects import (
+from glbc.sim.objects import (
     backend_config,
     deployment,
     frontend_config,
@@ -15,8 +15,16 @@ from glbc.bed.objects import (
     service,
     tls_secret,
 )
-from tests.features.reading import GLOBAL, REGION, backend, check, failures, last, name_own_address
-from tests.features.specs import (
+from tests.controllers.features.reading import (
+    GLOBAL,
+    REGION,
+    backend,
+    check,
+    failures,
+    last,
+    name_own_address,
+)
+from tests.controllers.features.specs import (
     BAD_BACKENDS,
     BAD_FRONTENDS,
     CACHED,

@@ -6,7 +6,7 @@ import pytest
 
 from fakegce import errors
 from fakekube import run_jaeger
-from glbc.bed.objects import app, ingress
+from glbc.sim.objects import app, ingress
 
 
 def tags(span):

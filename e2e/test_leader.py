@@ -4,7 +4,7 @@ import asyncio
 from contextlib import nullcontext
 
 from fakegce import errors
-from glbc.bed.objects import app, ingress
+from glbc.sim.objects import app, ingress
 
 SHORT_LEASE = (
     "--leader-elect-lease-duration=6s",

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from glbc.bed.objects import app, ingress, tls_secret
+from glbc.sim.objects import app, ingress, tls_secret
 
 SOAK = int(os.environ.get("GLBC_HISTORIES", 0))
 # A killed leader's Lease would have to run out first.

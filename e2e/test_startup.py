@@ -1,6 +1,6 @@
 """What the process finds out by itself, and how it says that it cannot start."""
 
-from glbc.bed.objects import app, ingress
+from glbc.sim.objects import app, ingress
 
 
 def only_line(result):

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from glbc.errors import SetupError
-from glbc.model.annotations import parse_bool
 from glbc.model.identity import Flavor
-from glbc.model.options import GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND, Options
+from glbc.model.inputs.annotations import parse_bool
+from glbc.model.inputs.options import GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND, Options
 from kubeloop.api import Key
 from kubeloop.election import Timing
 

@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, nullcontext
 import pytest
 from looptime import patch_event_loop
 
-from glbc.bed import InProcessWorld, Options
-from glbc.bed.inprocess import Wires
-from glbc.bed.world import NODE_TAG
+from glbc.diagnose.screen import Screen
 from glbc.model.site import Site
-from glbc.reports.screen import Screen
 from glbc.settings import parse_settings
+from glbc.sim import InProcessWorld, Options
+from glbc.sim.inprocess import Wires
+from glbc.sim.world import NODE_TAG
 from tests.virtual import NO_SOCKETS
 
 

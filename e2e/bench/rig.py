@@ -15,9 +15,9 @@ import psutil
 
 from fakegce import uniform
 from fakekube import RealCluster
-from glbc.bed import Options, ServedWorld
-from glbc.bed.objects import deployment, ingress, ref_of, service
-from glbc.bed.served import GLBC
+from glbc.sim import Options, ServedWorld
+from glbc.sim.objects import deployment, ingress, ref_of, service
+from glbc.sim.served import GLBC
 
 ZONES = 3
 _PODS_PER_NODE = 100

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from e2e.bench.limits import limit
 from e2e.bench.rig import ZONES, Cost, Site, open_rig, sites
 from fakegce import REALISTIC
-from glbc.bed.objects import pod
+from glbc.sim.objects import pod
 
 QUICK = ("one", "burst", "add-path", "restart", "delete", "pod", "realistic", "wide", "sweep")
 SLOW = ("wide-realistic", "large")

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model import annotations, protection
-from glbc.model.foreign import admits_everyone
-from glbc.model.objects import Config, Service
-from glbc.model.plan import Backend, Plan
-from glbc.model.problems import BadInput, Problem, annotation_field, quote
-from glbc.model.protection import Protection, Shield
-from glbc.model.wants.backend_service import protection_by_hand, protection_of
+from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
+from glbc.model.inputs import annotations, protection
+from glbc.model.inputs.foreign import admits_everyone
+from glbc.model.inputs.objects import Config, Service
+from glbc.model.inputs.protection import Protection, Shield
+from glbc.model.member import Backend, Plan
+from glbc.model.resources.backend_service import protection_by_hand, protection_of
 from kubeloop.api import Key
 
 _REMEDIES = {

@@ -6,22 +6,23 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from aiogce.refs import Json, Ref
-from glbc.model import annotations, configs, lacks, protection
-from glbc.model.annotations import ConfigChoice, ProtocolChoice
-from glbc.model.configs import BackendSettings, Guard
+from glbc.model import lint
+from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
 from glbc.model.identity import Flavor, Identity, node_port_of
-from glbc.model.near_misses import NearMiss, hidden_by, near_misses
-from glbc.model.objects import Secret, Service, ServicePort
-from glbc.model.options import Options
-from glbc.model.plan import Backend, View
-from glbc.model.probes import find_probes
-from glbc.model.problems import BadInput, Problem, annotation_field, quote
-from glbc.model.protection import Protection, Shield
+from glbc.model.inputs import annotations, configs, protection
+from glbc.model.inputs.annotations import ConfigChoice, ProtocolChoice
+from glbc.model.inputs.configs import BackendSettings, Guard
+from glbc.model.inputs.near_misses import NearMiss, hidden_by, near_misses
+from glbc.model.inputs.objects import Secret, Service, ServicePort
+from glbc.model.inputs.options import Options
+from glbc.model.inputs.probes import find_probes
+from glbc.model.inputs.protection import Protection, Shield
+from glbc.model.member import Backend, View
+from glbc.model.records import NO_BACKEND, Owner, Stamp
+from glbc.model.resources.backend_service import BackendService
+from glbc.model.resources.groups import EndpointGroup
+from glbc.model.resources.health_check import TRANSPARENT, HealthCheck
 from glbc.model.site import Site
-from glbc.model.stamps import NO_BACKEND, Owner, Stamp
-from glbc.model.wants.backend_service import BackendService
-from glbc.model.wants.groups import EndpointGroup
-from glbc.model.wants.health_check import TRANSPARENT, HealthCheck
 from kubeloop.api import Key
 
 T = TypeVar("T")
@@ -197,7 +198,7 @@ class BackendTranslator:
                 ref.sibling("healthChecks"), stamp, protocol, node_port, path, probes, check
             )
             if not node_port and check != TRANSPARENT:
-                lack = lacks.unchecked_port(service, port, pods, health_check.ports)
+                lack = lint.unchecked_port(service, port, pods, health_check.ports)
                 reading.problems += filter(None, [lack])
         backend = Backend(
             BackendService(
@@ -296,7 +297,7 @@ def _protocol(reading: _Reading, port: ServicePort) -> str:
     if choice.strays and not choice.own_entry:
         reading.doubt()
     if choice.protocol == "HTTP" and not choice.own_entry:
-        reading.problems += filter(None, [lacks.unspoken_protocol(reading.service, port)])
+        reading.problems += filter(None, [lint.unspoken_protocol(reading.service, port)])
     return choice.protocol
 
 

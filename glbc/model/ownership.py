@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
 from glbc.model.identity import Flavor, Identity, node_port_of
-from glbc.model.stamps import (
+from glbc.model.records import (
     CLUSTER,
     INGRESS_NAME,
     NO_BACKEND,

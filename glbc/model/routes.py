@@ -7,9 +7,9 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+from glbc.model.diagnostics import BadInput, quote
 from glbc.model.identity import Flavor
-from glbc.model.objects import Path
-from glbc.model.problems import BadInput, quote
+from glbc.model.inputs.objects import Path
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from aiogce.refs import Json, Ref
-from glbc.model import annotations
-from glbc.model.certificates import Leaf, read_leaf
-from glbc.model.plan import Frontend, TlsSource
-from glbc.model.problems import Problem, annotation_field, quote
-from glbc.model.stamps import stamp_of
+from glbc.model.diagnostics import Problem, annotation_field, quote
+from glbc.model.inputs import annotations
+from glbc.model.inputs.certificates import Leaf, read_leaf
+from glbc.model.member import Frontend, TlsSource
+from glbc.model.records import stamp_of
 from kubeloop.api import Key
 
 SITE_DOWN = "HTTP redirects to HTTPS, so the site is down until the Secret holds a certificate"

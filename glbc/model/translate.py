@@ -3,19 +3,20 @@
 from dataclasses import replace
 
 from aiogce.refs import Ref
-from glbc.model import annotations, certificates, classes, configs, foreign, lacks, routes
+from glbc.model import lint, routes
 from glbc.model.backends import BackendTranslator
-from glbc.model.configs import FrontendSettings
+from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
 from glbc.model.identity import Identity
-from glbc.model.near_misses import hidden_by, near_misses
-from glbc.model.objects import Ingress, PortRef, Service
-from glbc.model.options import Options
-from glbc.model.plan import Backend, Frontend, Plan, TlsSource, View
-from glbc.model.problems import BadInput, Problem, annotation_field, quote
-from glbc.model.protection import Shield
+from glbc.model.inputs import annotations, certificates, classes, configs, foreign
+from glbc.model.inputs.configs import FrontendSettings
+from glbc.model.inputs.near_misses import hidden_by, near_misses
+from glbc.model.inputs.objects import Ingress, PortRef, Service
+from glbc.model.inputs.options import Options
+from glbc.model.inputs.protection import Shield
+from glbc.model.member import Backend, Frontend, Plan, TlsSource, View
+from glbc.model.resources import wildcards
 from glbc.model.routes import ACME, DEFAULT, Match, Routes
 from glbc.model.site import Site
-from glbc.model.wants import wildcards
 from kubeloop.api import Key
 
 MOST_CERTIFICATES = 15
@@ -54,7 +55,7 @@ class _Translation:
             # It asks for nothing, and keeps whatever it has.
             kept = named if classes.was_built(ingress, translator.identity) else frozenset()
             return Plan(claim, self._frontend(), None, {}, not_found, (), kept)
-        self._problems += lacks.bare_roots(ingress, table)
+        self._problems += lint.bare_roots(ingress, table)
         borrowed = self._borrowed(table)
         hosts = {
             h: {**table.hosts.get(borrowed.get(h, ""), {}), **own} for h, own in table.hosts.items()
@@ -107,7 +108,7 @@ class _Translation:
             self._problems.append(miss.problem(ingress, closes=bool(named)))
             implied |= named
         refused = {problem.field for problem in self._problems if problem.reason == "InvalidPath"}
-        literal = [each for each in lacks.regex_paths(ingress) if each.field not in refused]
+        literal = [each for each in lint.regex_paths(ingress) if each.field not in refused]
         if keys := foreign.ignored(ingress, self._flavor):
             effect = ", so paths are matched letter for letter" if literal else ""
             message = (
@@ -259,7 +260,7 @@ class _Translation:
         if miss := hidden_by(self._near_misses, annotations.PRE_SHARED):
             sources.append(TlsSource(miss.key))  # It holds the place of what is being served.
         # Beside certificates that Google holds, an entry may list hosts and name no Secret.
-        if "" in ingress.secrets and not (sources or lacks.awaited_certificates(ingress)):
+        if "" in ingress.secrets and not (sources or lint.awaited_certificates(ingress)):
             field = f"spec.tls[{ingress.secrets.index('')}].secretName"
             self._report("InvalidCertificate", BadInput(field, "name a Secret"))
         hosts: dict[str, tuple[str, ...]] = {}

@@ -13,9 +13,9 @@ from opentelemetry.trace import NoOpTracerProvider
 
 from fakegce import FAST, REALISTIC, Delays, Quirks, self_signed, uniform
 from fakekube import KUBE_SYSTEM_UID
-from glbc.bed import InProcessWorld, Options, objects
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
+from glbc.sim import InProcessWorld, Options, objects
 from tests.faults import project
 from tests.faults.invariants import Invariants, WatchedCloud
 from tests.faults.manifests import (

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from glbc.bed import objects
+from glbc.sim import objects
 
 # No name is part of another, so that the one a message mentions can be told.
 INGRESSES = ("shop", "blog", "wiki")

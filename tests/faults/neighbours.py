@@ -1,6 +1,6 @@
 """Two more teams: a bystander that never edits anything, and a rogue that makes mistakes."""
 
-from glbc.bed import objects
+from glbc.sim import objects
 from tests.faults.manifests import (
     BYSTANDER,
     BYSTANDER_SERVICE,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from glbc.bed import objects
+from glbc.sim import objects
 from tests.faults.manifests import HEALTHY, SICK, UNREADY, service_of
 
 

@@ -1,10 +1,10 @@
 """Ready means serving: at rest, Events and `glbc status` say what requests find."""
 
-from glbc.bed.inprocess import Wires
-from glbc.bed.world import NODE_TAG
+from glbc.diagnose.status.report import READY, read_status
 from glbc.model.site import Site
-from glbc.reports.status import READY, read_status
 from glbc.settings import parse_settings
+from glbc.sim.inprocess import Wires
+from glbc.sim.world import NODE_TAG
 from tests.faults.manifests import HEALTHY, ref, service_of
 
 

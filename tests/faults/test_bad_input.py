@@ -7,8 +7,8 @@ from bisect import bisect_left
 import pytest
 
 from fakegce import errors, uniform
-from glbc.bed.objects import app, deployment, ingress, namespace, service, tls_secret
-from glbc.model import annotations
+from glbc.model.inputs import annotations
+from glbc.sim.objects import app, deployment, ingress, namespace, service, tls_secret
 
 MALFORMED = ('{"a":', "[]", '{"default": 1, "ingress": 1, "http": 1}', "[" * 100_000, "\x00\n%s{}")
 JSON_ON_SERVICES = (annotations.NEG, *annotations.BACKEND_CONFIG, *annotations.APP_PROTOCOLS)

@@ -3,8 +3,8 @@
 import asyncio
 
 from fakegce import Quirks, errors
-from glbc.bed.objects import app, backend_config, ingress, service, tls_secret
-from glbc.model.annotations import ALLOW_HTTP
+from glbc.model.inputs.annotations import ALLOW_HTTP
+from glbc.sim.objects import app, backend_config, ingress, service, tls_secret
 from tests.faults.history import live_through
 from tests.faults.manifests import (
     ALLOW_LIST,

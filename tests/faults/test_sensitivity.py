@@ -5,15 +5,15 @@ from unittest import mock
 
 import pytest
 
+from glbc.controllers.addressing import Addressing
+from glbc.controllers.destinations import Destinations
+from glbc.controllers.endpoints import Roster
+from glbc.controllers.firewall.rule import FirewallRule
+from glbc.controllers.gc import Collector
+from glbc.controllers.safety import Safety
 from glbc.model.access import Access
-from glbc.sync.addressing import Addressing
-from glbc.sync.destinations import Destinations
-from glbc.sync.firewall import FirewallRule
-from glbc.sync.gc import Collector
-from glbc.sync.inventory import Inventory
-from glbc.sync.plans import Plans
-from glbc.sync.roster import Roster
-from glbc.sync.safety import Safety
+from glbc.state.inventory import Inventory
+from glbc.state.members import Plans
 from kubeloop.events import Recorder
 from tests.faults.history import live_through
 from tests.faults.invariants import Violation
@@ -79,7 +79,7 @@ GUARDS = {
     ),
     "a route waits for its protection": (
         "backend exposed",
-        ("glbc.sync.backends.is_protected", always(True)),
+        ("glbc.controllers.backends.is_protected", always(True)),
         [("protect", "apple", "north", BackendConfig(armor=MISSPELT)), ("wait", 5), SHOP],
     ),
     "a Service with no pods is warned of": (
@@ -89,7 +89,7 @@ GUARDS = {
     ),
     "status tells of a failure": (
         "called ready",
-        ("glbc.reports.causes.FAILING", "ready"),
+        ("glbc.diagnose.status.causes.FAILING", "ready"),
         [*SERVING, ("deploy", "apple", Deployment(0))],
     ),
     "a backend that cannot be protected closes": (
@@ -133,22 +133,22 @@ GUARDS = {
     ),
     "a gate does not time out while old pods serve": (
         "route broken",
-        ("glbc.sync.readiness._Review._serving", always(set())),
+        ("glbc.controllers.pod._Review._serving", always(set())),
         [*SERVING, ("deploy", "apple", Deployment(health=SICK, gate=True))],
     ),
     "a gate opens for a healthy pod": (
         "gate stuck",
-        ("glbc.sync.readiness._Review.verdict", always(None)),
+        ("glbc.controllers.pod._Review.verdict", always(None)),
         [*SERVING, ("roll_into_new_zone", "apple")],
     ),
     "the old policy serves after a failed swap": (
         "route broken",
-        ("glbc.sync.safety.is_guarded", always(False)),
+        ("glbc.controllers.safety.is_guarded", always(False)),
         [*PROTECTED, ("put", "north", BackendConfig(armor=MISSPELT))],
     ),
     "a good certificate outlasts an expired one": (
         "certificate lost",
-        ("glbc.model.certificates.Leaf.lapse", always(None)),
+        ("glbc.model.inputs.certificates.Leaf.lapse", always(None)),
         [
             ("put_secret", "gold", 1),
             ("put", "shop", SECURE),

@@ -6,8 +6,8 @@ import contextlib
 import pytest
 
 from fakekube import Access, Admin, Cluster, FaultyLink, serve
-from glbc.bed.install import config_definitions
-from glbc.bed.objects import backend_config, config_map
+from glbc.sim.install import config_definitions
+from glbc.sim.objects import backend_config, config_map
 from kubeloop.api import Api, ApiError, Key, Kind
 from kubeloop.http import HttpTransport, configure
 from kubeloop.informer import Informer

@@ -8,7 +8,7 @@ import pytest
 from aiogce.refs import Ref
 from glbc.model.identity import Identity
 from glbc.model.ownership import Ownership
-from glbc.model.stamps import CLUSTER, Owner, Stamp
+from glbc.model.records import CLUSTER, Owner, Stamp
 from kubeloop.api import Key
 
 US = Identity("kubesystem-uid1", "0123456789abcdef", "0123456789abcdef")

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from glbc.model.diagnostics import BadInput
 from glbc.model.identity import Flavor
-from glbc.model.objects import Path, PortRef
-from glbc.model.problems import BadInput
+from glbc.model.inputs.objects import Path, PortRef
 from glbc.model.routes import Match, Routes, check_limits, nearest_patterns, patterns
 
 SPECIFIC = "ImplementationSpecific"

@@ -1,0 +1,84 @@
+"""`glbc plan`: what manifests would give, or what `glbc run` would do to a real project."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from glbc.cli.flags import ReportParser
+from glbc.diagnose.plan import files
+from glbc.diagnose.plan.documents import read_files
+from glbc.diagnose.screen import Screen
+from glbc.model.identity import Identity
+from glbc.settings import Settings
+
+_DESCRIPTION = """\
+See a change before it happens. Nothing is ever written.
+
+  glbc plan -f k8s/                        check manifests; needs no cluster or credentials
+  helm template shop . | glbc plan -f -
+  glbc plan --live                         what `glbc run` would create, change and delete
+"""
+_EPILOG = """\
+Exit code: 0 if all is well, 1 for errors in the files or a refusal to run, 2 if there is no plan.
+"""
+_ANY_CLUSTER = "x" * 16
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = ReportParser("plan", "(-f FILE|DIR|- ... | --live)", _DESCRIPTION, _EPILOG)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "-f",
+        "--filename",
+        action="extend",
+        nargs="+",
+        metavar="PATH",
+        help="YAML or JSON files, directories of them, or - for standard input",
+    )
+    source.add_argument("--live", action="store_true", help="read the real cluster and project")
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+    parser.add_argument(
+        "-n", "--namespace", default="default", help="with -f: for objects that name none"
+    )
+    parser.add_argument(
+        "--kube-system-uid",
+        metavar="UID",
+        help="with -f and --cluster-uid: show the exact names that one cluster would use",
+    )
+    flags, settings = parser.parse(argv)
+    return (_live if flags.live else _files)(flags, settings, Screen(sys.stdout))
+
+
+def _files(flags: argparse.Namespace, settings: Settings, screen: Screen) -> int:
+    identity = Identity(_ANY_CLUSTER, _ANY_CLUSTER, _ANY_CLUSTER, settings.alongside)
+    if flags.kube_system_uid:
+        identity = Identity.derived(flags.kube_system_uid, settings.alongside)
+    if (uid := settings.cluster_uid) and not settings.alongside:
+        identity = Identity(identity.cluster, uid, uid)
+    report = files.plan_files(read_files(flags.filename), settings, identity, flags.namespace)
+    if flags.output == "json":
+        screen.json(report)
+    else:
+        files.show(report, screen)
+    return int(report.fails(flags.strict))
+
+
+def _live(flags: argparse.Namespace, settings: Settings, screen: Screen) -> int:
+    # These take seconds to import, and a check of files needs none of them.
+    from glbc.cli.connections import open_cloud, open_cluster
+    from glbc.diagnose import clock
+    from glbc.diagnose.plan import live
+
+    async def plan() -> live.LivePlan:
+        async with (
+            open_cluster(settings, read_only=True) as kube,
+            open_cloud(settings) as (site, cloud),
+        ):
+            return await live.plan_live(settings, site, kube, cloud)
+
+    report = clock.run(plan())
+    if flags.output == "json":
+        screen.json(report)
+    else:
+        live.show(report, screen)
+    return int(report.fails(flags.strict))

@@ -1,0 +1,24 @@
+"""`glbc sandbox`: a real API server, the simulated cloud, the controller and Jaeger, to play in."""
+
+import sys
+from collections.abc import Sequence
+
+from glbc.settings import Parser
+from glbc.sim.demo import launch
+from glbc.sim.demo.narrator import Narrator
+from glbc.sim.demo.sandbox import run_sandbox
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = Parser(
+        prog="glbc sandbox",
+        description="Keep a real kube-apiserver, a simulated cloud, the controller and Jaeger "
+        "running on loopback until Ctrl-C, and print kubectl, curl and Jaeger lines to try.",
+        epilog="Programs that are not on PATH are fetched from conda-forge into ~/.cache/fakekube, "
+        "which needs the `sandbox` extra.",
+    )
+    launch.add_flags(parser)
+    narrator = Narrator(sys.stdout)
+    launch.run(run_sandbox(launch.load(parser.parse_args(argv).filename), narrator))
+    narrator.heading("The sandbox has stopped.")
+    return 0

@@ -1,0 +1,113 @@
+"""Chooses an Ingress's address, so that its IP changes only when its manifest asks for that."""
+
+from functools import partial
+
+from aiogce.errors import CloudError, Invalid, NotReady
+from aiogce.refs import Json, Ref
+from glbc.controllers import trespass
+from glbc.controllers.context import Context
+from glbc.engine.outcomes import Sync
+from glbc.model.member import Plan
+from glbc.model.ownership import is_given_away
+from glbc.model.records import Stamp
+from glbc.model.resources.frontend import Address, GivenAway, suits
+
+_RECHECK = 30.0
+
+
+class Addressing:
+    """The work of one sync. `own` is the address that we would reserve; `shown`, the status IP."""
+
+    def __init__(
+        self,
+        context: Context,
+        plan: Plan,
+        stamp: Stamp,
+        own: Ref,
+        rules: tuple[Ref, ...],
+        shown: str | None,
+        sync: Sync,
+    ) -> None:
+        self.keep: set[Ref] = set()  # what must not be deleted, or the IP would be lost
+        self._inventory = context.inventory
+        self._changes = context.changes
+        self._plans = context.plans
+        self._subnetwork = context.site.subnetwork_ref
+        self._flavor = plan.claim.flavor
+        self._asked = plan.frontend
+        self._stamp = stamp
+        self._own = own
+        self._rules = rules
+        self._shown = shown
+        self._sync = sync
+        self._ours = partial(context.inventory.get_own, stamp.owner)
+
+    def choose(self) -> Ref | None:
+        """The reserved address that the rules are to use, once it is there."""
+        named = self._asked.address
+        if named is None:
+            return self._current(may_reserve=not self._asked.address_unreadable)
+        self.keep.add(named)
+        if problem := trespass.on_address(
+            self._inventory, self._plans, self._stamp.owner.key, named
+        ):
+            self._sync.invalid(problem)
+            self._sync.again_in(_RECHECK)
+        elif self._changes.require(named, self._sync, self._fault) is None:
+            self._give_away(named)
+            return named
+        # It is waited for, never substituted. What serves meanwhile keeps the IP that it has.
+        self._current(may_reserve=False)
+        return None
+
+    def ip_of(self, address: Ref | None) -> str | None:
+        return (self._inventory.get(address) or {}).get("address") if address else None
+
+    def _current(self, may_reserve: bool) -> Ref | None:
+        serving = {rule.get("IPAddress"): rule for rule in map(self._ours, self._rules) if rule}
+        ip = self._shown if self._shown in serving else next(iter(serving), self._shown)
+        own = self._ours(self._own)
+        # An address that the Ingress once named stays its address.
+        if ip and ip != (own or {}).get("address") and (serving or not own):
+            if reserved := self._reserved(ip):
+                return reserved
+        if not (may_reserve or serving or own):
+            return None
+        if not serving and is_given_away(self._inventory.get(self._own) or {}):
+            return None if self._changes.require(self._own, self._sync, self._fault) else self._own
+
+        promoted = serving.get(ip, {})
+        tier = promoted.get("networkTier", "PREMIUM")
+        want = Address(
+            self._own, self._stamp, self._flavor, self._subnetwork, promoted.get("IPAddress"), tier
+        )
+        self._changes.ensure(want, self._sync)
+        held = self.ip_of(self._own) if self._changes.usable(want) else None
+        # If it holds another IP than the rules' ephemeral one, it must give up its name.
+        if not (held and want.ip and held != want.ip):
+            self.keep.add(self._own)
+            if held:
+                return self._own
+            if own:
+                self._changes.require(self._own, self._sync, self._fault)
+        # Until an ephemeral IP is reserved, deleting its rule would lose it.
+        self.keep.update(self._rules)
+        return None
+
+    def _give_away(self, named: Ref) -> None:
+        """Naming an address that we reserved is how a user keeps its IP beyond the Ingress."""
+        owner = self._stamp.owner if named == self._own else self._inventory.owners.get(named)
+        if owner and self._inventory.belongs(named, owner):
+            self._changes.ensure(GivenAway(named, Stamp(self._stamp.identity, owner)), self._sync)
+
+    def _fault(self, address: Json) -> CloudError | None:
+        if not suits(address, self._flavor):
+            kind = address.get("addressType", "EXTERNAL").lower()
+            return Invalid(f"an {kind} address does not fit this Ingress class; name another")
+        return None if address.get("address") else NotReady("it has no IP yet")
+
+    def _reserved(self, ip: str) -> Ref | None:
+        for ref, address in self._inventory.of_kind("addresses").items():
+            if address.get("address") == ip and ref.scope == self._own.scope:
+                return ref if suits(address, self._flavor) and self._changes.ready(ref) else None
+        return None

@@ -1,0 +1,182 @@
+"""Works out which endpoints belong in the groups of one Service port."""
+
+from collections.abc import Iterator
+
+from aiogce.refs import Ref
+from glbc.controllers.context import Context
+from glbc.engine.groups import Member
+from glbc.engine.outcomes import Sync
+from glbc.engine.probing import probe_of
+from glbc.model.diagnostics import Problem
+from glbc.model.inputs.objects import Endpoint, Service, ServicePort
+from glbc.model.member import Backend
+from glbc.model.resources.health_check import HEALTHY, read_check
+from kubeloop.api import Key
+
+_SLOWEST_POLL = 15.0
+_PODS_APPEAR = 2.0
+
+
+class Roster:
+    """The work of one sync. `backends` are those that Ingresses want for this port."""
+
+    def __init__(
+        self, context: Context, key: Key, number: int, backends: list[Backend], sync: Sync
+    ) -> None:
+        self.holding = False  # Some endpoints stay although the Service no longer lists them.
+        self.overdue: set[Ref] = set()  # The backends that have long served from those alone.
+        self._context = context
+        self._cluster = context.cluster
+        self._members = context.members
+        self._key = key
+        self._number = number
+        self._service = context.cluster.services.get(key)
+        self._backends = backends
+        self._sync = sync
+
+    def members(self, groups: list[Ref]) -> dict[Ref, set[Member]]:
+        service = self._service
+        port = service and service.port(self._number)
+        if not (service and port and self._cluster.slices.find(self._key)):
+            return self._outlive(groups, gone=port is None)
+        wanted: dict[Ref, set[Member]] = {group: set() for group in groups}
+        in_use = {member.port for group in groups for member in self._members.of(group) or ()}
+        for zone, member in self._listed(port):
+            member = self._on_declared_port(member, in_use)
+            for group in groups:
+                if group.location == zone:
+                    wanted[group].add(member)
+        # With no pod left to wait for, the Service was emptied on purpose.
+        if any(wanted.values()) or self._cluster.pods_of(service) or self._may_fill(groups):
+            self._hold_last_healthy(service, wanted)
+        return wanted
+
+    def _may_fill(self, groups: list[Ref]) -> bool:
+        """A Service is applied before its Deployment, so a new selector's pods may be coming."""
+        ips = (member.ip for group in groups for member in self._members.of(group) or ())
+        pods = (self._cluster.ready_pod(self._key.namespace, ip) for ip in ips)
+        deselected = any(pod and not pod.ending for pod in pods)
+        return deselected and self._sync.within(
+            _PODS_APPEAR, self._sync.waited(("empty", self._number))
+        )
+
+    def _on_declared_port(self, member: Member, in_use: set[int]) -> Member:
+        """A check on another port cannot vouch for a `targetPort` that the pod does not declare.
+
+        So such a pod stays on the port that serves now.
+        """
+        others = in_use - {member.port}
+        blind = others and any(b.health_check and b.health_check.ports for b in self._backends)
+        pod = self._cluster.ready_pod(self._key.namespace, member.ip) if blind else None
+        declared = {number for each in pod.containers for _, number in each.ports} if pod else set()
+        if member.port in declared:
+            return member
+        return member._replace(port=min(others & declared, default=member.port))
+
+    def _listed(self, port: ServicePort) -> Iterator[tuple[str, Member]]:
+        for each in self._cluster.slices.find(self._key).values():
+            for bad in each.bad_ports:
+                self._warn("ports", f"{bad} is not a port number, so it is skipped; use 1 to 65535")
+            number = each.ports.get(port.name)
+            for endpoint in each.endpoints if number else ():
+                node = self._cluster.node(endpoint.node)
+                if not endpoint.node:
+                    self._warn(
+                        "endpoints", "one with no nodeName is skipped; only pods can be endpoints"
+                    )
+                elif node and number and self._may_serve(endpoint):
+                    yield node.zone, Member(node.instance, endpoint.ip, number)
+
+    def _may_serve(self, endpoint: Endpoint) -> bool:
+        pods = self._cluster.pods.find(endpoint.ip).values()
+        own = [pod for pod in pods if pod.key.namespace == self._key.namespace]
+        if not own and any(not (pod.ending or pod.host_network) for pod in pods):
+            message = f"{endpoint.ip} is a pod of another namespace, so it is skipped; remove it"
+            self._warn("endpoints", message)
+            return False
+        if endpoint.ready or any(pod.ready for pod in own):
+            return True
+        # A pod that is not ready may join early only if the health check will keep requests away.
+        for backend in self._backends:
+            check = read_check(
+                self._context.inventory.get(backend.ref.sibling("healthChecks")) or {}
+            )
+            for pod in own:
+                probe = probe_of(backend, pod)
+                followed = probe and (probe.path, probe.port) == (
+                    check["requestPath"],
+                    check["port"],
+                )
+                if not followed or sum(each.probed for each in pod.containers) > 1:
+                    return False
+        return bool(own and self._backends)
+
+    def _outlive(self, groups: list[Ref], gone: bool) -> dict[Ref, set[Member]]:
+        """Google's proxies may still route here, and a Service that is recreated is soon back."""
+        running = {group: self._running(group) for group in groups}
+        if not any(running.values()) and all(self._members.of(g) is not None for g in groups):
+            return running
+        sync, grace = self._sync, self._context.settings.gc_grace
+        if gone and self._is_routed(groups):  # A route stays until its new backend is healthy.
+            self.holding = True
+            sync.again_in(max(grace / 4, 1))
+        else:
+            self.holding = sync.within(grace, sync.waited(("unsourced", self._number)))
+        return running if self.holding else {group: set() for group in groups}
+
+    def _hold_last_healthy(self, service: Service, wanted: dict[Ref, set[Member]]) -> None:
+        """Endpoints that are leaving stay, while their pods run, until a successor is healthy."""
+        leaving = {group: self._running(group) - members for group, members in wanted.items()}
+        if not any(leaving.values()):
+            return
+        # Google's proxies may still use a backend that has just left its URL map.
+        users = self._context.inventory.users
+        bereft = {
+            backend
+            for group in wanted
+            for backend in users.get(group, ())
+            if not any(self._healthy(backend, *each) for each in wanted.items())
+        }
+        if not bereft:
+            return
+        sync = self._sync
+        waited = sync.waited(("holding", self._number))
+        interval = min(max(1, waited / 20), _SLOWEST_POLL)
+        stale = [group for group in wanted if not self._members.poll(group, interval, sync.wake)]
+        for group, members in leaving.items():
+            if not stale:
+                members = {m for backend in bereft for m in self._healthy(backend, group, members)}
+            wanted[group] |= members
+            self.holding |= bool(members)
+        if not self.holding:
+            return
+        sync.again_in(interval)
+        limit = self._context.settings.switch_timeout
+        if not limit:
+            for group, members in leaving.items():
+                wanted[group] -= members
+        elif waited >= limit:
+            self.overdue = bereft
+            message = (
+                f"no endpoint that it now has for port {self._number} is healthy, so requests stay "
+                "on the last that were; correct its selector or targetPort, or see why its pods "
+                "fail the health check with `glbc status`"
+            )
+            sync.invalid(Problem("SwitchTimeout", "Service", service.key, "spec", message))
+
+    def _running(self, group: Ref) -> set[Member]:
+        """The members whose pods still run. The address of any other may pass to a stranger."""
+        members = self._members.of(group) or ()
+        return {each for each in members if self._cluster.ready_pod(self._key.namespace, each.ip)}
+
+    def _healthy(self, backend: Ref, group: Ref, members: set[Member]) -> set[Member]:
+        health = self._members.health(group)
+        return {each for each in members if health.get(each, {}).get(backend) == HEALTHY}
+
+    def _is_routed(self, groups: list[Ref]) -> bool:
+        """Whether a URL map leads to any of these groups."""
+        users = self._context.inventory.users
+        return any(backend in users for group in groups for backend in users.get(group, ()))
+
+    def _warn(self, field: str, message: str) -> None:
+        self._sync.invalid(Problem("InvalidEndpoint", "Service", self._key, field, message))

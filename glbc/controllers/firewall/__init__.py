@@ -1,0 +1,1 @@
+"""The firewall reconciler, and the Warnings that it gives."""

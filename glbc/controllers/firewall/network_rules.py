@@ -1,0 +1,62 @@
+"""Reads the network's firewall rules and the VMs that they apply to, where glbc is allowed to."""
+
+import contextlib
+from collections.abc import Iterable
+
+from aiogce.errors import CloudError, Denied
+from aiogce.refs import Ref
+from glbc.controllers.context import Context
+from glbc.controllers.firewall.node_tags import pools
+from glbc.model.firewall_rules import Machine, Rule, admits, read_rules
+from glbc.model.inputs.objects import Node
+from glbc.model.resources.firewall import Opening
+
+_MACHINES_FRESH_FOR = 600.0
+
+
+class NetworkRules:
+    def __init__(self, context: Context, ours: Ref) -> None:
+        self._context = context
+        self._ours = ours
+        self._rules: list[Rule] = []
+        self._machines: dict[str, tuple[float, Machine]] = {}
+        self._verdicts: dict[tuple[Opening, bool], bool] = {}
+
+    async def read(self, now: float) -> None:
+        """If the cloud fails to answer, what was read before stands."""
+        context = self._context
+        try:
+            listing = await context.compute.items(self._ours._replace(name=""))
+            self._rules = read_rules(listing, context.site.network_ref)
+        except Denied:
+            self._rules = []
+        except CloudError:
+            pass
+        # One VM speaks for its pool's tags and service account, but not for its addresses.
+        every = any(rule.destinations for rule in self._rules)
+        nodes = [node for pool in pools(context) for node in (pool if every else pool[:1])]
+        self._machines = {
+            node.name: await self._machine(node, now) for node in (nodes if self._rules else ())
+        }
+        self._verdicts = {}
+
+    def admit(self, need: Opening, node_port: bool, endpoints: Iterable[str]) -> bool:
+        machines = [machine for _, machine in self._machines.values()]
+        # A pod on its node's network has the node's address.
+        on_nodes = node_port or not {each.ip for each in machines}.isdisjoint(endpoints)
+        key = need, not on_nodes
+        if key not in self._verdicts:
+            self._verdicts[key] = admits(self._rules, need, machines, to_pods=not on_nodes)
+        return self._verdicts[key]
+
+    async def _machine(self, node: Node, now: float) -> tuple[float, Machine]:
+        context, known = self._context, self._machines.get(node.name)
+        if known and now - known[0] < _MACHINES_FRESH_FOR:
+            return known
+        with contextlib.suppress(CloudError):
+            ref = context.site.zonal(node.zone, "instances", node.instance)
+            if instance := await context.compute.get(ref):
+                return now, Machine.of(instance)
+        # Of several tags in gce.conf, it is not known which one this VM has.
+        tags = context.site.node_tags if len(context.site.node_tags) == 1 else ()
+        return known or (now - _MACHINES_FRESH_FOR, Machine(frozenset(tags)))

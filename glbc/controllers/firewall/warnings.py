@@ -1,0 +1,179 @@
+"""Tells each Ingress why the firewall shuts it out, and tells no other Ingress."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from aiogce.errors import Denied
+from aiogce.refs import GLOBAL, Ref
+from glbc.controllers.context import Context
+from glbc.controllers.firewall.network_rules import NetworkRules
+from glbc.controllers.firewall.node_tags import NodeTags, is_reached
+from glbc.engine.outcomes import Collision, Outcome, State, Sync
+from glbc.model.inputs import annotations
+from glbc.model.inputs.objects import Ingress
+from glbc.model.member import Backend
+from glbc.model.resources.firewall import Firewall, Opening
+from kubeloop.api import Key, Target
+
+_RULES_FRESH_FOR = 60.0
+# The API server drops an Event after an hour, so a lasting problem is told again before that.
+_REMIND_AFTER = 1800.0
+
+
+@dataclass(frozen=True)
+class Need:
+    """What one backend needs of the firewall."""
+
+    sources: frozenset[str] = frozenset()
+    ports: frozenset[str] = frozenset()
+    node_port: int = 0
+    refused: frozenset[int] = frozenset()  # numbers that are no ports
+    complete: bool = True  # False if it has ports that are unknown just now
+    fault: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What one sync of the firewall rule came to."""
+
+    needs: dict[Ref, Need]
+    tags: NodeTags
+    subnet: Outcome | None  # why the proxy-only subnet is unknown
+    want: Firewall | None
+    write: Outcome | None  # why the rule is not as wanted
+
+
+class _Warning(NamedTuple):
+    reason: str
+    message: str
+    subject: str
+    news: Hashable  # it is told again when this changes
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "_Warning":
+        news = outcome.message, outcome.attempt
+        return cls(outcome.reason, outcome.message, outcome.subject, news)
+
+
+_Topic = tuple[Target, str, str, Hashable]
+
+
+class FirewallWarnings:
+    def __init__(self, context: Context, ref: Ref) -> None:
+        self._context = context
+        self._ref = ref
+        self._network = NetworkRules(context, ref)
+        self._read_at = -math.inf
+        self._readable = False  # whether our own rule has ever been read, or found absent
+        self._told: dict[_Topic, float] = {}
+
+    def has_told(self, ingress: Key) -> bool:
+        return any(target.key == ingress for target, *_ in self._told)
+
+    async def tell(self, findings: Findings, sync: Sync) -> None:
+        context = self._context
+        self._readable |= self._ref not in context.inventory.unsure
+        pending = findings.write is not None and findings.write.waiting
+        if pending and not self._readable:
+            return
+        tags = findings.want.opening.tags if findings.want else frozenset()
+        unreached = {
+            node.name: why
+            for node, why in findings.tags.missed.items()
+            if not await is_reached(context, node, why, tags)
+        }
+        warnings = dict(self._warnings(findings, unreached))
+        if findings.write and findings.write.state is State.FAILED:
+            # Nobody is told on the strength of an old reading of the other rules.
+            stale = sync.now - self._read_at >= _RULES_FRESH_FOR
+            if stale or warnings.keys() - self._told.keys():
+                await self._network.read(sync.now)
+                self._read_at = sync.now
+                warnings = dict(self._warnings(findings, unreached))
+        # A write that is under way may yet fail as the last one did, which would be no news.
+        if not pending:
+            self._told = {topic: at for topic, at in self._told.items() if topic in warnings}
+        for topic, (reason, message, subject, _) in warnings.items():
+            told = self._told.get(topic)
+            if told is None or (reason != "XPN" and sync.now - told >= _REMIND_AFTER):
+                self._told[topic] = sync.now
+                context.reporter.event(topic[0], "Warning", reason, message, subject)
+
+    def _warnings(
+        self, findings: Findings, unreached: dict[str, Outcome]
+    ) -> Iterator[tuple[_Topic, _Warning]]:
+        context, needs = self._context, findings.needs
+        opened = Opening.of(context.inventory.get(self._ref))
+        for ingress in filter(None, map(context.cluster.ingresses.get, context.plans)):
+            backends = [each for each in context.plans.backends(ingress.key) if each.ref in needs]
+            found = [w for b in backends for w in self._own(b, findings, unreached, opened)]
+            found += self._about_the_write(ingress, backends, findings, opened)
+            for each in found:
+                yield (ingress.target, each.reason, each.subject, each.news), each
+
+    def _own(
+        self, backend: Backend, findings: Findings, unreached: dict[str, Outcome], opened: Opening
+    ) -> Iterator[_Warning]:
+        """What keeps this backend's part out of the rule."""
+        need, causes = findings.needs[backend.ref], []
+        if need.refused:
+            message = (
+                f"Service {backend.key}: port {min(need.refused)} is left out of the firewall "
+                "rule; give its EndpointSlices and probes ports from 1 to 65535"
+            )
+            yield _Warning("InvalidBackend", message, f"firewall ports of {backend.key}", message)
+        if need.fault:
+            causes.append(need.fault)
+        # Any further source in the rule is the subnet, from when it could be read.
+        if findings.subnet and backend.ref.scope != GLOBAL and opened.sources <= need.sources:
+            causes.append(findings.subnet)
+        if unreached and findings.want is None:
+            causes.append(unreached[min(unreached)])
+        elif unreached and not need.node_port:
+            nodes = unreached.keys() & {node for _, node in self._endpoints(backend)}
+            causes += [unreached[min(nodes)]] if nodes else []
+        yield from (_Warning.of(cause) for cause in causes if cause.state is State.FAILED)
+
+    def _about_the_write(
+        self, ingress: Ingress, backends: list[Backend], findings: Findings, opened: Opening
+    ) -> Iterator[_Warning]:
+        context, want, trouble = self._context, findings.want, findings.write
+        if not (want and trouble and trouble.state is State.FAILED):
+            return
+        lacking = set()
+        for backend in backends:
+            need = findings.needs[backend.ref]
+            opening = Opening(need.sources, need.ports, want.opening.tags)
+            endpoints = (ip for ip, _ in self._endpoints(backend))
+            if need.ports and not (
+                opened.covers(opening)
+                or self._network.admit(opening, bool(need.node_port), endpoints)
+            ):
+                lacking.add(opening)
+        if not lacking:
+            return
+        # In a Shared VPC, a rule that is not ours is the one that its administrators made for us.
+        shared = self._ref.project != context.site.project
+        if not isinstance(trouble.error, Denied | Collision if shared else Denied):
+            yield _Warning.of(trouble)
+            return
+        if annotations.parse_bool(ingress.annotations.get(annotations.SUPPRESS_FIREWALL, "")):
+            return
+        command = want.command(context.inventory.get(self._ref))
+        preface = "The firewall needs a change that glbc may not make."
+        # The command that it was given goes on serving it, whatever other Ingresses come to need.
+        news: Hashable = Opening.union(lacking), opened
+        if not self._readable:
+            preface = (
+                "glbc may not read the firewall rule. If it exists, use `update` without "
+                "--network and --description in place of `create`."
+            )
+            # Here glbc would not see that an outdated command had closed somebody's port.
+            news = command
+        yield _Warning("XPN", f"{preface} Run: {command}", "", news)
+
+    def _endpoints(self, backend: Backend) -> Iterator[tuple[str, str]]:
+        for each in self._context.cluster.slices.find(backend.key).values():
+            yield from ((endpoint.ip, endpoint.node) for endpoint in each.endpoints)

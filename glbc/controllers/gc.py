@@ -1,0 +1,140 @@
+"""The garbage collector: deletes shared resources that nothing needs, and finds orphaned frontends.
+
+Its errors concern no Ingress, so they go to logs, metrics and spans alone.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from aiogce.refs import Json, Ref
+from glbc.controllers.backends import Backends
+from glbc.controllers.context import Context
+from glbc.controllers.service import GROUPS, standalone_groups
+from glbc.engine.changes import Confirm
+from glbc.engine.loop import Loop
+from glbc.engine.outcomes import Sync
+from glbc.model.diagnostics import BadInput
+from glbc.model.records import NO_BACKEND, Owner, stamp_of
+from glbc.model.resources.base import references
+from kubeloop.api import Key
+
+_KEY = "garbage"
+# Every pass looks at every resource, so releases that come together are taken together.
+_GATHER = 0.25
+
+
+class Collector:
+    def __init__(self, context: Context, release: Callable[[Key], None]) -> None:
+        """`release` hands an orphaned frontend to its Ingress's key."""
+        self.loop = Loop("gc", self._collect, context.reporter)
+        # Set while the inventory cannot be trusted to say what is garbage.
+        self.suspended = False
+        self._context = context
+        self._backends = Backends(context)
+        self._release = release
+        self._clock = asyncio.get_running_loop().time
+        # We cannot know what a URL map stopped using just before we started.
+        self._started = self._clock()
+        self._unrouted_at: dict[Ref, float] = {}
+        self._orphans: set[Key] = set()
+        context.changes.unpinned = self._on_unpinned
+        context.inventory.listen(self._on_resource)
+        context.cluster.services.listen(self._on_service)
+
+    def nudge(self) -> None:
+        self.loop.add(_KEY, _GATHER)
+
+    def resync(self) -> None:
+        self._orphans.clear()
+        self.loop.add(_KEY)
+
+    def is_needed(self, ref: Ref, owner: Owner) -> bool:
+        """Whether a shared resource has a user, or an object that claims it."""
+        context = self._context
+        if context.plans.claimants(ref) or context.changes.in_use(ref):
+            return True
+        if owner.kind == "Cluster":
+            # An L4 controller makes this group too, and uses it only a moment later.
+            theirs = not stamp_of(context.inventory.get(ref))
+            services = context.cluster.services.values()
+            return theirs and any(service.type == "LoadBalancer" for service in services)
+        options = context.settings.options
+        shared = owner.key in options.default_backends or owner == NO_BACKEND
+        if context.plans.is_unresolved(owner.key) or not (shared or options.watches(owner.key)):
+            return True
+        service = context.cluster.services.get(owner.key)
+        if ref.kind != GROUPS or service is None:
+            return False
+        try:
+            return any(want.ref.name == ref.name for want in standalone_groups(context, service))
+        except BadInput:
+            return True
+
+    async def _collect(self, _: str, sync: Sync) -> None:
+        context = self._context
+        sync.again_in(context.settings.gc_period)
+        if self.suspended:
+            return
+        inventory = context.inventory
+        if any(
+            ref.kind == "urlMaps" and (ref in inventory.owners or inventory.get(ref) is None)
+            for ref in context.changes.inherited
+        ):
+            sync.provisioning("URL maps", "a previous leader's write is running")
+            return
+        await context.plans.settle()
+        # Waking us only after a pause lets many finished deletes share one pass.
+        sync.wake = self.nudge
+        backlog, orphans = 0, set()
+        for ref, owner in list(context.inventory.owners.items()):
+            if owner.kind == "Ingress":
+                if owner.key not in context.plans and context.settings.options.watches(owner.key):
+                    orphans.add(owner.key)
+                    backlog += 1
+            elif ref.kind != "firewalls" and not self.is_needed(ref, owner):
+                backlog += 1
+                unrouted_for = sync.now - self._unrouted_at.get(ref, self._started)
+                if ref.kind != "backendServices" or not sync.within(
+                    context.settings.gc_grace, unrouted_for
+                ):
+                    self._backends.retire(ref, owner, self._confirmer(ref, owner), sync)
+        for key in orphans - self._orphans:
+            self._release(key)
+        self._orphans = orphans
+        context.reporter.telemetry.metrics.gc_backlog.set(backlog)
+
+    def _confirmer(self, ref: Ref, owner: Owner) -> Confirm:
+        async def still_garbage() -> bool:
+            await self._context.plans.settle()
+            return not (self.suspended or self.is_needed(ref, owner))
+
+        return still_garbage
+
+    def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
+        before, after = references(ref.kind, old or {}), references(ref.kind, new or {})
+        if ref.kind == "urlMaps" and new:
+            # Google's proxies learn of the change late, and go on sending requests meanwhile.
+            self._unrouted_at |= dict.fromkeys(before - after, self._clock())
+        elif ref.kind == "backendServices" and new is None:
+            self._unrouted_at.pop(ref, None)
+        elif ref.kind == "backendServices" and old is None:
+            self._unrouted_at[ref] = float("-inf")
+        if before - after:
+            self.nudge()
+        elif new and old is None and (owner := self._context.inventory.owners.get(ref)):
+            # Whoever asked for it may have gone while it was being created.
+            plans = self._context.plans
+            if not (owner.key in plans if owner.kind == "Ingress" else plans.claimants(ref)):
+                self._orphans.discard(owner.key)
+                self.nudge()
+
+    def _on_unpinned(self, refs: set[Ref]) -> None:
+        for owner in set(map(self._context.inventory.owners.get, refs)):
+            if owner and owner.kind == "Ingress":
+                self._release(owner.key)
+            elif owner:
+                self.nudge()
+
+    def _on_service(self, key: Key, *_: object) -> None:
+        if self._context.inventory.owned_by("Service", key):
+            self.nudge()

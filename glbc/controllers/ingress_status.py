@@ -1,0 +1,102 @@
+"""Writes to Ingresses: the finalizer, the address and the annotations."""
+
+from dataclasses import dataclass
+
+from glbc.controllers.context import Context
+from glbc.model.inputs import annotations
+from glbc.model.inputs.objects import INGRESSES, Ingress
+from kubeloop.api import ApiError, Json, Key
+
+
+@dataclass(frozen=True)
+class Published:
+    """What an Ingress shows of its load balancer."""
+
+    ip: str | None
+    annotations: dict[str, str]
+
+    @classmethod
+    def on(cls, ingress: Ingress) -> "Published":
+        shown = ingress.annotations.keys() & annotations.PUBLISHED
+        return cls(ingress.ip, {name: ingress.annotations[name] for name in shown})
+
+
+@dataclass
+class _Written:
+    ingress: Ingress
+    superseded: set[str]  # the versions that our writes have replaced
+
+
+class Status:
+    """Everything goes through the status subresource, so we need no right to edit a spec."""
+
+    def __init__(self, context: Context) -> None:
+        self._cluster = context.cluster
+        self._finalizers = context.identity.finalizers
+        self._written: dict[Key, _Written] = {}
+        self._published: dict[Key, Published] = {}
+
+    def current(self, key: Key) -> Ingress | None:
+        """The cached Ingress or, until the watch has caught up, the one that we wrote."""
+        cached, written = self._cluster.ingresses.get(key), self._written.get(key)
+        if cached and written and cached.version in written.superseded:
+            return written.ingress
+        self._written.pop(key, None)
+        if cached is None:
+            self._published.pop(key, None)
+        return cached
+
+    def is_own_write(self, ingress: Ingress) -> bool:
+        return self._published.get(ingress.key) == Published.on(ingress)
+
+    def is_held(self, ingress: Ingress) -> bool:
+        return any(each in self._finalizers for each in ingress.finalizers)
+
+    async def hold(self, ingress: Ingress, finalizer: str | None, claimed_as: str | None) -> bool:
+        """Make this the only finalizer of ours; None removes them. True if that took a write."""
+        others = [each for each in ingress.finalizers if each not in self._finalizers]
+        wanted = [*others, finalizer] if finalizer else others
+        recorded = ingress.annotations.get(annotations.CLAIMED_AS)
+        if set(wanted) == set(ingress.finalizers) and recorded == claimed_as:
+            return False
+        metadata = {
+            # A merge patch replaces the whole list, so it must be the list that we read.
+            "resourceVersion": ingress.version,
+            "finalizers": wanted,
+            "annotations": {annotations.CLAIMED_AS: claimed_as},
+        }
+        await self._patch(ingress, metadata)
+        return True
+
+    async def publish(self, ingress: Ingress, published: Published) -> None:
+        self._published[ingress.key] = published
+        shown = Published.on(ingress)
+        if published == shown:
+            return
+        changed: Json = dict.fromkeys(shown.annotations) | published.annotations
+        if not published.annotations:
+            changed[annotations.BACKENDS] = None
+        status = {"loadBalancer": {"ingress": [{"ip": published.ip}] if published.ip else None}}
+        await self._patch(
+            ingress, {"annotations": changed}, None if published.ip == shown.ip else status
+        )
+
+    async def annotate(self, ingress: Ingress, name: str, value: str) -> None:
+        if ingress.annotations.get(name) != value:
+            await self._patch(ingress, {"annotations": {name: value}})
+
+    async def _patch(self, ingress: Ingress, metadata: Json, status: Json | None = None) -> None:
+        # The UID keeps the write from landing on a new Ingress of the same name.
+        patch = {"metadata": metadata | {"uid": ingress.uid}} | (
+            {"status": status} if status else {}
+        )
+        try:
+            reply = await self._cluster.api.patch(INGRESSES, ingress.key, patch, "status")
+        except ApiError as error:
+            # Its deletion is on the way to our cache. Only a sync that adds to it need stop.
+            if error.status != 404 or metadata.get("finalizers"):
+                raise
+            return
+        before = self._written.get(ingress.key)
+        superseded = {ingress.version} | (before.superseded if before else set())
+        self._written[ingress.key] = _Written(Ingress.parse(reply), superseded)

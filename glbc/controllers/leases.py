@@ -1,0 +1,41 @@
+"""Who holds a Lease now."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from glbc.controllers.takeover import HOLDER_MARK
+from glbc.model.diagnostics import quote
+from glbc.settings import Settings
+from kubeloop.api import Api, Key
+from kubeloop.election import LEASES
+
+
+@dataclass(frozen=True)
+class Tenure:
+    lease: Key
+    last_holder: str  # empty if it was released, or never taken
+    expired: bool
+
+    @classmethod
+    async def read(cls, kube: Api, lease: Key, settings: Settings) -> "Tenure":
+        spec = (await kube.get(LEASES, lease) or {}).get("spec") or {}
+        expired = False
+        if renewed := spec.get("renewTime"):
+            silence = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
+            expired = silence > spec.get("leaseDurationSeconds", settings.lease_timing.lease)
+        return cls(lease, spec.get("holderIdentity") or "", expired)
+
+    @property
+    def holder(self) -> str:
+        return "" if self.expired else self.last_holder
+
+    @property
+    def ours(self) -> bool:
+        return HOLDER_MARK in self.holder
+
+    def __str__(self) -> str:
+        if not self.last_holder:
+            return f"{self.lease} is free"
+        if self.expired:
+            return f"{self.lease} has expired; {quote(self.last_holder)} held it last"
+        return f"{self.lease} is held by {quote(self.holder)}"

@@ -1,0 +1,272 @@
+"""The controller: fills the caches, wins the election, takes inventory and runs the reconcilers."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import uuid
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import TypeVar
+
+from aiogce import client
+from aiogce.budget import Budget, Window
+from aiogce.client import Compute
+from aiogce.errors import CloudError, Denied, Invalid, NotFound
+from aiogce.operations import Operations, Spawn
+from aiogce.refs import GLOBAL, Json, Ref
+from glbc.controllers import takeover
+from glbc.controllers.context import Context
+from glbc.controllers.leases import Tenure
+from glbc.controllers.reconcilers import Reconcilers
+from glbc.diagnose.check import Level, run_checks
+from glbc.engine.changes import Changes
+from glbc.engine.groups import Members
+from glbc.engine.loop import Reporter
+from glbc.engine.policies import Policies
+from glbc.engine.probing import Probing
+from glbc.errors import SetupError
+from glbc.model.identity import Identity
+from glbc.model.ownership import Ownership
+from glbc.model.records import stamp_of
+from glbc.model.site import Site
+from glbc.settings import Settings
+from glbc.state.cluster import Cluster
+from glbc.state.instances import Instances
+from glbc.state.inventory import LISTED_KINDS, Inventory
+from glbc.state.members import Plans
+from glbc.telemetry import Telemetry
+from kubeloop import api
+from kubeloop.api import Api, ApiError
+from kubeloop.election import Elector
+from kubeloop.events import Recorder
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_STARTUP_RETRY = 5.0
+_FIRST_CONTACT = 10.0
+
+
+class Controller:
+    def __init__(
+        self,
+        settings: Settings,
+        site: Site,
+        kube: api.Transport,
+        cloud: client.Transport,
+        telemetry: Telemetry,
+    ) -> None:
+        self.settings = settings
+        self.site = site
+        self.telemetry = telemetry
+        self.cluster = Cluster(Api(kube), settings.alongside)
+        self.compute = Compute(
+            cloud,
+            telemetry.tracer,
+            Budget(settings.write_budget, settings.read_budget),
+            telemetry.metrics.observe_call,
+            _method_limits(settings),
+        )
+        holder = f"{socket.gethostname()}{takeover.HOLDER_MARK}{uuid.uuid4().hex[:8]}"
+        self.elector = Elector(
+            self.cluster.api, takeover.leases(settings), holder, settings.lease_timing
+        )
+        self.acting = asyncio.Event()
+
+    @property
+    def ready(self) -> bool:
+        """It is acting, or it has filled its caches and stands by."""
+        standing_by = self.elector.standing_by.is_set() and not self.elector.leading
+        return standing_by or self.acting.is_set()
+
+    async def run(self) -> None:
+        """Run until cancelled. Raises SetupError or LeadershipLost."""
+        try:
+            await self._contact()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.cluster.run())
+                await self.cluster.filled()
+                # A refusal comes before the election, so that it takes no Lease from ingress-gce.
+                await self._identify()
+                await _persist(lambda: takeover.refuse_to_stand_by(self.cluster, self.settings))
+                tasks.create_task(self._check_while_standing_by())
+                await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
+        except ExceptionGroup as group:
+            error = _first(group)
+            if isinstance(error, ApiError):
+                raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+            if isinstance(error.__cause__, Denied):
+                await self._check()  # No pod will be left to run `glbc check` in.
+            raise error from None
+
+    async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Context:
+        """Learn who and where we are, and take inventory. Needs filled caches; writes nothing."""
+        settings, cluster, compute = self.settings, self.cluster, self.compute
+        identity = identity or await takeover.find_identity(cluster, settings)
+        instances = Instances(compute, self.site)
+        site = await instances.complete(list(cluster.nodes.values()))
+        if site is None:
+            raise CloudError("no Node is a VM of this project yet, so the network is not known")
+        inventory = Inventory(compute, site, Ownership(identity))
+        operations = Operations(compute, spawn, settings.first_poll)
+        # Asked first: whatever has ended by the time of the listing shows in the listing.
+        running = await _running(operations, site, {*cluster.zones(), *await _zones(compute, site)})
+        await inventory.load()
+
+        changes = Changes(inventory, compute, operations, spawn, settings.requeue)
+        members = Members(inventory, compute, operations, instances, spawn, settings.requeue)
+        for operation in running:
+            ref = Ref.parse(operation.get("targetLink", ""))
+            listed = ref and ref.kind in LISTED_KINDS and ref.project == site.project
+            if ref and (listed or ref.name == identity.firewall):
+                changes.inherit(ref, operation, members.doubt)
+        self.telemetry.metrics.pending_operations.set_function(operations.__len__)
+        plans = Plans(cluster, identity, site, settings.options)
+        reporter = Reporter(self.telemetry, Recorder(cluster.api, "glbc"), settings.requeue)
+        return Context(
+            settings,
+            identity,
+            site,
+            cluster,
+            plans,
+            compute,
+            inventory,
+            changes,
+            members,
+            instances,
+            reporter,
+            Policies(compute, spawn),
+            Probing(cluster, inventory, members),
+        )
+
+    async def _contact(self) -> None:
+        """A wrong address or credential should end in one line, not in endless retries."""
+        deadline = asyncio.get_running_loop().time() + _FIRST_CONTACT
+        while True:
+            try:
+                await takeover.cluster_uid(self.cluster.api)
+                return
+            except ApiError as error:
+                if error.status in (401, 403) or asyncio.get_running_loop().time() > deadline:
+                    raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+            await asyncio.sleep(1)
+
+    async def _check_while_standing_by(self) -> None:
+        """So that bad IAM shows before the cutover, and not after."""
+        await self.elector.standing_by.wait()
+        while not self.elector.leading:
+            try:
+                await self._check()
+            except Exception:
+                log.exception("cannot run the checks")
+            await asyncio.sleep(self.settings.sync_period)
+
+    async def _check(self) -> None:
+        with self.telemetry.tracer.start_as_current_span("check"):
+            for finding in await run_checks(self):
+                if finding.level is not Level.OK:
+                    log.warning("check %s", finding)
+
+    async def _identify(self) -> Identity:
+        return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
+
+    async def _checks_to_readopt(self, inventory: Inventory) -> set[Ref]:
+        """The health checks of ours that ingress-gce has had charge of since we last ran."""
+        holders = set(self.elector.predecessors)
+        if not self.settings.leader_elect:
+            with contextlib.suppress(ApiError):
+                lease = takeover.leases(self.settings)[0]
+                holders.add((await Tenure.read(self.cluster.api, lease, self.settings)).holder)
+        theirs = any(each and takeover.HOLDER_MARK not in each for each in holders)
+        # ingress-gce also writes its own description over that of each backend service.
+        return {
+            ref
+            for ref, check in inventory.of_kind("healthChecks").items()
+            if stamp_of(check) and (service := inventory.get(ref.sibling("backendServices")))
+            if theirs or not stamp_of(service)
+        }
+
+    async def _lead(self) -> None:
+        self.telemetry.metrics.leader.set(1)
+        async with asyncio.TaskGroup() as tasks:
+            with self.telemetry.tracer.start_as_current_span("start"):
+                identity = await self._identify()
+                context = await _persist(lambda: self.prepare(partial(_spawn, tasks), identity))
+                takeover.refuse_to_begin(context)
+                await _persist(lambda: takeover.refuse_rivals(context))
+                await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
+                context.probing.readopted = await self._checks_to_readopt(context.inventory)
+            tasks.create_task(context.reporter.recorder.run())
+            tasks.create_task(Reconcilers(context).run())
+            log.info("serving project %s as cluster %s", self.site.project, identity.uid)
+            self.acting.set()
+
+
+async def _persist(step: Callable[[], Awaitable[T]]) -> T:
+    """Retry a step of the start through outages, but not through a refusal that will stand."""
+    while True:
+        try:
+            return await step()
+        except (Denied, NotFound, Invalid) as error:
+            raise SetupError(f"cannot read the project: {error}") from error
+        except (CloudError, ApiError) as error:
+            if isinstance(error, ApiError) and error.status == 403:
+                raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+            log.warning("cannot start yet: %s", error)
+        except SetupError:
+            raise
+        except Exception:
+            log.exception("cannot start yet")
+        await asyncio.sleep(_STARTUP_RETRY)
+
+
+async def _zones(compute: Compute, site: Site) -> list[str]:
+    """All of the region's, since a zone may have lost its last node while we were away."""
+    try:
+        region = await compute.call(Ref(site.project, GLOBAL, "regions", site.region), "get")
+    except (Denied, NotFound):
+        return []
+    return [link.rpartition("/")[2] for link in region.get("zones", ())]
+
+
+async def _running(operations: Operations, site: Site, zones: set[str]) -> list[Json]:
+    """What a previous leader may have left under way, as far as we may and can find out."""
+    scopes = [site.ref(regional, "operations") for regional in (False, True)]
+    scopes += [site.zonal(zone, "operations") for zone in sorted(zones)]
+    if site.network_ref.project != site.project:
+        scopes.append(site.network_ref)  # In a Shared VPC the firewall's are the host's.
+    found: list[Json] = []
+    for scope in scopes:
+        try:
+            found += await operations.running(scope)
+        except CloudError as error:
+            # A zone's outage is just when a new leader has to start.
+            if not (isinstance(error, Denied | Invalid) or scope.scope.startswith("zones/")):
+                raise
+            log.info(
+                "cannot list the operations of %s in %s: %s", scope.scope, scope.project, error
+            )
+    return found
+
+
+def _spawn(tasks: asyncio.TaskGroup, work: Coroutine[object, None, None]) -> None:
+    try:
+        tasks.create_task(work)
+    except RuntimeError:  # The group is shutting down, and the caller is next to be cancelled.
+        work.close()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _method_limits(settings: Settings) -> dict[str, Window]:
+    limits: dict[str, Window] = {}
+    for method, per_second, burst in settings.rate_limits:
+        window = Window(burst, burst / per_second)
+        # ingress-gce has one name for the operations of every scope.
+        scopes = ("global", "region", "zone") if method.startswith("operations.") else ("",)
+        limits |= {scope + method: window for scope in scopes}
+    return limits

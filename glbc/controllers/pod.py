@@ -1,0 +1,181 @@
+"""The Pod reconciler: opens the readiness gate when the load balancer finds the pod healthy."""
+
+import contextlib
+
+from aiogce.refs import Ref
+from glbc.controllers.context import Context
+from glbc.controllers.health import POLL
+from glbc.controllers.service import GROUPS, is_taken, standalone_groups
+from glbc.engine.loop import Loop
+from glbc.engine.outcomes import Sync
+from glbc.engine.probing import VERDICT
+from glbc.model.diagnostics import BadInput, Problem
+from glbc.model.inputs.objects import PODS, Pod, Service
+from glbc.model.member import Backend
+from glbc.model.resources.health_check import HEALTHY
+from kubeloop.api import STRATEGIC, ApiError, Key, Target
+
+TIMEOUT = 600.0
+_SLOWEST_POLL = 5.0
+_STALLED_POLL = 20.0
+
+# A reason and a message.
+Verdict = tuple[str, str]
+
+
+class Readiness:
+    def __init__(self, context: Context) -> None:
+        self.loop = Loop("pod", self._reconcile, context.reporter)
+        self._context = context
+        self._gate = context.identity.readiness_gate
+        context.cluster.pods.listen(lambda key, *_: self._touch(key))
+
+    def resync(self) -> None:
+        for key in self._context.cluster.pods:
+            self._touch(key)
+
+    def _touch(self, key: Key) -> None:
+        if self._waiting(key):
+            self.loop.add(key)
+
+    def _waiting(self, key: Key) -> Pod | None:
+        pod, settings = self._context.cluster.pods.get(key), self._context.settings
+        ours = settings.readiness_gate and settings.options.watches(key)
+        return pod if ours and pod and self._gate in pod.closed_gates and not pod.ending else None
+
+    async def _reconcile(self, key: Key, sync: Sync) -> None:
+        await self._context.plans.settle()
+        pod = self._waiting(key)
+        if pod is None:
+            return
+        review = _Review(self._context, pod, sync)
+        if verdict := review.verdict():
+            await self._open(pod, *verdict)
+        elif review.stalled:
+            self._report_stall(pod, review.services, sync)
+
+    def _report_stall(self, pod: Pod, services: list[Service], sync: Sync) -> None:
+        sync.about = [Target(PODS, pod.key, pod.uid)]
+        for service in services:
+            # The Service is told once, however many of its pods wait.
+            peers = self._context.cluster.pods_of(service)
+            if pod.key == min(each.key for each in peers if each.ready and self._waiting(each.key)):
+                sync.about.append(service.target)
+        message = (
+            "the load balancer has not found it healthy in 10 minutes. The gate stays closed, so "
+            "that the rollout does not replace the pods that serve; roll back, or see with "
+            "`glbc status` why it is not attached or fails the health check"
+        )
+        sync.invalid(Problem("RolloutStalled", "Pod", pod.key, "spec.readinessGates", message))
+
+    async def _open(self, pod: Pod, reason: str, message: str) -> None:
+        condition = {"type": self._gate, "status": "True", "reason": reason, "message": message}
+        patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
+        try:
+            await self._context.cluster.api.patch(PODS, pod.key, patch, "status", STRATEGIC)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        else:
+            self._context.reporter.event(Target(PODS, pod.key, pod.uid), "Normal", reason, message)
+
+
+class _Review:
+    """One look at one pod whose gate is closed."""
+
+    def __init__(self, context: Context, pod: Pod, sync: Sync) -> None:
+        self.stalled = False
+        self.services: list[Service] = []  # those of its Services that have endpoint groups
+        self._context = context
+        self._members = context.members
+        self._pod = pod
+        self._sync = sync
+        self._groups: set[Ref] = set()
+        self._wanted: dict[Ref, Backend] = {}
+        self._routed: set[Ref] = set()
+        for service in context.cluster.services_of(pod):
+            if service.key not in context.settings.options.default_backends:
+                self._add(service)
+
+    def _add(self, service: Service) -> None:
+        """Note each group, in any zone, that is wanted or in use, and the backends that use it."""
+        context, users = self._context, self._context.inventory.users
+        groups: set[Ref] = set()
+        for backend in context.plans.backends_of(service.key):
+            if backend.endpoint_groups and (backend.service.settings or backend.ref in users):
+                self._wanted[backend.ref] = backend
+                groups.update(backend.service.groups)
+        with contextlib.suppress(BadInput):
+            asked = standalone_groups(context, service)
+            groups |= {each.ref for each in asked if not is_taken(context, each)}
+        for ref in context.inventory.owned_by("Service", service.key):
+            if ref.kind == GROUPS and (routed := users.get(ref, set()) & users.keys()):
+                self._routed |= routed
+                groups.add(ref)
+        if groups:
+            self.services.append(service)
+            self._groups |= groups
+
+    def verdict(self) -> Verdict | None:
+        pod, sync = self._pod, self._sync
+        if not self._groups:
+            return "LoadBalancerNegReady", "No load balancer uses this pod"
+        if not pod.ready:
+            sync.again_in(_STALLED_POLL)
+            return None
+        waited = sync.waited(pod.uid)
+        in_time = sync.within(TIMEOUT, waited)
+        interval = min(max(POLL, waited / 10), _SLOWEST_POLL) if in_time else _STALLED_POLL
+        sync.again_in(interval)
+        node = self._context.cluster.node(pod.node)
+        local = sorted(ref for ref in self._groups if node and ref.location == node.zone)
+        attached = [g for g in local if any(m.ip == pod.ip for m in self._members.of(g) or ())]
+        # Pods that wait on one group share its listing.
+        stale = [each for each in attached if not self._members.poll(each, interval, sync.wake)]
+        passed = {
+            backend: group
+            for group in attached
+            for member, states in self._members.health(group).items()
+            for backend, state in states.items()
+            if member.ip == pod.ip and state == HEALTHY
+        }
+        # A backend with no healthy endpoint has none to lose, so it holds up no pod.
+        failed = self._serving() - passed.keys()
+        if passed and not failed:
+            return "LoadBalancerNegReady", f"The pod is healthy in {min(passed.values())}"
+        if failed and all(map(self._is_unfit_check, failed)):
+            if not sync.within(VERDICT, sync.waited("unfit check")):
+                message = "The health check follows the older pods' probe until half are replaced"
+                return "LoadBalancerNegWithoutHealthCheck", message
+        if not (self._wanted or self._routed) and not stale and local and attached == local:
+            listings = [self._members.health(group) for group in local]
+            listed = all(any(member.ip == pod.ip for member in each) for each in listings)
+            if listed and not any(any(each.values()) for each in listings):
+                return "LoadBalancerNegWithoutHealthCheck", "No load balancer checks this pod yet"
+        return None if in_time else self._after_timeout()
+
+    def _after_timeout(self) -> Verdict | None:
+        """An open gate lets a rollout remove an old pod, which must not be one that serves."""
+        poll, wake = self._members.poll, self._sync.wake
+        stale = [each for each in self._groups if not poll(each, _STALLED_POLL, wake)]
+        if not (stale or self._serving()):
+            message = "The load balancer has found no pod of this Service healthy in 10 minutes"
+            return "LoadBalancerNegTimeout", message
+        self.stalled = bool(self._serving()) or self._sync.waited("unknown") >= VERDICT
+        return None
+
+    def _serving(self) -> set[Ref]:
+        """The backend services that matter and that have a healthy endpoint, as last listed."""
+        healthy = {
+            backend
+            for group in self._groups
+            for states in self._members.health(group).values()
+            for backend, state in states.items()
+            if state == HEALTHY
+        }
+        relevant = self._routed | self._wanted.keys()
+        return healthy & relevant if relevant else healthy
+
+    def _is_unfit_check(self, ref: Ref) -> bool:
+        backend = self._wanted.get(ref)
+        return bool(backend and self._context.probing.fails_for_its_probe(backend, self._pod))

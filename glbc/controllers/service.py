@@ -1,0 +1,243 @@
+"""The Service reconciler: endpoints into endpoint groups, standalone groups, and `neg-status`."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Callable
+
+from aiogce.refs import Json, Ref
+from glbc.controllers.context import Context
+from glbc.controllers.endpoints import Roster
+from glbc.engine.loop import Loop
+from glbc.engine.outcomes import Sync
+from glbc.model.backends import BackendTranslator
+from glbc.model.diagnostics import BadInput, Problem
+from glbc.model.inputs import annotations
+from glbc.model.inputs.near_misses import hidden_by, near_misses
+from glbc.model.inputs.objects import SERVICES, Node, Pod, Service, Slice
+from glbc.model.lint import unknown_target
+from glbc.model.member import Backend
+from glbc.model.resources.groups import EndpointGroup
+from glbc.state.members import ClusterView
+from kubeloop.api import ApiError, Key
+
+GROUPS = "networkEndpointGroups"
+# The drift pass lists every group's members. Spreading that out leaves room for other calls.
+_RESYNC_GAP = 0.05
+
+
+def standalone_groups(context: Context, service: Service) -> list[EndpointGroup]:
+    """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
+    view = ClusterView(context.cluster)
+    translator = BackendTranslator(context.identity, context.site, context.settings.options, view)
+    return translator.standalone_groups(service)
+
+
+def is_taken(context: Context, group: EndpointGroup) -> bool:
+    """Whether its name is someone else's. Whoever has a name in one zone has it in all."""
+    inventory, owner = context.inventory, group.stamp.owner
+    if inventory.get(group.ref):
+        return not inventory.belongs(group.ref, owner)
+    namesakes = (group.ref._replace(scope=f"zones/{zone}") for zone in context.cluster.zones())
+    ours = [inventory.belongs(ref, owner) for ref in namesakes if inventory.get(ref)]
+    return bool(ours) and not any(ours)
+
+
+class Endpoints:
+    def __init__(self, context: Context) -> None:
+        self.loop = Loop("service", self._reconcile, context.reporter)
+        # Called with a Service, and those of its backends that are stuck on its former pods.
+        self.overdue: Callable[[Key, set[Ref]], None] = lambda *_: None
+        self._context = context
+        self._cluster = cluster = context.cluster
+        self._zones = cluster.zones()
+        self._told: dict[Key, dict[str, str]] = {}
+        self._holding: set[Key] = set()
+        cluster.pods.listen(self._on_pod)
+        cluster.services.listen(lambda key, *_: self.touch(key))
+        cluster.slices.listen(self._on_slice)
+        cluster.nodes.listen(self._on_node)
+        context.inventory.listen(self._on_resource)
+
+    def touch(self, key: Key, delay: float = 0.0) -> None:
+        if self._concerns(key):
+            self.loop.add(key, delay)
+
+    def resync(self, spread: float = 0.0) -> None:
+        owners = (owner.key for owner in self._context.inventory.owners.values() if owner.port)
+        keys = list(filter(self._concerns, {*self._cluster.services, *owners}))
+        for position, key in enumerate(keys):
+            self.loop.add(key, position * min(_RESYNC_GAP, spread / len(keys)))
+
+    def _concerns(self, key: Key) -> bool:
+        context, service = self._context, self._cluster.services.get(key)
+        options = context.settings.options
+        if not (options.watches(key) or key in options.default_backends):
+            return False
+        annotated = service and (
+            service.annotations.keys() & {annotations.NEG, annotations.NEG_STATUS}
+            or hidden_by(near_misses(service), annotations.NEG)
+        )
+        return bool(
+            ((annotated or (service and service.l4_groups)) and not context.identity.alongside)
+            or key in self._told
+            or context.plans.uses(key)
+            or context.inventory.owned_by("Service", key)
+        )
+
+    async def _reconcile(self, key: Key, sync: Sync) -> None:
+        context = self._context
+        await context.plans.settle()
+        service = self._cluster.services.get(key)
+        backends = list(context.plans.backends_of(key))
+        standalone = self._standalone(service, sync) if service else []
+        wanted = [*(standalone or ()), *(g for each in backends for g in each.endpoint_groups)]
+        for want in wanted:
+            if context.changes.usable(want):
+                context.inventory.adopt(want.ref, want.stamp.owner)
+        self._fill(key, backends, sync)
+        if service is None:
+            self._told.pop(key, None)
+            return
+        sync.about = [service.target]
+        if service.l4_groups and not context.identity.alongside:
+            message = (
+                "this L4 load balancer needs ingress-gce, which glbc has replaced; "
+                "go back to it, and run glbc with --alongside"
+            )
+            sync.invalid(Problem("L4NotServed", "Service", key, "spec.type", message))
+        for problem in (problem for each in backends for problem in each.problems):
+            if problem.reason == "InvalidAnnotation":
+                sync.invalid(problem)
+        for port in {
+            each.port for each in backends if each.port and isinstance(each.port.target, str)
+        }:
+            if lack := unknown_target(port, self._cluster.pods_of(service)):
+                field, message = f"targetPort of port {port.number}", f"{lack}; correct either name"
+                sync.invalid(Problem("InvalidEndpoint", "Service", key, field, message))
+        self._explain(service, backends)
+        known = standalone is not None and (wanted or not context.plans.is_unresolved(key))
+        if known and not context.identity.alongside:
+            await self._write_status(service, list(filter(self._may_publish, wanted)))
+
+    def _may_publish(self, group: EndpointGroup) -> bool:
+        """Others build on `neg-status`, so a custom name is shown only once it is the Service's."""
+        context, (_, service, port) = self._context, group.stamp.owner
+        if group.ref.name == context.identity.endpoint_group(service, port):
+            return not is_taken(context, group)
+        return context.changes.usable(group)
+
+    def _standalone(self, service: Service, sync: Sync) -> list[EndpointGroup] | None:
+        try:
+            groups = standalone_groups(self._context, service)
+        except BadInput as bad:
+            sync.invalid(Problem("InvalidAnnotation", "Service", service.key, bad.field, str(bad)))
+            return None
+        for want in groups:
+            # Asking for one that is someone else's brings the Warning that says so.
+            if self._context.inventory.get(want.ref) or not is_taken(self._context, want):
+                self._context.changes.ensure(want, sync)
+        return groups
+
+    def _fill(self, key: Key, backends: list[Backend], sync: Sync) -> None:
+        context = self._context
+        by_port: dict[int, list[Ref]] = defaultdict(list)
+        for ref in sorted(context.inventory.owned_by("Service", key)):
+            if ref.kind == GROUPS and context.changes.ready(ref):
+                by_port[context.inventory.owners[ref].port].append(ref)
+            elif ref.kind == GROUPS:
+                sync.provisioning(str(ref), "waiting for its operation")
+        self._holding.discard(key)
+        overdue: set[Ref] = set()
+        for port, groups in by_port.items():
+            users = [each for each in backends if each.service.stamp.owner.port == port]
+            roster = Roster(context, key, port, users, sync)
+            for ref, members in roster.members(groups).items():
+                context.members.converge(ref, members, sync)
+            if roster.holding:
+                self._holding.add(key)
+            overdue |= roster.overdue
+        self.overdue(key, overdue)
+        for backend in backends:
+            if context.probing.review(backend, sync):
+                for ingress in context.plans.claimants(backend.ref):
+                    context.plans.changed(ingress)
+
+    def _explain(self, service: Service, backends: list[Backend]) -> None:
+        """Normal Events, each told once: where health checks come from, and a missing gate."""
+        context = self._context
+        if service.key in context.settings.options.default_backends:
+            return
+        news = {}
+        for backend in backends:
+            check = backend.health_check
+            current = check and context.inventory.get(check.ref)
+            if check and current and check.next_write(current) is None:
+                port = backend.service.service_port
+                news[f"HealthCheck {check.ref}"] = (
+                    f"Port {port} is checked by {check.source(current)}"
+                )
+        told = self._told.setdefault(service.key, {})
+        gate = context.identity.readiness_gate
+        if "ReadinessGateMissing" not in told and any(each.endpoint_groups for each in backends):
+            pods = self._cluster.pods_of(service)
+            if pod := next((pod for pod in pods if gate not in pod.gates), None):
+                news["ReadinessGateMissing"] = _gate_advice(pod, gate)
+        for topic, message in news.items() - told.items():
+            context.reporter.event(service.target, "Normal", topic.split()[0], message, message)
+        told |= news
+
+    async def _write_status(self, service: Service, groups: list[EndpointGroup]) -> None:
+        status = None
+        if groups:
+            # A standalone group comes first, and its custom name is the one to show.
+            names = {str(each.stamp.owner.port): each.ref.name for each in reversed(groups)}
+            zones = sorted({each.ref.location for each in groups})
+            status = {"network_endpoint_groups": dict(sorted(names.items())), "zones": zones}
+        value = status and json.dumps(status, separators=(",", ":"))
+        if service.annotations.get(annotations.NEG_STATUS) != value and not service.l4_groups:
+            patch = {"metadata": {"annotations": {annotations.NEG_STATUS: value}}}
+            try:
+                await self._cluster.api.patch(SERVICES, service.key, patch, "status")
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+
+    def _on_slice(self, _: Key, old: Slice | None, new: Slice | None) -> None:
+        for service in {each.service for each in (old, new) if each}:
+            self.touch(service)
+
+    def _on_pod(self, key: Key, old: Pod | None, new: Pod | None) -> None:
+        """An EndpointSlice does not show the readiness of a gated pod, or any pod that has left."""
+        if (old and (old.ready, old.ending)) == (new and (new.ready, new.ending)):
+            return
+        for service in self._cluster.services_of(new) if new and new.closed_gates else ():
+            self.touch(service.key)
+        for holder in self._holding:
+            if holder.namespace == key.namespace:
+                self.loop.add(holder)
+
+    def _on_node(self, key: Key, old: Node | None, new: Node | None) -> None:
+        if self._zones != self._cluster.zones():
+            self._zones = self._cluster.zones()
+            self.resync()
+        elif (old and old.instance) != (new and new.instance):
+            for each in self._cluster.slices.find(key.name).values():
+                self.touch(each.service)
+
+    def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
+        if ref.kind in (GROUPS, "healthChecks"):
+            owner = self._context.inventory.ownership.proven(ref, new or old or {})
+            if owner:
+                self.touch(owner.key)
+
+
+def _gate_advice(pod: Pod, gate: str) -> str:
+    patch = {"spec": {"template": {"spec": {"readinessGates": [{"conditionType": gate}]}}}}
+    deployment, marked, _ = pod.key.name.rpartition(f"-{pod.labels.get('pod-template-hash')}-")
+    command = ["kubectl", "-n", pod.key.namespace, "patch", "deployment"]
+    command += [deployment if marked else "NAME", "-p", json.dumps(patch, separators=(",", ":"))]
+    return (
+        "Its pods have no readiness gate, so a rollout can outrun the load balancer (502s). "
+        f"Add one: {shlex.join(command)}"
+    )

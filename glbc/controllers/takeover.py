@@ -1,0 +1,150 @@
+"""Settles who this cluster is before anything is written, and refuses when that is not clear."""
+
+import os
+import re
+
+from aiogce.refs import Ref
+from glbc.controllers.context import Context
+from glbc.errors import SetupError
+from glbc.model.identity import Identity
+from glbc.model.inputs import annotations
+from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
+from glbc.model.records import described, stamp_of
+from glbc.settings import Settings
+from glbc.state.cluster import Cluster
+from kubeloop.api import Api, Key
+from kubeloop.election import LEASES
+
+UID_CONFIG_MAP = Key("kube-system", "ingress-uid")
+HOLDER_MARK = "_glbc-"  # in the identity under which we hold a Lease
+_ALONGSIDE = "or use --alongside, which has names of its own"
+
+
+def leases(settings: Settings) -> list[Key]:
+    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
+    if settings.alongside:
+        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "glbc-system")
+        return [Key(namespace, settings.lease_name or "glbc-alongside-lock")]
+    names = (settings.lease_name or "ingress-gce-lock", "ingress-gce-neg-lock")
+    return [Key(settings.lease_namespace or "kube-system", name) for name in names]
+
+
+async def cluster_uid(api: Api) -> str:
+    namespace = await api.get(NAMESPACES, Key("", "kube-system"))
+    if namespace is None:
+        raise SetupError("the server has no kube-system Namespace; is it a Kubernetes API?")
+    return str(namespace["metadata"]["uid"])
+
+
+async def find_identity(cluster: Cluster, settings: Settings) -> Identity:
+    derived = Identity.derived(await cluster_uid(cluster.api), settings.alongside)
+    if settings.alongside:
+        return derived
+    data = (await cluster.api.get(CONFIG_MAPS, UID_CONFIG_MAP) or {}).get("data") or {}
+    given = settings.cluster_uid.rpartition("--")[2]
+    stored = data["uid"].rpartition("--")[2] if "uid" in data else None
+    if given and stored is not None and given != stored:
+        raise SetupError(
+            f"--cluster-uid is {given!r} but ConfigMap {UID_CONFIG_MAP} says {stored!r}; "
+            "drop the flag, or correct the ConfigMap"
+        )
+    uid = stored if stored is not None else given or _uid_in_use(cluster, derived.uid)
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", uid):
+        raise SetupError(
+            f"the cluster UID in ConfigMap {UID_CONFIG_MAP} is {uid!r}, so resource names cannot "
+            f"tell this cluster from another in the project; set one, {_ALONGSIDE}"
+        )
+    return Identity(derived.cluster, uid, data.get("provider-uid") or uid)
+
+
+async def store_identity(api: Api, identity: Identity) -> None:
+    """Leave the UID where ingress-gce looks for it."""
+    if identity.alongside:
+        return
+    data = {"uid": identity.uid, "provider-uid": identity.firewall_uid}
+    stored = await api.get(CONFIG_MAPS, UID_CONFIG_MAP)
+    if stored is None:
+        await api.apply(CONFIG_MAPS, {"metadata": UID_CONFIG_MAP._asdict(), "data": data}, "glbc")
+    elif missing := {k: v for k, v in data.items() if k not in (stored.get("data") or {})}:
+        await api.patch(CONFIG_MAPS, UID_CONFIG_MAP, {"data": missing})
+
+
+def _uid_in_use(cluster: Cluster, fresh: str) -> str:
+    """With no ConfigMap, the names that Ingresses show are the only record of the UID."""
+    built = [
+        " ".join(
+            each.annotations.get(name, "") for name in (annotations.BACKENDS, annotations.HTTP_RULE)
+        )
+        for each in cluster.ingresses.values()
+        if each.annotations.get(annotations.URL_MAP, "").startswith("k8s")
+    ]
+    names = " ".join(built)
+    if found := re.search(r"k8s-be-[0-9]+--([a-z0-9]+)|k8s-fw-\S*--([a-z0-9]{16})\b", names):
+        return found[1] or found[2]
+    if built and f"k8s1-{fresh[:8]}-" not in names:
+        raise SetupError(
+            f"ConfigMap {UID_CONFIG_MAP} is missing, and existing load balancers do not show the "
+            f"UID that they were built with; pass --cluster-uid, {_ALONGSIDE}"
+        )
+    return fresh
+
+
+def refuse_l4(cluster: Cluster, settings: Settings) -> None:
+    services = sorted(key for key, service in cluster.services.items() if service.l4_groups)
+    if services and not settings.alongside:
+        raise SetupError(
+            f"Service {services[0]} is an L4 load balancer whose endpoint groups ingress-gce "
+            "maintains under the Lease that glbc would take; keep ingress-gce and use --alongside"
+        )
+
+
+async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
+    """Where the Lease shows that we have not taken over, refuse without touching it."""
+    if not settings.leader_elect:
+        return
+    lease = await cluster.api.get(LEASES, leases(settings)[-1])
+    holder = (lease or {}).get("spec", {}).get("holderIdentity")
+    if lease is None or (holder and HOLDER_MARK not in holder):
+        refuse_l4(cluster, settings)
+
+
+def refuse_to_begin(context: Context) -> None:
+    """Only the takeover is refused. After it, stopping would help no Service and hurt Ingresses."""
+    if not any(stamp_of(context.inventory.get(ref)) for ref in context.inventory.owners):
+        refuse_l4(context.cluster, context.settings)
+
+
+async def refuse_rivals(context: Context) -> None:
+    """A copied `ingress-uid` gives two clusters the same names."""
+    inventory = context.inventory
+    rivals = inventory.rivals()
+    nodes = {node.instance for node in context.cluster.nodes.values()}
+    # ingress-gce's instance groups have no description, but their members are some cluster's.
+    groups = inventory.of_kind("instanceGroups")
+    for ref in [ref for ref in groups if ref in inventory.owners and not stamp_of(groups[ref])]:
+        if context.members.of(ref) is None:
+            await context.members.read(ref)
+        members = {member.instance for member in context.members.of(ref) or ()}
+        if members and nodes.isdisjoint(members):
+            rivals.append(ref)
+    if rivals:
+        raise SetupError(
+            f"another cluster uses the UID {context.identity.uid!r}: {rivals[0]} is its. Give this "
+            f"cluster its own UID in ConfigMap {UID_CONFIG_MAP}, {_ALONGSIDE}. If that cluster is "
+            f"gone, `{_gc_command(context, rivals)}` lists what it left, and --delete removes it; "
+            "read docs/restore.md first, to keep its IPs"
+        )
+
+
+def _gc_command(context: Context, rivals: list[Ref]) -> str:
+    """For the cluster that built `rivals`, with its kube-system UID if a description gives one."""
+    identity = context.identity
+    marks = (
+        str(stamp_of(each).get("cluster") or described(each).get("cluster-uid"))
+        for each in filter(None, map(context.inventory.get, rivals))
+    )
+    # Anyone in the project can write a description, and the user will paste this into a shell.
+    theirs = next((each for each in marks if re.fullmatch("[-0-9a-f]{36}", each)), "UUID")
+    command = f"glbc gc --cluster-uid {identity.uid} --kube-system-uid {theirs}"
+    same = identity.firewall_uid == identity.uid
+    return command if same else f"{command} --provider-uid {identity.firewall_uid}"

@@ -1,0 +1,51 @@
+"""Tests what the controller will need from the cluster and the project. It only reads."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
+
+from aiogce.errors import CloudError, Denied, NotFound
+from glbc.diagnose.check import cluster, nodes, permissions, quotas
+from glbc.diagnose.check.findings import Finding, Level
+from kubeloop.api import ApiError
+
+if TYPE_CHECKING:
+    from glbc.controllers.manager import Controller
+
+__all__ = ["Finding", "Level", "run_checks"]
+
+
+async def run_checks(controller: "Controller") -> list[Finding]:
+    """The controller's caches must be filled. A check that cannot be made is a failure."""
+    settings, site, compute = controller.settings, controller.site, controller.compute
+    machines = nodes.Machines(controller.cluster, compute, site)
+    checks = {
+        "identity": cluster.identity(controller.cluster, settings),
+        "leases": cluster.lease_holders(controller.cluster, settings),
+        "classes": cluster.classes(controller.cluster, settings),
+        "other mode": cluster.other_mode(controller.cluster, settings),
+        "404 backend": cluster.default_backend(controller.cluster, settings),
+        "permissions": permissions.check(compute, machines, settings),
+        "node tags": machines.check_tags(settings),
+        "alias IPs": machines.check_alias_ips(settings),
+        "quotas": quotas.check(compute, site),
+    }
+    results = await asyncio.gather(*(_attempt(*each) for each in checks.items()))
+    return [finding for findings in results for finding in findings]
+
+
+async def _attempt(name: str, check: Awaitable[list[Finding]]) -> list[Finding]:
+    try:
+        return await check
+    except (CloudError, ApiError) as error:
+        return [Finding(name, Level.FAILED, f"cannot be checked: {error}", _remedy(error))]
+
+
+def _remedy(error: CloudError | ApiError) -> str:
+    if isinstance(error, ApiError) and error.status in (401, 403):
+        return "grant what manifests/base/rbac.yaml grants"
+    if isinstance(error, Denied):
+        return "enable the Compute Engine API, and grant the role in docs/install.md"
+    if isinstance(error, NotFound):
+        return "correct project-id and local-zone in gce.conf"
+    return "see that the API can be reached from here, and try again"

@@ -1,0 +1,94 @@
+"""The IAM permissions that glbc uses, and the check that it has them."""
+
+from aiogce.client import Compute
+from aiogce.errors import CloudError, Denied
+from aiogce.refs import GLOBAL, Ref
+from glbc.diagnose.check.findings import Finding, Level
+from glbc.diagnose.check.nodes import Machines
+from glbc.settings import Settings
+
+_PER_CALL = 100
+
+
+def _permissions(verbs_by_kinds: dict[str, str]) -> frozenset[str]:
+    return frozenset(
+        f"compute.{kind}.{verb}"
+        for kinds, verbs in verbs_by_kinds.items()
+        for kind in kinds.split()
+        for verb in verbs.split()
+    )
+
+
+_OWN = "create delete get list"
+LOAD_BALANCERS = _permissions(
+    {
+        "globalForwardingRules forwardingRules": f"{_OWN} setTarget",
+        "globalAddresses": f"{_OWN} use setLabels",
+        "addresses": f"{_OWN} use setLabels createInternal deleteInternal useInternal",
+        "targetHttpProxies regionTargetHttpProxies": f"{_OWN} use setUrlMap",
+        "targetHttpsProxies regionTargetHttpsProxies": (
+            f"{_OWN} use update setUrlMap setSslCertificates"
+        ),
+        "sslCertificates regionSslCertificates": _OWN,
+        "urlMaps regionUrlMaps": f"{_OWN} use update",
+        "backendServices regionBackendServices": f"{_OWN} use update",
+        "backendServices": "setSecurityPolicy addSignedUrlKey deleteSignedUrlKey",
+        "healthChecks regionHealthChecks": f"{_OWN} useReadOnly update",
+        "networkEndpointGroups": f"{_OWN} use attachNetworkEndpoints detachNetworkEndpoints",
+        "instanceGroups": f"{_OWN} use update",
+        "instances": "get use",
+        "sslPolicies regionSslPolicies securityPolicies": "use",
+        "securityPolicies": "get",
+        "globalOperations regionOperations zoneOperations": "get list",
+        "projects regions": "get",
+    }
+)
+# In a Shared VPC, these two sets are needed in the host project.
+NETWORK = _permissions({"networks": "use", "subnetworks": "list use"})
+FIREWALL = _permissions({"firewalls": "create delete get list update", "networks": "updatePolicy"})
+ALL = LOAD_BALANCERS | NETWORK | FIREWALL
+
+# --alongside only lists instance groups.
+_TAKEOVER_ONLY = _permissions({"instanceGroups": "create delete get use update"})
+
+
+async def check(compute: Compute, machines: Machines, settings: Settings) -> list[Finding]:
+    project = machines.site.project
+    try:
+        host = await machines.network_project()
+    except CloudError:  # The checks of the VMs report this, and the list below may explain it.
+        host = machines.site.network_ref.project
+    own = LOAD_BALANCERS - _TAKEOVER_ONLY if settings.alongside else LOAD_BALANCERS
+    firewall = FIREWALL if settings.manage_firewall else frozenset()
+    grant = "grant the role in docs/install.md"
+    if host == project:
+        return [await _test(compute, project, own | NETWORK | firewall, Level.FAILED, grant)]
+    # A host project may grant these on one subnet, which a test of the project does not see.
+    share = "grant roles/compute.networkUser there, unless it is granted on the cluster's subnet"
+    hand_over = "grant them, or run the gcloud command that each XPN Event gives"
+    return [
+        await _test(compute, project, own, Level.FAILED, grant),
+        await _test(compute, host, NETWORK, Level.WARNING, share),
+        *([await _test(compute, host, firewall, Level.WARNING, hand_over)] if firewall else ()),
+    ]
+
+
+async def _test(
+    compute: Compute, project: str, needed: frozenset[str], level: Level, remedy: str
+) -> Finding:
+    asked, granted = sorted(needed), set()
+    for start in range(0, len(asked), _PER_CALL):
+        body = {"permissions": asked[start : start + _PER_CALL]}
+        try:
+            reply = await compute.call(Ref(project, GLOBAL, "projects"), "testIamPermissions", body)
+        except Denied as error:
+            remedy = (
+                "enable cloudresourcemanager.googleapis.com, "
+                "and use credentials with the cloud-platform scope"
+            )
+            return Finding("permissions", level, f"cannot be tested in {project}: {error}", remedy)
+        granted.update(reply.get("permissions", ()))
+    if missing := sorted(needed - granted):
+        shown = f"all {len(needed)}" if len(missing) == len(needed) > 10 else ", ".join(missing)
+        return Finding("permissions", level, f"missing in {project}: {shown}", remedy)
+    return Finding("permissions", Level.OK, f"has all {len(needed)} needed in {project}")

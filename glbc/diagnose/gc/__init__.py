@@ -1,0 +1,1 @@
+"""`glbc gc`: finds orphaned cloud resources, and deletes them on request."""

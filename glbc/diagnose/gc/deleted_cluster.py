@@ -1,0 +1,84 @@
+"""A cluster that no longer exists, and the check that it really does not."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
+
+from aiogce.refs import Json, Ref
+from glbc.controllers.context import Context
+from glbc.controllers.takeover import UID_CONFIG_MAP
+from glbc.errors import SetupError
+from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
+from glbc.model.records import described
+from glbc.model.resources.base import references
+from glbc.model.site import Site
+from kubeloop import api
+
+_GROUPS = ("instanceGroups", "networkEndpointGroups")
+
+
+class VanishedCluster:
+    """A Kubernetes API that holds a cluster's identity and nothing else."""
+
+    def __init__(self, kube_system_uid: str, cluster_uid: str, provider_uid: str = "") -> None:
+        self._objects: dict[str, Json] = {
+            NAMESPACES.path("", "kube-system"): {"metadata": {"uid": kube_system_uid}},
+            CONFIG_MAPS.path(*UID_CONFIG_MAP): {
+                "metadata": UID_CONFIG_MAP._asdict(),
+                "data": {"uid": cluster_uid, "provider-uid": provider_uid},
+            },
+        }
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+        content_type: str = api.JSON,
+        accept: str = api.JSON,
+    ) -> tuple[int, Json]:
+        if path in self._objects:
+            return 200, self._objects[path]
+        listing = query is not None
+        return (200, {"metadata": {"resourceVersion": "1"}, "items": []}) if listing else (404, {})
+
+    async def stream(
+        self, path: str, *, query: Mapping[str, str], accept: str = api.JSON
+    ) -> AsyncIterator[Json]:
+        yield await asyncio.get_running_loop().create_future()
+
+
+def without_nodes(site: Site) -> Site:
+    """With no Node to tell the network. Deleting needs only its project, which gce.conf gives."""
+    return replace(site, network=site.network_ref.link, subnetwork=site.subnetwork_ref.link)
+
+
+async def refuse_living(context: Context) -> None:
+    """With no cluster to ask, everything looks like garbage. A VM that still serves says not."""
+    for group in sorted(_groups(context)):
+        await context.members.read(group)
+        for name in sorted({member.instance for member in context.members.of(group) or ()}):
+            if await context.instances.get(group.location, name):
+                raise SetupError(
+                    f"the cluster seems to exist: VM {name} is in {group}. Pass its "
+                    "--kubeconfig in place of --kube-system-uid, or delete its nodes first"
+                )
+
+
+def _groups(context: Context) -> set[Ref]:
+    """Those that either UID leads to, so that a mistake in the other hides none."""
+    inventory = context.inventory
+    reached = set(inventory.owners) | {
+        ref
+        for ref, group in inventory.of_kind("networkEndpointGroups").items()
+        if described(group).get("cluster-uid") == context.identity.cluster
+    }
+    pending = list(reached)
+    while pending:
+        ref = pending.pop()
+        new = references(ref.kind, inventory.get(ref) or {}) - reached
+        reached |= new
+        pending += new
+    return {ref for ref in reached if ref.kind in _GROUPS and inventory.get(ref)}

@@ -1,0 +1,1 @@
+"""`glbc plan`: what manifests would give, and what the controller would change."""

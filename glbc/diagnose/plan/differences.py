@@ -1,0 +1,116 @@
+"""Says in a few lines how a resource or an object changes.
+
+Values are shown only for fields that are listed here. Any other may hold a secret, and is named.
+"""
+
+from collections.abc import Iterator
+
+from aiogce.refs import Json, Ref
+from glbc.model.inputs import annotations
+from glbc.model.resources.backend_service import groups_of
+from glbc.model.resources.base import linked, same
+from glbc.model.resources.firewall import Opening
+from glbc.model.resources.frontend import served_certificates
+from glbc.model.resources.groups import named_ports
+from glbc.model.resources.health_check import read_check
+from glbc.model.resources.url_map import read_routes, redirect_code
+from glbc.model.resources.wildcards import is_one_label
+
+Facts = dict[str, object]
+
+MARKED = "glbc's record in its description is written"
+
+_PLAIN = (
+    "IPAddress",
+    "address",
+    "portRange",
+    "protocol",
+    "timeoutSec",
+    "sessionAffinity",
+    "affinityCookieTtlSec",
+    "enableCDN",
+)
+_LINKS = ("target", "urlMap", "sslPolicy", "securityPolicy")
+_WITHOUT_FACTS = ("customRequestHeaders", "customResponseHeaders", "cdnPolicy", "logConfig", "iap")
+_UNTOLD = {"description", "fingerprint", "selfLink", "hostRules", "pathMatchers"}
+
+
+def of_resource(ref: Ref, before: Json, after: Json) -> list[str]:
+    lines = list(_compare(_facts(ref, before), _facts(ref, after)))
+    # Where facts have changed, most other fields that differ would only say so again.
+    others = _WITHOUT_FACTS if lines else sorted((before.keys() | after.keys()) - _UNTOLD)
+    lines += (f"{name} changes" for name in others if not _alike(before.get(name), after.get(name)))
+    return lines or [MARKED]
+
+
+def of_object(before: Json, after: Json) -> list[str]:
+    return list(_compare(_written_by_us(before), _written_by_us(after)))
+
+
+def _alike(old: object, new: object) -> bool:
+    return same(new, old) or not (old or new)
+
+
+def _compare(before: Facts, after: Facts) -> Iterator[str]:
+    for name in before | after:
+        old, new = before.get(name), after.get(name)
+        if isinstance(old, set) and isinstance(new, set):
+            moves = [f"+{each}" for each in sorted(new - old)]
+            if moves := moves + [f"-{each}" for each in sorted(old - new)]:
+                yield f"{name}: {' '.join(moves)}"
+        elif old != new and (old or new):
+            yield f"{name}: {_shown(old)} -> {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "(none)" if value in (None, "") else str(value)
+
+
+def _facts(ref: Ref, resource: Json) -> Facts:
+    facts: Facts = {name: resource.get(name) for name in _PLAIN}
+    facts |= {name: link.name for name in _LINKS if (link := linked(resource, name))}
+    match ref.kind:
+        case "urlMaps":
+            facts["redirect to HTTPS"] = redirect_code(resource)
+            routes, matchers = read_routes(resource), resource.get("pathMatchers", ())
+            # These two are made by hand, and go when the map is written.
+            facts["routeRules"] = sum(
+                len(each.get("routeRules", ())) for each in matchers if not is_one_label(each)
+            )
+            defaults = {linked(each, "defaultService") for each in matchers}
+            own = filter(None, defaults - {routes and routes.default})
+            facts["defaults of single hosts"] = {each.name for each in own}
+            for match, target in routes.items() if routes else ():
+                facts[f"route {match.host + match.pattern or 'of anything else'}"] = target.name
+        case "healthChecks":
+            check = read_check(resource)
+            facts |= check | {"port": check["port"] or "the serving port"}
+        case "backendServices":
+            facts["groups"] = {f"{each.location}/{each.name}" for each in groups_of(resource)}
+            facts["IAP"] = bool(resource.get("iap", {}).get("enabled"))
+            facts["draining"] = resource.get("connectionDraining", {}).get("drainingTimeoutSec")
+        case "firewalls":
+            facts |= {name: set(each) for name, each in vars(Opening.of(resource)).items()}
+        case "instanceGroups":
+            facts["named ports"] = named_ports(resource)
+        case "targetHttpsProxies":
+            facts["certificates"] = ", ".join(each.name for each in served_certificates(resource))
+    return facts
+
+
+def _written_by_us(obj: Json) -> Facts:
+    metadata, status = obj.get("metadata", {}), obj.get("status") or {}
+    given = metadata.get("annotations") or {}
+    # The health annotation is left out: only the real load balancer can give it its value.
+    ours = (*annotations.PUBLISHED, annotations.CLAIMED_AS, annotations.NEG_STATUS)
+    addresses = (status.get("loadBalancer") or {}).get("ingress") or ()
+    conditions = status.get("conditions") or ()
+    return {
+        "finalizers": set(metadata.get("finalizers") or ()),
+        "address": ", ".join(each.get("ip", "") for each in addresses),
+        "conditions met": {each["type"] for each in conditions if each["status"] == "True"},
+        **{name: given.get(name) for name in ours},
+        **{name: (obj.get("data") or {}).get(name) for name in ("uid", "provider-uid")},
+    }

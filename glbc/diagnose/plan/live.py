@@ -1,0 +1,274 @@
+"""`glbc plan --live`: runs the real controller as a rehearsal, and tells what it came to."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from aiogce import client
+from aiogce.refs import Json, Ref
+from glbc.controllers.manager import Controller
+from glbc.controllers.takeover import find_identity, leases
+from glbc.diagnose.check.cluster import other_mode
+from glbc.diagnose.dry_run import Edit, Rehearsal
+from glbc.diagnose.plan import differences
+from glbc.diagnose.plan.rollback import Stranded, stranded
+from glbc.diagnose.readonly import ReadOnlyCloud
+from glbc.diagnose.screen import Screen, count, printable
+from glbc.diagnose.snapshot import lease_holder
+from glbc.errors import SetupError
+from glbc.model.access import unused_protection
+from glbc.model.identity import Identity
+from glbc.model.ownership import BACKEND_KINDS, FRONTEND_KINDS
+from glbc.model.records import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, stamp_of
+from glbc.model.resources.base import linked
+from glbc.model.site import Site
+from glbc.settings import Settings
+from glbc.telemetry import Telemetry
+from kubeloop import api
+from kubeloop.api import Key
+
+# Longer than any pause that a reconciler makes before a write that it is going to make.
+_QUIET = 15.0
+_LONGEST = 3600.0
+_ORDER = (*FRONTEND_KINDS, *BACKEND_KINDS, "instanceGroups", "firewalls")
+_MARKS = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "replace": ("!", "bold red"),
+    "delete": ("-", "bold red"),
+}
+_MEMBERS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str  # create, update, replace or delete
+    resource: str  # a path in the project, or a kind and name in the cluster
+    owner: str
+    details: list[str]
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A Warning Event that `run` would write."""
+
+    object: str
+    reason: str
+    message: str
+
+
+@dataclass
+class LivePlan:
+    project: str
+    refusal: str | None = None
+    lease: str = ""
+    lease_holder: str | None = None
+    cloud: list[Change] = field(default_factory=list)
+    cluster: list[Change] = field(default_factory=list)
+    warnings: list[Complaint] = field(default_factory=list)
+    no_way_back: list[Stranded] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)  # risks that `run` would give no Event for
+    unread: list[str] = field(default_factory=list)
+
+    def fails(self, strict: bool) -> bool:
+        return bool(self.refusal or self.unread or (strict and self.warnings))
+
+
+async def plan_live(
+    settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
+) -> LivePlan:
+    rehearsal = Rehearsal(settings, kube, cloud)
+    controller = Controller(
+        rehearsal.settings, site, rehearsal.cluster, rehearsal.cloud, Telemetry()
+    )
+    plan = LivePlan(site.project, lease=str(leases(settings)[0]))
+    try:
+        with rehearsal.without_waits():
+            await _run_until_settled(controller, rehearsal)
+    except SetupError as error:
+        # Without all the facts, it is we who cannot go on, and `run` may have other rights.
+        if rehearsal.failures or not controller.cluster.nodes.filled.is_set():
+            read = "".join(f" ({each.partition(': ')[0]})" for each in rehearsal.failures[:1])
+            raise SetupError(printable(f"{error}{read}")) from None
+        plan.refusal = str(error)
+    if not (plan.refusal or controller.acting.is_set()):
+        if rehearsal.failures:
+            raise SetupError(f"cannot {printable(rehearsal.failures[0])} (try `glbc check`)")
+        plan.refusal = "it would wait for a Node that is a VM of this project, to learn the network"
+    plan.unread = rehearsal.failures
+    plan.cloud = list(_cloud_changes(rehearsal))
+    plan.cluster = list(filter(None, map(_object_change, rehearsal.cluster.edits.values())))
+    plan.cluster.sort(key=lambda change: change.resource)
+    warnings = (_complaint(each) for each in rehearsal.cluster.events if each["type"] == "Warning")
+    plan.warnings = sorted(set(warnings), key=lambda each: (each.object, each.message))
+    plan.cautions = [str(each) for each in await other_mode(controller.cluster, settings)]
+    unused = unused_protection(controller.cluster.backend_configs, controller.cluster.services)
+    plan.cautions += (str(each) for each in unused if settings.options.watches(each.key))
+    await _look_up_policies(plan, rehearsal, ReadOnlyCloud(cloud))
+    if not settings.alongside:
+        plan.no_way_back = await _no_way_back(controller, rehearsal)
+    plan.lease_holder = await lease_holder(controller.cluster.api, settings) or None
+    return plan
+
+
+async def _look_up_policies(plan: LivePlan, rehearsal: Rehearsal, cloud: ReadOnlyCloud) -> None:
+    """A rehearsed write cannot fail, but attaching a missing policy does, and costs the routes.
+
+    glbc's role may not read policies, so a refusal here does not make the plan incomplete.
+    """
+    owners: dict[Ref, set[str]] = {}
+    for ref, edit in rehearsal.cloud.edits.items():
+        old, new = (linked(each or {}, "securityPolicy") for each in (edit.before, edit.after))
+        if new and new != old:
+            owners.setdefault(new, set()).add(_owner(ref, edit))
+    for policy, services in sorted(owners.items()):
+        try:
+            status, _ = await cloud.send(policy.collection, "get", policy.params, None)
+        except OSError:
+            status = None
+        for service in sorted(services):
+            if status == 404:
+                message = (
+                    f"its BackendConfig names Cloud Armor policy {policy.name}, which does not "
+                    "exist, so its paths would answer 404 unless an earlier policy is attached; "
+                    "create the policy or correct the name"
+                )
+                plan.warnings.append(Complaint(service, "NotFound", message))
+            elif status != 200:
+                plan.cautions.append(
+                    f"{service}: cannot read Cloud Armor policy {policy.name}, which takes "
+                    "compute.securityPolicies.get; if it does not exist, the paths would answer 404"
+                )
+
+
+async def _no_way_back(controller: Controller, rehearsal: Rehearsal) -> list[Stranded]:
+    cluster, settings, site = controller.cluster, controller.settings, controller.site
+    # After a refusal there are no checks to name, and no UID changes the other findings.
+    identity, checks = Identity.derived(""), {}
+    if controller.acting.is_set():
+        identity = await find_identity(cluster, settings)
+        for regional in (False, True):
+            scope = site.ref(regional, "healthChecks")
+            for check in await controller.compute.items(scope):
+                checks[site.ref(regional, "healthChecks", check["name"])] = check
+        checks |= {ref: edit.after for ref, edit in rehearsal.cloud.edits.items() if edit.after}
+    return stranded(cluster, identity, site, settings.options, checks)
+
+
+async def _run_until_settled(controller: Controller, rehearsal: Rehearsal) -> None:
+    running = asyncio.create_task(controller.run())
+    try:
+        for _ in range(int(_LONGEST / _QUIET)):
+            before = rehearsal.progress
+            await asyncio.wait([running], timeout=_QUIET)
+            if running.done():
+                return running.result()
+            if before is not None and rehearsal.progress == before:
+                return None
+        raise SetupError("its changes would not come to an end; --log-level=debug shows them")
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+
+
+def _cloud_changes(rehearsal: Rehearsal) -> Iterator[Change]:
+    edits, members = rehearsal.cloud.edits, rehearsal.cloud.members
+    for ref in sorted({*edits, *members}, key=lambda ref: (_ORDER.index(ref.kind), ref)):
+        edit, details = edits.get(ref), _moves(members.get(ref, {}))
+        action = _action(edit) if edit else "update"
+        if edit and edit.before and edit.after:
+            details = differences.of_resource(ref, edit.before, edit.after) + details
+        elif edit and edit.after and ref.kind == "addresses" and edit.after["address"][0] != "(":
+            details = [f"reserves {edit.after['address']}, which it has already"]
+        if action:
+            yield Change(action, str(ref), _owner(ref, edit), details)
+
+
+def _action(edit: Edit) -> str | None:
+    """None for what came and went, such as a stand-in backend."""
+    if edit.before and edit.after:
+        return "replace" if edit.was_deleted else "update"
+    return "create" if edit.after else "delete" if edit.before else None
+
+
+def _moves(members: dict[str, Json | None]) -> list[str]:
+    lines = []
+    for verb, added in (("adds", True), ("removes", False)):
+        if names := sorted(name for name, item in members.items() if bool(item) == added):
+            rest = len(names) - _MEMBERS_NAMED
+            more = f" and {rest} more" if rest > 0 else ""
+            lines.append(f"{verb} {', '.join(names[:_MEMBERS_NAMED])}{more}")
+    return lines
+
+
+def _owner(ref: Ref, edit: Edit | None) -> str:
+    resource = (edit.after or edit.before) if edit else None
+    theirs = described(resource)
+    name = stamp_of(resource).get("for") or theirs.get(INGRESS_NAME) or theirs.get(SERVICE_NAME)
+    if name == str(NO_BACKEND.key):
+        return "the stand-in for a 404 Service"
+    return f"{'Ingress' if ref.kind in FRONTEND_KINDS else 'Service'} {name}" if name else ""
+
+
+def _object_change(edit: Edit) -> Change | None:
+    obj, action = edit.after or edit.before or {}, _action(edit)
+    details = ["its last finalizer is removed"]
+    if edit.after:
+        details = differences.of_object(edit.before or {}, edit.after)
+    if not (action and details):
+        return None
+    return Change(action, f"{obj['kind']} {Key.of(obj)}", "", details)
+
+
+def _complaint(event: Json) -> Complaint:
+    about = event["involvedObject"]
+    name = f"{about['kind']} {Key(about['namespace'], about['name'])}"
+    return Complaint(name, event["reason"], event["message"].removeprefix(f"{name}: "))
+
+
+def show(plan: LivePlan, screen: Screen) -> None:
+    for title, changes in ((f"Project {plan.project}", plan.cloud), ("Cluster", plan.cluster)):
+        if changes:
+            screen.line((title, "bold"))
+            for change in changes:
+                mark, style = _MARKS[change.action]
+                action = f"{mark} {change.action:8}", style
+                # A takeover marks nearly every resource, which should not hide the real changes.
+                marked = change.details == [differences.MARKED]
+                aside = ", ".join(filter(None, (change.owner, "description only" * marked)))
+                screen.line(action, change.resource, (f"  {aside}", "dim"), indent=2)
+                for detail in () if marked else change.details:
+                    screen.line(detail, indent=14)
+            screen.line()
+    if plan.warnings:
+        screen.line(("Warnings that it would give", "bold"))
+        for each in plan.warnings:
+            screen.line(f"{each.object}: ", (each.reason, "yellow"), f": {each.message}", indent=2)
+        screen.line()
+    if plan.no_way_back:
+        screen.line(("ingress-gce could not take these back as they are", "bold"))
+        for stuck in plan.no_way_back:
+            screen.line((f"{stuck.kind} {stuck.name}", "yellow"), f": {stuck.reason}", indent=2)
+            if stuck.command:
+                screen.command(stuck.command, indent=4)
+        screen.line()
+    if plan.cautions:
+        screen.line(("See to these first", "bold"))
+        for caution in plan.cautions:
+            screen.line(caution, indent=2)
+        screen.line()
+    for failure in plan.unread:
+        screen.line(("The plan is incomplete", "bold red"), f": cannot {failure}")
+    if plan.refusal:
+        screen.line(("`glbc run` would not start", "bold red"), f": {plan.refusal}")
+        return
+    if plan.lease_holder:
+        holder = f"{plan.lease_holder} holds Lease {plan.lease}"
+        screen.line(f"{holder}; a new controller acts once that one has stopped.")
+    totals = Counter(change.action for change in plan.cloud)
+    summary = ", ".join(f"{totals[action]} to {action}" for action in _MARKS)
+    objects = count(len(plan.cluster), "Kubernetes object")
+    screen.line(
+        (f"Cloud resources: {summary}. {objects} to write.", "bold"), " Nothing was changed."
+    )

@@ -1,0 +1,199 @@
+"""The objects in a set of files, defaulted as the API server would, and seen as a cluster is."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+
+from glbc.diagnose.plan import documents, validation
+from glbc.diagnose.plan.documents import Document, Finding
+from glbc.model.diagnostics import quote
+from glbc.model.inputs import annotations, objects
+from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service
+from kubeloop.api import Json, Key
+
+# A node port that the cluster has yet to choose stands in as a number from here on.
+UNASSIGNED = 100_000
+
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+# For each kind: its shape, and the versions that are served, the usual one first.
+_KINDS: dict[str, tuple[validation.Shape, tuple[str, ...]]] = {
+    "Ingress": (validation.INGRESS, (objects.INGRESSES.api_version,)),
+    "IngressClass": (validation.INGRESS_CLASS, (objects.INGRESS_CLASSES.api_version,)),
+    "Service": (validation.SERVICE, ("v1",)),
+    "EndpointSlice": (validation.SLICE, (objects.SLICES.api_version,)),
+    "Secret": (validation.SECRET, ("v1",)),
+    "Pod": (validation.POD, ("v1",)),
+    "BackendConfig": (
+        validation.CONFIG,
+        (objects.BACKEND_CONFIGS.api_version, "cloud.google.com/v1beta1"),
+    ),
+    "FrontendConfig": (validation.CONFIG, (objects.FRONTEND_CONFIGS.api_version,)),
+} | dict.fromkeys(_WORKLOADS, (validation.WORKLOAD, ("apps/v1",)))
+_DEFAULT_CLASS = "ingressclass.kubernetes.io/is-default-class"
+# What a BackendConfig may look for in a Secret that is kept out of the files.
+_STAND_IN = Secret(dict.fromkeys(("client_id", "client_secret", "key_value"), b"unknown"))
+
+
+class Manifests:
+    """A `View` for the translation."""
+
+    def __init__(self, files: Iterable[tuple[str, bytes]], namespace: str) -> None:
+        self.findings: list[Finding] = []
+        self.rejected: set[tuple[str, Key]] = set()
+        self.assumed_secrets: set[Key] = set()
+        self.objects_read = 0
+        self._namespace = namespace
+        self._kinds: dict[str, dict[Key, Document]] = defaultdict(dict)
+        for name, data in files:
+            for each in documents.parse(name, data):
+                if isinstance(each, Finding):
+                    self.findings.append(each)
+                else:
+                    self._admit(each)
+        free = itertools.count(UNASSIGNED)
+        self.services = {
+            key: _with_node_ports(Service.parse(each.body), free)
+            for key, each in self._kinds["Service"].items()
+        }
+        self._pods: dict[str, list[Pod]] = defaultdict(list)
+        for kind in ("Pod", *_WORKLOADS):
+            for key, each in self._kinds[kind].items():
+                self._pods[key.namespace].append(_pod(each.body))
+
+    def document(self, kind: str, key: Key) -> Document | None:
+        return self._kinds[kind].get(key)
+
+    def ingresses(self) -> list[tuple[Ingress, Document]]:
+        default = next(
+            (
+                key.name
+                for key, each in self._kinds["IngressClass"].items()
+                if each.body["metadata"]["annotations"].get(_DEFAULT_CLASS) == "true"
+            ),
+            None,
+        )
+        found = []
+        for _, document in sorted(self._kinds["Ingress"].items()):
+            ingress = Ingress.parse(document.body)
+            if not ingress.class_name and annotations.CLASS not in ingress.annotations:
+                ingress = replace(ingress, class_name=default)
+            found.append((ingress, document))
+        return found
+
+    def class_controller(self, name: str) -> str | None:
+        found = self.document("IngressClass", Key("", name))
+        return objects.class_controller(found.body) if found else None
+
+    def service(self, key: Key) -> Service | None:
+        return self.services.get(key)
+
+    def pods(self, service: Service) -> list[Pod]:
+        return list(filter(service.selects, self.pods_in(service.key.namespace)))
+
+    def pods_in(self, namespace: str) -> list[Pod]:
+        return self._pods[namespace]
+
+    def backend_configs(self) -> dict[Key, Config]:
+        return {key: Config.parse(each.body) for key, each in self._kinds["BackendConfig"].items()}
+
+    def secret(self, key: Key) -> Secret | None:
+        """Secrets seldom live beside manifests, so one that is absent is taken on trust."""
+        if found := self.document("Secret", key):
+            return Secret.parse(found.body)
+        self.assumed_secrets.add(key)
+        return _STAND_IN
+
+    def backend_config(self, key: Key) -> Config | None:
+        found = self.document("BackendConfig", key)
+        return Config.parse(found.body) if found else None
+
+    def frontend_config(self, key: Key) -> Config | None:
+        found = self.document("FrontendConfig", key)
+        return Config.parse(found.body) if found else None
+
+    def zones(self) -> tuple[str, ...]:
+        return ("ZONE",)
+
+    def _admit(self, document: Document) -> None:
+        kind, version = document.body.get("kind"), document.body.get("apiVersion")
+        if not (kind and isinstance(kind, str)):
+            meant = "metadata" in document.body and "apiVersion" in document.body
+            severity = "error" if meant else "warning"
+            message = "is missing, so this is skipped as no Kubernetes object"
+            self.findings.append(document.finding("kind", message, severity))
+            return
+        self.objects_read += 1
+        if not (kind.isascii() and kind.isalnum()):
+            self.findings.append(document.finding("kind", f"{quote(kind)} cannot be a kind"))
+            return
+        known = kind if kind in _KINDS else _misspelt(kind, version)
+        if known is None or _is_namesake(str(version), _KINDS[known][1][0]):
+            return
+        shape, versions = _KINDS[known]
+        key = self._key(known, document.body.get("metadata"))
+        document = replace(document, label=f"{known} {key}" if key.name else known)
+        if kind != known:
+            faults = [("kind", f"expected {known}")]
+        elif version not in versions:
+            faults = [("apiVersion", f"is not one that clusters serve; move to {versions[0]}")]
+        else:
+            faults = list(shape(document.body, ""))
+        self.findings += document.repeated_keys()
+        self.findings += (document.finding(*fault) for fault in faults)
+        if faults:
+            self.rejected.add((known, key))
+            return
+        document = replace(document, body=_as_created(document.body, key))
+        earlier = self._kinds[known].get(key)
+        if earlier and earlier.body != document.body:
+            place = f"{earlier.file}:{earlier.node.start_mark.line + 1}"
+            message = f"is also defined, differently, at {place}; remove or rename one"
+            self.findings.append(document.finding("metadata.name", message))
+        self._kinds[known][key] = document
+
+    def _key(self, kind: str, metadata: object) -> Key:
+        given = metadata if isinstance(metadata, dict) else {}
+        namespace = "" if kind == "IngressClass" else given.get("namespace") or self._namespace
+        return Key(str(namespace), str(given.get("name") or ""))
+
+
+def _misspelt(kind: str, version: object) -> str | None:
+    """The kind that was meant. An Ingress that is skipped for a typo would pass any check."""
+    siblings = {each.lower(): each for each, (_, served) in _KINDS.items() if version in served}
+    return next(map(siblings.get, get_close_matches(kind.lower(), siblings, 1, 0.85)), None)
+
+
+def _is_namesake(version: str, ours: str) -> bool:
+    """Whether it is another project's kind of the same name, such as Knative's Service."""
+    group = version.rpartition("/")[0]
+    return "." in group and group not in (ours.rpartition("/")[0], "networking.k8s.io")
+
+
+def _as_created(body: Json, key: Key) -> Json:
+    """Without what a server or a controller added, which `kubectl get` prints too."""
+    given = body["metadata"]
+    metadata = key._asdict() | {
+        part: {str(name): value for name, value in (given.get(part) or {}).items()}
+        for part in ("labels", "annotations")
+    }
+    kept = {name: value for name, value in body.items() if name != "status"}
+    return kept | {"metadata": metadata}
+
+
+def _with_node_ports(service: Service, free: Iterator[int]) -> Service:
+    if service.type not in ("NodePort", "LoadBalancer"):
+        return service
+    ports = (port._replace(node_port=port.node_port or next(free)) for port in service.ports)
+    return replace(service, ports=tuple(ports))
+
+
+def _pod(body: Json) -> Pod:
+    template = body if body["kind"] == "Pod" else (body.get("spec") or {}).get("template") or {}
+    labels = (template.get("metadata") or {}).get("labels") or {}
+    metadata = body["metadata"] | {"labels": {str(name): each for name, each in labels.items()}}
+    spec = {
+        name: (template.get("spec") or {}).get(name) for name in ("containers", "initContainers")
+    }
+    return Pod.parse({"metadata": metadata, "spec": spec})

@@ -1,0 +1,1 @@
+"""`glbc status`: what each Ingress serves, waits for or fails on."""

@@ -1,0 +1,107 @@
+"""One Ingress's load balancer as it stands, from forwarding rule to endpoint."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from aiogce.refs import Json, Ref
+from glbc.diagnose.status.health import GroupHealth
+from glbc.model.records import NO_BACKEND, stamp_of
+from glbc.model.resources.base import linked
+from glbc.model.resources.frontend import served_certificates
+from glbc.model.resources.health_check import read_check
+from glbc.model.resources.url_map import read_routes, redirect_code
+from glbc.state.inventory import Inventory
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: str  # as in Compute's URLs, or "routes" or "endpoint"
+    name: str
+    detail: str = ""
+    parts: list["Part"] = field(default_factory=list)
+
+
+def build_tree(
+    inventory: Inventory, owned: Mapping[Ref, Json], health: Mapping[Ref, list[GroupHealth]]
+) -> list[Part]:
+    """A resource that two others use is opened under the first. A loose one is a root."""
+    builder = _Builder(inventory, health)
+    kinds = ("forwardingRules", "targetHttpsProxies", "targetHttpProxies", "urlMaps")
+    roots = (ref for kind in kinds for ref in owned if ref.kind == kind)
+    return [builder.part(ref) for ref in roots if ref not in builder.shown]
+
+
+class _Builder:
+    def __init__(self, inventory: Inventory, health: Mapping[Ref, list[GroupHealth]]) -> None:
+        self.shown: set[Ref] = set()
+        self._inventory = inventory
+        self._health = health
+
+    def part(self, ref: Ref) -> Part:
+        resource = self._inventory.get(ref)
+        if resource is None or ref in self.shown:
+            return Part(ref.kind, ref.name, "as above" if resource else "missing")
+        self.shown.add(ref)
+        used = [
+            *served_certificates(resource),
+            linked(resource, "target"),
+            linked(resource, "urlMap"),
+        ]
+        parts = [self.part(each) for each in used if each]
+        if ref.kind == "urlMaps":
+            parts += self._routes(resource)
+        elif ref.kind == "backendServices":
+            checks = filter(None, map(Ref.parse, resource.get("healthChecks", ())))
+            parts += (*map(self.part, checks), *map(_group, self._health.get(ref, ())))
+        return Part(ref.kind, ref.name, ", ".join(filter(None, self._facts(ref, resource))), parts)
+
+    def _routes(self, url_map: Json) -> list[Part]:
+        routes, matches = read_routes(url_map), defaultdict(list)
+        items = list(routes.items()) if routes else []
+        for match, target in items[1:] + items[:1]:
+            matches[target].append(match.host + match.pattern or "anything else")
+        return [
+            Part("routes", ", ".join(each), "", [self.part(to)]) for to, each in matches.items()
+        ]
+
+    def _facts(self, ref: Ref, resource: Json) -> list[str | None]:
+        match ref.kind:
+            case "forwardingRules":
+                port = resource.get("portRange", "").partition("-")[0]
+                return [f"{resource.get('IPAddress')}:{port}"]
+            case "sslCertificates":
+                secret, expiry = stamp_of(resource).get("secret"), resource.get("expireTime")
+                return [
+                    secret and f"from Secret {secret}",
+                    resource.get("managed", {}).get("status"),
+                    expiry and f"expires {expiry[:10]}",
+                ]
+            case "targetHttpsProxies":
+                policy = linked(resource, "sslPolicy")
+                return [policy and f"SSL policy {policy.name}"]
+            case "urlMaps":
+                return [redirect_code(resource) and "redirects to HTTPS"]
+            case "healthChecks":
+                check = read_check(resource)
+                port = f"port {check['port']}" if check["port"] else "the serving port"
+                return [f"{check['type']} {check['requestPath']} on {port}"]
+            case "backendServices":
+                owner, policy = self._inventory.owners.get(ref), linked(resource, "securityPolicy")
+                return [
+                    "empty, for want of a 404 Service"
+                    if owner == NO_BACKEND
+                    else owner and str(owner),
+                    resource.get("protocol"),
+                    "IAP" if resource.get("iap", {}).get("enabled") else None,
+                    "CDN" if resource.get("enableCDN") else None,
+                    policy and f"Cloud Armor policy {policy.name}",
+                ]
+        return []
+
+
+def _group(health: GroupHealth) -> Part:
+    group, states = health.group, health.states
+    detail = f"{health.healthy} of {len(states)} healthy" if states else "empty"
+    endpoints = [Part("endpoint", name, state) for name, state in states.items()]
+    return Part(group.kind, group.name, f"{group.location}, {detail}", endpoints)

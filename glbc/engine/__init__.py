@@ -1,0 +1,1 @@
+"""Writes to the cloud, and turns what comes of that into retries and Events."""

@@ -1,0 +1,57 @@
+"""An Ingress's Normal Events: one when a change begins, and `Synced` once it serves as asked."""
+
+from dataclasses import dataclass
+
+from glbc.engine.loop import Reporter
+from glbc.engine.outcomes import State, Sync
+from kubeloop.api import Key, Target
+
+
+@dataclass
+class _Progress:
+    changing_since: float | None = None
+    # Set once the load balancer matches the Ingress: whom to tell, and what.
+    built: tuple[Target, str] | None = None
+    owes_synced: bool = False
+
+
+class Announcer:
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._progress: dict[Key, _Progress] = {}
+
+    def after_sync(self, key: Key, sync: Sync) -> None:
+        if sync.result is None:  # It did not get as far as comparing the two.
+            self._progress.get(key, _Progress()).built = None
+            return
+        progress, (target,) = self._progress.setdefault(key, _Progress()), sync.about
+        began, state = progress.changing_since, sync.state
+        progress.built = (target, sync.result) if state is State.CONVERGED else None
+        progress.owes_synced |= state is not State.CONVERGED
+        if state not in (State.CONVERGED, State.INVALID):
+            if began is None:
+                progress.changing_since = sync.now
+                message = "Applying changes to the load balancer"
+                self._reporter.event(target, "Normal", "Provisioning", message)
+        elif began is not None:
+            progress.changing_since = None
+            self._reporter.telemetry.metrics.time_to_ready.observe(sync.now - began)
+            if state is State.INVALID:
+                message = f"{sync.result}, but for what the Warnings name"
+                self._reporter.event(target, "Normal", "PartlySynced", message)
+
+    def forget(self, key: Key) -> None:
+        self._progress.pop(key, None)
+
+    def healthy(self, key: Key) -> None:
+        """Each of the Ingress's Services has a healthy endpoint."""
+        progress = self._progress.get(key)
+        if progress and progress.built and progress.owes_synced:
+            progress.owes_synced = False
+            target, message = progress.built
+            self._reporter.event(target, "Normal", "Synced", message)
+
+    def unhealthy(self, key: Key) -> None:
+        """One has had none for long, so its recovery will be news."""
+        if key in self._progress:
+            self._progress[key].owes_synced = True

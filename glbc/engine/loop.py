@@ -1,0 +1,199 @@
+"""Runs a reconciler: queue, span and log line, then Events and the next run from its outcomes."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+
+from aiogce.budget import Caller
+from aiogce.client import caller
+from aiogce.errors import CloudError
+from glbc.engine.failures import as_failure
+from glbc.engine.outcomes import Outcome, State, Sync, Waker
+from glbc.model.inputs.annotations import TRACE_ID
+from glbc.telemetry import Telemetry, trace_id
+from kubeloop.api import ApiError, Key, Target
+from kubeloop.events import Recorder
+from kubeloop.queue import Queue
+
+log = logging.getLogger(__name__)
+
+K = TypeVar("K", bound=Hashable)
+
+_SLOW_PROVISIONING = 900.0
+_LONG_THROTTLING = 300.0
+# The API server drops an Event after an hour, so a lasting problem is told again before that.
+_REMIND_AFTER = 1800.0
+_LONGEST_TRACE = 900.0
+_API_PATIENCE = 60.0
+
+
+@dataclass(frozen=True)
+class Reporter:
+    telemetry: Telemetry
+    recorder: Recorder
+    requeue: float  # the fixed delay while provisioning
+
+    def event(
+        self, target: Target, type: str, reason: str, message: str, subject: str = ""
+    ) -> None:
+        traced = trace_id() if type == "Warning" else None
+        if traced:
+            message = f"{message} [trace {traced}]"
+        annotations = {TRACE_ID: traced} if traced else None
+        self.recorder.record(target, type, reason, message, subject, annotations)
+
+
+@dataclass
+class _Memory:
+    """What one key's syncs pass on to each other until it has converged."""
+
+    clocks: dict[Hashable, float] = field(default_factory=dict)
+    told: dict[Hashable, float] = field(default_factory=dict)
+    trace: Context | None = None
+    trace_began: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Waker:
+    """Equal for equal keys, so that a set of those who wait holds each once."""
+
+    add: Callable[..., None]
+    key: Hashable
+
+    def __call__(self) -> None:
+        self.add(self.key)
+
+
+def _own_namespace(key: Hashable) -> str:
+    return key.namespace if isinstance(key, Key) else ""
+
+
+class Loop(Generic[K]):
+    def __init__(
+        self,
+        name: str,
+        reconcile: Callable[[K, Sync], Awaitable[None]],
+        reporter: Reporter,
+        namespace_of: Callable[[K], str] = _own_namespace,
+    ) -> None:
+        """Workers and calls to the cloud are shared fairly between the namespaces of the keys."""
+        self.name = name
+        # Called at the end of each sync, however it ended.
+        self.after: Callable[[K, Sync], None] = lambda *_: None
+        self._namespace_of = namespace_of
+        self._reconcile = reconcile
+        self._reporter = reporter
+        self._metrics = reporter.telemetry.metrics
+        self._memories: dict[K, _Memory] = {}
+        waited = self._metrics.queue_wait.labels(name).observe
+        self.queue = Queue(self._handle, waited, namespace_of=namespace_of)
+        self.add = self.queue.add
+        self._metrics.queue_depth.labels(name).set_function(self.queue.__len__)
+
+    def waker(self, key: K) -> Waker:
+        return _Waker(self.add, key)
+
+    async def _handle(self, key: K) -> float | None:
+        clock = asyncio.get_running_loop().time
+        memory = self._memories.pop(key, None) or _Memory()
+        sync = Sync(self.waker(key), clock(), memory.clocks)
+        caller.set(Caller(self._namespace_of(key), (self.name, key)))
+        # Later syncs hang under the first, so that one trace holds a whole provisioning.
+        with self._reporter.telemetry.tracer.start_as_current_span(
+            f"sync {self.name}", memory.trace, attributes={self.name: str(key)}
+        ) as span:
+            await self._attempt(key, sync)
+            delay = self._delay(sync, clock())
+            self._warn(sync, memory)
+            self.after(key, sync)
+            self._record(key, sync, delay, span)
+        memory.clocks = sync.clocks
+        if sync.state in (State.CONVERGED, State.INVALID):
+            memory.trace = None
+        elif memory.trace is None:
+            memory.trace, memory.trace_began = trace.set_span_in_context(span), sync.now
+        elif sync.now - memory.trace_began > _LONGEST_TRACE:
+            memory.trace = None
+        if sync.outcomes or sync.clocks:
+            self._memories[key] = memory
+        return delay
+
+    async def _attempt(self, key: K, sync: Sync) -> None:
+        try:
+            await self._reconcile(key, sync)
+        except CloudError as error:
+            sync.failed("Compute API", error)
+        except ApiError as error:
+            # A conflict or a blip is nobody's fault. The watch, or the next try, settles it.
+            if sync.waited("Kubernetes API") < _API_PATIENCE and error.status != 403:
+                sync.provisioning("Kubernetes API", str(error))
+                sync.again_in(1)
+            else:
+                sync.failed("Kubernetes API", CloudError(str(error)))
+        except Exception as error:
+            sync.failed("glbc", as_failure(error, f"sync {self.name} {key}"))
+
+    def _delay(self, sync: Sync, now: float) -> float | None:
+        """The earliest time that any outcome asks for."""
+        delay = sync.again
+        for outcome in sync.outcomes.values():
+            if outcome.retry_at is not None:
+                delay = min(delay, max(outcome.retry_at - now, 0.01))
+            elif outcome.waiting:
+                delay = min(delay, self._reporter.requeue)
+        return None if delay == math.inf else delay
+
+    def _warn(self, sync: Sync, memory: _Memory) -> None:
+        told: dict[Hashable, float] = {}
+        for outcome in sync.outcomes.values():
+            if outcome.waiting:
+                # However many resources it waits for, that is one piece of news.
+                reason, message = _overdue(outcome, sync)
+                subject, detail = "", None
+            else:
+                reason, message, subject = outcome.reason, outcome.message, outcome.subject
+                detail = outcome.attempt, message
+            for target in sync.about if reason else ():
+                news = target, reason, subject, detail
+                told.setdefault(news, memory.told.get(news, -math.inf))
+                if sync.now - told[news] >= _REMIND_AFTER:
+                    told[news] = sync.now
+                    self._reporter.event(target, "Warning", reason, message, subject)
+        memory.told = told
+
+    def _record(self, key: K, sync: Sync, delay: float | None, span: trace.Span) -> None:
+        state = sync.state
+        self._metrics.syncs.labels(self.name, state.value).inc()
+        causes = [each.message for each in sync.outcomes.values() if each.state is state][:5]
+        span.set_attribute("outcome", state.value)
+        if causes:
+            span.set_attribute("cause", "; ".join(causes))
+        if state is State.FAILED:
+            span.set_status(trace.StatusCode.ERROR, causes[0])
+        fields = {
+            self.name: str(key),
+            "outcome": state.value,
+            "causes": causes,
+            "requeue_after": delay and round(delay, 3),
+        }
+        # The other reconcilers run for every pod, so they are heard only when something is wrong.
+        quiet = sync.result is None and state in (State.CONVERGED, State.PROVISIONING)
+        level = logging.WARNING if state is State.FAILED else logging.INFO
+        log.log(logging.DEBUG if quiet else level, "sync %s", self.name, extra={"fields": fields})
+
+
+def _overdue(outcome: Outcome, sync: Sync) -> tuple[str, str]:
+    """The reason and message of a Warning, if this wait has gone on for too long."""
+    waited = sync.waited(("waiting", outcome.subject))
+    throttled = outcome.state is State.THROTTLED
+    if throttled and sync.waited(("throttled", outcome.subject)) >= _LONG_THROTTLING:
+        return "Throttled", f"throttled for over 5 minutes: {outcome.message}"
+    if waited >= _SLOW_PROVISIONING:
+        return "SlowProvisioning", f"provisioning for over 15 minutes: {outcome.message}"
+    return "", ""

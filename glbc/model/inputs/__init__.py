@@ -1,0 +1,1 @@
+"""Kubernetes objects, annotations and configs, each validated in one place."""

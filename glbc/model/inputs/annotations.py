@@ -1,0 +1,269 @@
+"""The annotations that we read and write, and the parsers of their values."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from glbc.model.diagnostics import BadInput, annotation_field, quote
+from glbc.model.identity import DOMAIN
+from glbc.model.inputs.objects import Service, ServicePort
+from glbc.model.inputs.spelling import nearest
+from kubeloop.api import Json
+
+CLASS = "kubernetes.io/ingress.class"
+ALLOW_HTTP = "kubernetes.io/ingress.allow-http"
+GLOBAL_IP = "kubernetes.io/ingress.global-static-ip-name"
+REGIONAL_IP = "kubernetes.io/ingress.regional-static-ip-name"
+PRE_SHARED = "ingress.gcp.kubernetes.io/pre-shared-cert"
+MANAGED_CERTIFICATES = "networking.gke.io/managed-certificates"
+FRONTEND_CONFIG = "networking.gke.io/v1beta1.FrontendConfig"
+SUPPRESS_FIREWALL = "networking.gke.io/suppress-firewall-xpn-error"
+
+NEG = "cloud.google.com/neg"
+BACKEND_CONFIG = ("cloud.google.com/backend-config", "beta.cloud.google.com/backend-config")
+APP_PROTOCOLS = ("service.alpha.kubernetes.io/app-protocols", "cloud.google.com/app-protocols")
+MAX_RATE = "networking.gke.io/max-rate-per-endpoint"
+CAPACITY_SCALER = "networking.gke.io/capacity-scaler"
+TRANSPARENT_CHECK = "networking.gke.io/transparent-health-checker"
+
+IGNORE = f"{DOMAIN}/ignore-annotations"
+ON_INGRESS = (
+    CLASS,
+    ALLOW_HTTP,
+    GLOBAL_IP,
+    REGIONAL_IP,
+    PRE_SHARED,
+    MANAGED_CERTIFICATES,
+    FRONTEND_CONFIG,
+    SUPPRESS_FIREWALL,
+    IGNORE,
+)
+ON_SERVICE = (
+    NEG,
+    *BACKEND_CONFIG,
+    *APP_PROTOCOLS,
+    MAX_RATE,
+    CAPACITY_SCALER,
+    TRANSPARENT_CHECK,
+    IGNORE,
+)
+
+NEG_STATUS = "cloud.google.com/neg-status"
+CLAIMED_AS = f"{DOMAIN}/claimed-as"
+TRACE_ID = f"{DOMAIN}/trace-id"
+URL_MAP = "ingress.kubernetes.io/url-map"
+REDIRECT_MAP = "ingress.kubernetes.io/redirect-url-map"
+HTTP_PROXY = "ingress.kubernetes.io/target-proxy"
+HTTPS_PROXY = "ingress.kubernetes.io/https-target-proxy"
+HTTP_RULE = "ingress.kubernetes.io/forwarding-rule"
+HTTPS_RULE = "ingress.kubernetes.io/https-forwarding-rule"
+CERTIFICATES = "ingress.kubernetes.io/ssl-cert"
+STATIC_IP = "ingress.kubernetes.io/static-ip"
+BACKENDS = "ingress.kubernetes.io/backends"
+PUBLISHED = (
+    URL_MAP,
+    REDIRECT_MAP,
+    HTTP_PROXY,
+    HTTPS_PROXY,
+    HTTP_RULE,
+    HTTPS_RULE,
+    CERTIFICATES,
+    STATIC_IP,
+)
+WRITTEN = (*PUBLISHED, BACKENDS, CLAIMED_AS, NEG_STATUS)
+
+PROTOCOLS = ("HTTP", "HTTPS", "HTTP2")
+RESOURCE_NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
+_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
+    ("0", "f", "F", "false", "FALSE", "False"), False
+)
+
+
+def parse_bool(text: str) -> bool | None:
+    """Go's spellings of a boolean. None for any other text."""
+    return _BOOLEANS.get(text)
+
+
+def boolean(annotations: Mapping[str, str], name: str, default: bool) -> bool:
+    value = parse_bool(annotations.get(name, str(default)))
+    if value is None:
+        raise BadInput(
+            annotation_field(name), f'{quote(annotations[name])} is not "true" or "false"'
+        )
+    return value
+
+
+def resource_name(value: object, field: str) -> str:
+    if not (isinstance(value, str) and RESOURCE_NAME.fullmatch(value)):
+        raise BadInput(
+            field,
+            f"{quote(value)} is not the name of a Compute resource; "
+            "use up to 63 lower-case letters, digits and dashes",
+        )
+    return value
+
+
+def comma_list(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def spellings(key: str) -> tuple[str, ...]:
+    """The keys that mean the same as this one."""
+    return next((each for each in (BACKEND_CONFIG, APP_PROTOCOLS) if key in each), (key,))
+
+
+def heeded(annotations: Mapping[str, str]) -> dict[str, str]:
+    """Without those that the object tells us to disregard."""
+    ignored = set(comma_list(annotations.get(IGNORE, "").replace("\n", ",")))
+    return {key: value for key, value in annotations.items() if key not in ignored}
+
+
+@dataclass(frozen=True)
+class NegRequest:
+    ingress: bool = False
+    exposed: Mapping[int, str] = field(default_factory=dict)  # port to custom name, or ""
+    zones: tuple[str, ...] = ()
+
+
+def neg_request(service: Service) -> NegRequest:
+    example = '{"ingress": true, "exposed_ports": {"80": {}}}'
+    where, value = _json_object(service, (NEG,), example)
+    _refuse_unknown(where, value, ("ingress", "exposed_ports", "zones"), only_near=True)
+    ingress, ports = value.get("ingress") or False, value.get("exposed_ports") or {}
+    zones = value.get("zones") or []
+    if not (
+        isinstance(ingress, bool)
+        and isinstance(ports, dict)
+        and all(isinstance(options or {}, dict) for options in ports.values())
+        and isinstance(zones, list)
+        and all(zone == "*" or RESOURCE_NAME.fullmatch(str(zone)) for zone in zones)
+    ):
+        raise BadInput(where, f"expected the form {example}")
+    numbers = {str(port.number): port.number for port in service.ports}
+    exposed = {}
+    for port, options in ports.items():
+        if port not in numbers:
+            raise BadInput(where, f"exposed port {quote(port)} is not a TCP port of the Service")
+        _refuse_unknown(where, options or {}, ("name",), only_near=True)
+        name = (options or {}).get("name")
+        if name and ingress:
+            raise BadInput(where, 'a custom name cannot go with "ingress": true; remove one')
+        exposed[numbers[port]] = resource_name(name, where) if name else ""
+    custom = [name for name in exposed.values() if name]
+    if len(custom) != len(set(custom)):
+        raise BadInput(where, "two ports have the same custom name; give each its own")
+    return NegRequest(ingress, exposed, tuple(map(str, zones)))
+
+
+class StrayKey(NamedTuple):
+    """An entry of a by-port annotation that is for no port, as after a port is renamed."""
+
+    error: BadInput
+    value: str
+
+
+class ConfigChoice(NamedTuple):
+    name: str | None = None
+    # If the port has no entry of its own, one of the strays may have been meant for it.
+    own_entry: bool = False
+    strays: tuple[StrayKey, ...] = ()
+
+
+class ProtocolChoice(NamedTuple):
+    protocol: str
+    own_entry: bool
+    strays: tuple[StrayKey, ...]
+
+
+def backend_config(service: Service, port: ServicePort) -> ConfigChoice:
+    example = '{"default": "NAME", "ports": {"80": "NAME"}}'
+    where, value = _json_object(service, BACKEND_CONFIG, example)
+    if not where:
+        return ConfigChoice()
+    _refuse_unknown(where, value, ("default", "ports"))
+    default, ports = value.get("default") or "", value.get("ports") or {}
+    if not (
+        (default or ports)
+        and isinstance(ports, dict)
+        and all(isinstance(name, str) for name in (default, *ports.values()))
+    ):
+        raise BadInput(where, f"expected the form {example}")
+    own = ports.get(port.name) or ports.get(str(port.number))
+    keys = [key for each in service.ports for key in (each.name, str(each.number))]
+    return ConfigChoice(own or default or None, bool(own), _strays(where, ports, keys))
+
+
+def app_protocol(service: Service, port: ServicePort) -> ProtocolChoice:
+    where, by_name = _json_object(service, APP_PROTOCOLS, '{"PORT NAME": "HTTPS"}')
+    protocol = by_name.get(port.name)
+    strays = _strays(where, by_name, [each.name for each in service.ports])
+    if protocol is None:
+        # Lower-case "http2" and "grpc" mean cleartext to service meshes; Google's HTTP2 is TLS.
+        declared = "HTTPS" if port.app_protocol.lower() == "https" else port.app_protocol
+        return ProtocolChoice(declared if declared in PROTOCOLS else "HTTP", False, strays)
+    if protocol not in PROTOCOLS:
+        raise BadInput(where, f"{quote(protocol)} is not HTTP, HTTPS or HTTP2")
+    return ProtocolChoice(protocol, True, strays)
+
+
+def traffic_scaling(service: Service) -> dict[str, float]:
+    """The fields of a backend's groups that the Service sets."""
+    fields = {}
+    for name, target, low, high in (
+        (MAX_RATE, "maxRatePerEndpoint", 0.001, 1e9),
+        (CAPACITY_SCALER, "capacityScaler", 0.1, 1),
+    ):
+        if name in service.annotations:
+            try:
+                fields[target] = value = float(service.annotations[name])
+            except ValueError:
+                value = math.nan
+            drained = name == CAPACITY_SCALER and value == 0
+            if not (low <= value <= high or drained):
+                raise BadInput(annotation_field(name), f"expected a number from {low} to {high:g}")
+    return fields
+
+
+def transparent_check(service: Service) -> bool:
+    _, value = _json_object(service, (TRANSPARENT_CHECK,), '{"enabled": true}')
+    return value.get("enabled") is True
+
+
+def _strays(where: str, by_port: Json, keys: list[str]) -> tuple[StrayKey, ...]:
+    known = ", ".join(map(quote, keys[:10]))
+    message = f"matches no TCP port of the Service; use one of {known}, or remove it"
+    strays = [key for key in by_port if key not in keys]
+    if len(strays) > 10:
+        raise BadInput(where, f"{len(strays)} keys match no TCP port; use only {known}")
+    return tuple(
+        StrayKey(BadInput(where, f"{quote(key)} {message}"), str(by_port[key])) for key in strays
+    )
+
+
+def _refuse_unknown(
+    where: str, value: Json, known: tuple[str, ...], only_near: bool = False
+) -> None:
+    """`only_near` is for a value to which GKE adds members of its own."""
+    for name in islice(value, 100):
+        meant = None if name in known else nearest(name, known, 0.75)
+        if meant or not (only_near or name in known):
+            remedy = f"did you mean {quote(meant)}?" if meant else "remove it"
+            raise BadInput(where, f"{quote(name)} is not a member that glbc reads; {remedy}")
+
+
+def _json_object(service: Service, names: tuple[str, ...], example: str) -> tuple[str, Json]:
+    """The field and value of the first of these annotations that is present."""
+    name = next((name for name in names if name in service.annotations), None)
+    if name is None:
+        return "", {}
+    try:
+        value = json.loads(service.annotations[name])
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise BadInput(annotation_field(name), f"not a JSON object; expected the form {example}")
+    return annotation_field(name), value

@@ -1,0 +1,118 @@
+"""Checks a TLS Secret against what Google accepts, before anything is uploaded."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
+
+from glbc.model.diagnostics import BadInput
+from glbc.model.identity import digest
+from glbc.model.inputs.objects import Secret
+
+_LONGEST_CHAIN = 5
+_GLOBAL_KEYS = ("RSA-2048", "ECDSA secp256r1")
+_REGIONAL_KEYS = (*_GLOBAL_KEYS, "RSA-3072", "RSA-4096", "ECDSA secp384r1")
+_CRT, _KEY = "data[tls.crt]", "data[tls.key]"
+_UNREADABLE = (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension)
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """What a client checks of the first certificate in a chain."""
+
+    names: frozenset[str]
+    not_before: datetime
+    not_after: datetime
+
+    @classmethod
+    def of(cls, certificate: x509.Certificate) -> "Leaf":
+        common = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        names = [str(each.value) for each in common]
+        for extension in certificate.extensions:
+            if isinstance(extension.value, x509.SubjectAlternativeName):
+                names = extension.value.get_values_for_type(x509.DNSName)
+        validity = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        return cls(frozenset(map(str.lower, names)), *validity)
+
+    def covers(self, host: str) -> bool:
+        return not self.names.isdisjoint((host, f"*.{host.partition('.')[2]}"))
+
+    def overlaps(self, other: "Leaf") -> bool:
+        return any(map(self.covers, other.names)) or any(map(other.covers, self.names))
+
+    def lapse(self, now: datetime) -> str | None:
+        """Why it is not valid at this time."""
+        if now > self.not_after:
+            return f"expired on {self.not_after:%Y-%m-%d}"
+        if now + _CLOCK_SKEW < self.not_before:
+            return f"is not valid before {self.not_before:%Y-%m-%d %H:%M} UTC"
+        return None
+
+
+@lru_cache(256)
+def read_leaf(pem: str) -> Leaf | None:
+    try:
+        return Leaf.of(x509.load_pem_x509_certificate(pem.encode()))
+    except _UNREADABLE:
+        return None
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    content_hash: str
+    leaf: Leaf
+    chain: str = field(repr=False)
+    key: str = field(repr=False)
+
+
+def key_pair(secret: Secret, regional: bool) -> KeyPair:
+    crt, key_pem = secret.data.get("tls.crt"), secret.data.get("tls.key")
+    if not crt or not key_pem:
+        raise BadInput(_KEY if crt else _CRT, "is empty; waiting for a certificate to be issued")
+    try:
+        chain = x509.load_pem_x509_certificates(crt)
+        public, leaf = chain[0].public_key(), Leaf.of(chain[0])
+        named = bool(chain[0].subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)) or any(
+            isinstance(each.value, x509.SubjectAlternativeName) for each in chain[0].extensions
+        )
+    except _UNREADABLE:
+        raise BadInput(_CRT, "is not a PEM certificate chain; store one, leaf first") from None
+    if len(chain) > _LONGEST_CHAIN:
+        raise BadInput(_CRT, f"holds {len(chain)} certificates; Google takes {_LONGEST_CHAIN}")
+    if not named:
+        raise BadInput(_CRT, "has no common name or alternative name; issue it for a host")
+    try:
+        # Validating an RSA key takes tens of milliseconds, and we never compute with it.
+        key = load_pem_private_key(key_pem, None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise BadInput(_KEY, "is not a PEM private key without a passphrase; store one") from None
+    if key.public_key() != public:
+        raise BadInput(_KEY, "is not the key of the first certificate in tls.crt; store that key")
+    accepted = _REGIONAL_KEYS if regional else _GLOBAL_KEYS
+    if (kind := _key_type(key)) not in accepted:
+        raise BadInput(_KEY, f"is {kind}; this load balancer takes {', '.join(accepted)}")
+    # Written out afresh, so that comments, CRLF or a byte-order mark never reach Google.
+    return KeyPair(
+        digest(crt, 16),
+        leaf,
+        b"".join(each.public_bytes(Encoding.PEM) for each in chain).decode(),
+        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
+    )
+
+
+def _key_type(key: object) -> str:
+    if isinstance(key, rsa.RSAPrivateKey):
+        return f"RSA-{key.key_size}"
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        return f"ECDSA {key.curve.name}"
+    return type(key).__name__.removesuffix("PrivateKey")

@@ -1,0 +1,106 @@
+"""Reads the annotations of other Ingress controllers, which glbc does not obey.
+
+Most are only reported. One that restricts access must not be dropped in silence, so it becomes
+a requirement on the Ingress's backends.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from glbc.model.identity import Flavor
+from glbc.model.inputs import annotations
+from glbc.model.inputs.near_misses import claimed_keys
+from glbc.model.inputs.objects import Ingress, Service
+from glbc.model.inputs.protection import Shield
+from kubeloop.api import Key
+
+_PREFIX = re.compile(
+    r"((nginx|traefik|alb|appgw|haproxy)\.)?ingress\.kubernetes\.io/"
+    r"|(nginx|haproxy)\.(org|com)/|haproxy-ingress\.github\.io/|haproxy\.router\.openshift\.io/"
+    r"|traefik\.(frontend|backend)\.|konghq\.com/|projectcontour\.io/"
+)
+_ALLOW_LIST = re.compile(
+    r"(ip_)?(white|allow)-?list(-source-range|\.sourcerange)?|inbound-cidrs"
+    r"|security-groups|security-group-prefix-lists"
+)
+_DENY_LIST = re.compile(r"(black|deny|block)-?list(-source-range)?")
+_FIREWALL = re.compile(r"waf(v2)?(-acl-\w+)?|enable-(modsecurity|owasp-core-rules)")
+_LOGIN = re.compile(
+    r"auth-(url|type|secret|signin|tls-secret|tls-verify-client)|auth\.(basic|digest|forward).*"
+    r"|oauth|mutual-authentication|client-ca|basic-auth-secret|jwt-key"
+)
+# Free-form configuration, which may do anything. Its text hints at what.
+_OPAQUE = re.compile(r".*snippets?|config-backend|router\.middlewares|plugins|policies")
+_OFF = ("", "none", "false", "off", "0")
+_EVERYONE = ipaddress.IPv4Network("0.0.0.0/0")
+
+
+class AccessRule(NamedTuple):
+    key: str
+    satisfied_by: Shield  # any one of these
+    service: Key | None  # HAProxy takes rules on a Service too. None for one on the Ingress.
+
+
+def _foreign_keys(obj: Ingress | Service) -> set[str]:
+    prefixed = set(filter(_PREFIX.match, annotations.heeded(obj.annotations)))
+    return prefixed.difference(annotations.WRITTEN, claimed_keys(obj)) if prefixed else prefixed
+
+
+def access_rules(obj: Ingress | Service, flavor: Flavor) -> list[AccessRule]:
+    found = ((key, _need(name, value, flavor)) for key, name, value in _foreign(obj))
+    service = obj.key if isinstance(obj, Service) else None
+    return [AccessRule(key, need, service) for key, need in found if need]
+
+
+def ignored(ingress: Ingress, flavor: Flavor) -> list[str]:
+    """The keys that have no effect. A list that admits everyone asks for nothing."""
+    return [
+        key
+        for key, name, value in _foreign(ingress)
+        if not (_need(name, value, flavor) or _ALLOW_LIST.fullmatch(name))
+    ]
+
+
+def canary_key(ingress: Ingress) -> str | None:
+    """The annotation, if any, that makes it an addition to another Ingress's routes."""
+    found = (key for key, name, value in _foreign(ingress) if name == "canary")
+    return next((key for key in found if annotations.parse_bool(ingress.annotations[key])), None)
+
+
+def _foreign(obj: Ingress | Service) -> Iterator[tuple[str, str, str]]:
+    """Each key, its name without the prefix, and its value."""
+    for key in sorted(_foreign_keys(obj)):
+        yield key, _PREFIX.sub("", key, 1).lower(), obj.annotations[key].strip().lower()
+
+
+def _need(name: str, value: str, flavor: Flavor) -> Shield | None:
+    if value in _OFF:
+        return None
+    if _ALLOW_LIST.fullmatch(name):
+        return None if admits_everyone(re.split(r"[,\s]+", value)) else Shield.DENYING_POLICY
+    if (name, value) == ("scheme", "internal") and flavor is not Flavor.INTERNAL:
+        return Shield.DENYING_POLICY
+    if _DENY_LIST.fullmatch(name) or _FIREWALL.fullmatch(name):
+        return Shield.POLICY
+    if _LOGIN.fullmatch(name):
+        return Shield.IAP
+    if not _OPAQUE.fullmatch(name):
+        return None
+    if re.search("auth|login|sso|oidc|jwt", value):
+        return Shield.IAP
+    if re.search("allow-?list|whitelist|deny", value):
+        return Shield.DENYING_POLICY
+    return Shield.IAP | Shield.DENYING_POLICY
+
+
+def admits_everyone(ranges: list[str]) -> bool:
+    """Whether they cover all of IPv4, the only addresses that our load balancers have."""
+    try:
+        networks = [ipaddress.ip_network(each, strict=False) for each in ranges if each]
+    except ValueError:
+        return False
+    return _EVERYONE in ipaddress.collapse_addresses(
+        each for each in networks if isinstance(each, ipaddress.IPv4Network)
+    )

@@ -1,0 +1,112 @@
+"""Explains why requests fail, or would, although every object that an Ingress names exists."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from aiogce.refs import Json, Ref
+from glbc.model.diagnostics import Problem, quote
+from glbc.model.inputs import annotations
+from glbc.model.inputs.objects import Ingress, Pod, Service, ServicePort
+from glbc.model.resources.health_check import read_check
+from glbc.model.routes import Routes
+from kubeloop.api import Key
+
+NO_SUCH_PORT = "no pod has a container port named"
+
+# Service meshes use these for protocols that a backend service does not pick up by itself.
+_NOT_HTTP1 = re.compile(r"(kubernetes\.io/)?(h2c|h2|http2|grpcs?|wss)", re.IGNORECASE)
+_REGEX = re.compile(r"\.\+|\(\.|\[[^\]]*[-^][^\]]*\]|\([^)]*\||\$$|\\[dw.]")
+
+
+def unknown_target(port: ServicePort | None, pods: Sequence[Pod]) -> str | None:
+    """Says so if the Service has pods, and none of them has the port's named `targetPort`."""
+    if port is None or isinstance(port.target, int) or not pods:
+        return None
+    names = {name for pod in pods for each in pod.containers for name, _ in each.ports if name}
+    if port.target in names:
+        return None
+    known = ", ".join(map(quote, sorted(names))) or "no named port"
+    return f"{NO_SUCH_PORT} {quote(port.target)} (they have {known})"
+
+
+def unchecked_port(
+    service: Service, port: ServicePort, pods: Sequence[Pod], checked: set[int]
+) -> Problem | None:
+    """A check on another port passes even where nothing listens on the `targetPort`."""
+    if isinstance(port.target, str) or not pods or not (others := checked - {port.target}):
+        return None
+    if any(port.target == n for pod in pods for each in pod.containers for _, n in each.ports):
+        return None
+    message = (
+        f"requests go to port {port.target}, which no container declares, while the health check "
+        f"is on port {min(others)}, so it may pass though they fail; correct the targetPort, or "
+        f"declare containerPort {port.target}"
+    )
+    field = f"spec.ports[{port.position}].targetPort"
+    return Problem("UncheckedPort", "Service", service.key, field, message, True)
+
+
+def unspoken_protocol(service: Service, port: ServicePort) -> Problem | None:
+    if not _NOT_HTTP1.fullmatch(port.app_protocol):
+        return None
+    message = (
+        f"the load balancer cannot speak {quote(port.app_protocol)} and sends plain HTTP/1.1; "
+        f"have the pods serve TLS and set {annotations.APP_PROTOCOLS[1]} to "
+        f'{{{quote(port.name)}: "HTTP2"}}, or to "HTTP" if they take HTTP/1.1 too'
+    )
+    field = f"spec.ports[{port.position}].appProtocol"
+    return Problem("UnsupportedProtocol", "Service", service.key, field, message, True)
+
+
+def regex_paths(ingress: Ingress) -> Iterator[Problem]:
+    for path in ingress.paths:
+        if path.type != "Exact" and _REGEX.search(path.path[:1024]):
+            message = (
+                f"{quote(path.path)} reads like a regular expression, but is matched letter for "
+                "letter; use pathType Prefix with a plain path, or Exact if that is meant"
+            )
+            yield Problem("LiteralPath", "Ingress", ingress.key, path.field, message, True)
+
+
+def bare_roots(ingress: Ingress, routes: Routes[Ref | None]) -> Iterator[Problem]:
+    """Other controllers take an ImplementationSpecific `/` for a prefix. ingress-gce does not."""
+    for path in ingress.paths if ingress.default_backend is None else ():
+        bare = (path.type, path.path) == ("ImplementationSpecific", "/")
+        if bare and "/*" not in routes.hosts[path.host]:
+            message = (
+                'with pathType ImplementationSpecific, "/" matches only "/", so paths such as '
+                "/index.html answer 404; use pathType Prefix, or Exact if that is meant"
+            )
+            yield Problem("LiteralPath", "Ingress", ingress.key, path.field, message, True)
+
+
+def why_unhealthy(
+    key: Key, service: Service | None, pods: Sequence[Pod], port: ServicePort | None, check: Json
+) -> tuple[str, str]:
+    """The likely reason that a backend has no healthy endpoint, and the remedy."""
+    describe = shlex.join(["kubectl", "-n", key.namespace, "describe", "service", key.name])
+    if service is None:
+        return "the Service is gone", "create it again"
+    if service.selector and not pods:
+        return "it has no pods", f"start its pods, or correct its selector: {describe}"
+    if lack := unknown_target(port, pods):
+        return lack, "correct the Service's targetPort, or the name of the pods' port"
+    if pods and not any(pod.ready for pod in pods):
+        return "none of its pods is ready", f"see why they fail to start: {describe}"
+    values = read_check(check)
+    where = values["port"] or (port.target if port else "the serving port")
+    return "no endpoint passes the health check", (
+        f"have the pods answer 200 to {values['type']} GET {values['requestPath']} on port "
+        f"{where}, or name another path in a readiness probe or a BackendConfig; if they do, "
+        "see that a firewall rule admits Google's health checks"
+    )
+
+
+def awaited_certificates(ingress: Ingress) -> list[str]:
+    """The ManagedCertificates that GKE has yet to turn into pre-shared certificates."""
+    if ingress.annotations.get(annotations.PRE_SHARED):
+        return []
+    return list(
+        annotations.comma_list(ingress.annotations.get(annotations.MANAGED_CERTIFICATES, ""))
+    )

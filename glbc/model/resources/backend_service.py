@@ -1,0 +1,265 @@
+"""A backend service: its groups, and the settings that a BackendConfig gives it."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from aiogce.refs import Json, Ref
+from glbc.model.identity import Flavor
+from glbc.model.inputs.configs import BackendSettings, Guard
+from glbc.model.inputs.protection import Protection
+from glbc.model.records import SERVICE_NAME, SERVICE_PORT, described, stamp_of
+from glbc.model.resources.base import Want, Write, linked, references, same
+
+MANAGED = "EXTERNAL_MANAGED"
+
+_LOGGING_ON = {"enable": True, "sampleRate": 1.0}
+# What a field goes back to when its source is removed. Any other is left to the server's default.
+_REVERTED: Json = {"logConfig": _LOGGING_ON, "iap": {"enabled": False}}
+_SCALING = {"maxRatePerEndpoint": 1.0, "capacityScaler": 1.0}
+_POLICY = "securityPolicy"
+_CLIENT = "iap.oauth2ClientId"
+_KEY = "signedUrlKey:"
+
+
+def protection_of(service: Json) -> Protection:
+    policy = linked(service, _POLICY)
+    return Protection(bool(service.get("iap", {}).get("enabled")), policy.name if policy else "")
+
+
+def is_protected(service: Json, asked: Protection) -> bool:
+    has = protection_of(service)
+    return has.iap >= asked.iap and asked.security_policy in ("", has.security_policy)
+
+
+def is_guarded(service: Json, asked: Protection) -> bool:
+    """It has each kind of protection that is asked for, though perhaps an earlier policy."""
+    has = protection_of(service)
+    return has.iap >= asked.iap and bool(has.security_policy) >= bool(asked.security_policy)
+
+
+def protection_by_hand(service: Json, settings: BackendSettings | None) -> Protection:
+    """What protects it that we did not set, and that `settings` do not speak of."""
+    spoken = {*_recorded(service), *(settings.fields if settings else ())}
+    if settings and settings.security_policy is not None:
+        spoken.add(_POLICY)
+    has = protection_of(service)
+    return Protection(
+        has.iap and "iap" not in spoken, "" if _POLICY in spoken else has.security_policy
+    )
+
+
+def is_half_built(service: Json) -> bool:
+    """It is meant to have a security policy, which takes a second call that has not succeeded."""
+    meant = _POLICY in _recorded(service) or "attaching" in stamp_of(service)
+    return meant and not service.get(_POLICY)
+
+
+def service_port_of(service: Json | None) -> int:
+    """The number of the Service port that it was built for; 0 if it was named instead."""
+    found = re.search(r"Number:([0-9]{1,5})\b", str(described(service).get(SERVICE_PORT)))
+    return int(found[1]) if found else 0
+
+
+def groups_of(service: Json | None) -> list[Ref]:
+    return list(
+        filter(None, (linked(each, "group") for each in (service or {}).get("backends", ())))
+    )
+
+
+@dataclass(frozen=True)
+class BackendService(Want):
+    flavor: Flavor
+    service_port: int = 0
+    node_port: int = 0
+    protocol: str = "HTTP"
+    # None while its sources cannot be read: an existing service then keeps its settings.
+    settings: BackendSettings | None = field(default_factory=BackendSettings)
+    frozen: bool = False  # An existing service keeps its settings; they are for a new one.
+    guard: Guard = field(default_factory=Guard)
+    scaling: Mapping[str, float] = field(default_factory=dict)
+    groups: tuple[Ref, ...] = ()
+    utilization: bool = False  # other services balance these instance groups by it, so all must
+    migrated: bool = False  # it is to join a classic load balancer that was moved on by hand
+
+    @property
+    def is_empty(self) -> bool:
+        """It stands in for a missing 404 Service, with no groups and no health check."""
+        return not self.service_port
+
+    def needs(self, write: Write) -> set[Ref]:
+        # Groups that others added are theirs to keep in existence.
+        ours = {*self.groups, self.ref.sibling("healthChecks")}
+        return references(self.ref.kind, write.body or {}) & ours
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current is None:
+            return self._replace(None, self.settings) if self.settings else None
+        # Protection is added first and removed last, so that swapping one kind for the other
+        # leaves no gap.
+        if write := self._protect(current):
+            return write
+        if self.settings is None or self.frozen:
+            return self._regroup(current)
+        policy = self.settings.security_policy
+        if write := self._replace(current, self.settings):
+            return write
+        leaving = self._leaving(current, self.settings)
+        if _POLICY in leaving or (policy == "" and current.get(_POLICY)):
+            return _set_policy(current, "")
+        held = _key_names(current)
+        for name in held:
+            if _KEY + name in leaving:
+                after = _with_keys(current, [each for each in held if each != name])
+                return Write("deleteSignedUrlKey", None, after, {"keyName": name})
+        for name, value in self.settings.signed_url_keys.items():
+            if name not in held:
+                body = {"keyName": name, "keyValue": value}
+                return Write("addSignedUrlKey", body, _with_keys(current, [*held, name]))
+        return None
+
+    def _protect(self, current: Json) -> Write | None:
+        """These writes hold nothing else, so that no other field can get them refused."""
+        has, guard, recorded = protection_of(current), self.guard, _recorded(current)
+        attaching = guard.security_policy if guard.security_policy != has.security_policy else ""
+        # Without a record made beforehand, a crash would leave a policy that passes for hand-set.
+        unrecorded = _POLICY not in recorded and stamp_of(current).get("attaching") != attaching
+        fields: Json = {}
+        if guard.iap and not has.iap:
+            fields["iap"] = guard.iap
+            recorded |= {"iap", _CLIENT} if "oauth2ClientId" in guard.iap else {"iap"}
+            if "enableCDN" in {*recorded, *(self.settings.fields if self.settings else ())}:
+                fields["enableCDN"] = False  # Google refuses IAP beside CDN.
+        if fields or (attaching and unrecorded):
+            fields["description"] = self.stamp.description(
+                described(current), fields=sorted(recorded), attaching=attaching
+            )
+            return self._put(current, fields, _CLIENT in recorded)
+        if not attaching:
+            return None
+        # While a swap fails the old policy serves, so new zones must not wait for it.
+        regroup = self._regroup(current) if has.security_policy else None
+        return regroup or _set_policy(current, self.ref.sibling("securityPolicies", attaching).link)
+
+    def _regroup(self, current: Json) -> Write | None:
+        backends = self._backends(current, {})
+        if backends == current.get("backends", []):
+            return None
+        return Write.whole(self.ref, current, {"backends": backends})
+
+    def _replace(self, current: Json | None, settings: BackendSettings) -> Write | None:
+        """Everything that an insert or a PUT can set."""
+        actual = current or {}
+        recorded = _recorded(actual)
+        ours = {*settings.fields, *self.scaling, *_set_by_calls(settings)}
+        ours |= self._leaving(actual, settings)
+        if "oauth2ClientId" in settings.fields.get("iap", {}):
+            ours.add(_CLIENT)
+        fields: Json = {
+            name: _REVERTED.get(name)
+            for name in recorded - ours
+            if name not in (_POLICY, _CLIENT, *_SCALING) and not name.startswith(_KEY)
+        }
+        scaling = {name: _SCALING[name] for name in recorded & _SCALING.keys()} | dict(self.scaling)
+        fields |= settings.fields | {
+            "description": self.stamp.description(self._their_keys(settings), fields=sorted(ours)),
+            "protocol": self.protocol,
+            "backends": self._backends(actual, scaling),
+        }
+        if not self.is_empty:
+            fields["healthChecks"] = [self.ref.sibling("healthChecks").link]
+        if self.node_port or not current:
+            fields["portName"] = f"port{self.node_port}"
+        if not current:
+            scheme = MANAGED if self.migrated else self.flavor.value
+            fields = {"loadBalancingScheme": scheme, "logConfig": _LOGGING_ON} | fields
+        return self._put(current, fields, _CLIENT in recorded | ours)
+
+    def _put(self, current: Json | None, fields: Json, own_client: bool) -> Write | None:
+        actual = current or {}
+        if "iap" in fields and not own_client:  # An OAuth client that others set survives.
+            fields = fields | {"iap": actual.get("iap", {}) | fields["iap"]}
+        stored = fields | ({"iap": _stored_iap(fields["iap"])} if "iap" in fields else {})
+        if current and same(stored, current):
+            return None
+        write = Write.whole(self.ref, current, fields)
+        after = Write.whole(self.ref, current, stored).after
+        if _key_names(actual):
+            after = _with_keys(after, _key_names(actual))
+        return Write(write.method, write.body, after)
+
+    def _leaving(self, current: Json, settings: BackendSettings) -> set[str]:
+        """What we set by a call of its own, no longer want, and have yet to remove."""
+        present = {_KEY + name for name in _key_names(current)}
+        if current.get(_POLICY):
+            present.add(_POLICY)
+        return present & _recorded(current) - _set_by_calls(settings)
+
+    def _backends(self, current: Json, scaling: Mapping[str, float]) -> list[Json]:
+        entries = {linked(each, "group"): each for each in current.get("backends", ())}
+        fresh: Json = {"balancingMode": "RATE"} | _SCALING
+        if self.node_port:
+            mode = {"balancingMode": "RATE", "maxRatePerInstance": 1.0}
+            fresh = {"balancingMode": "UTILIZATION"} if self.utilization else mode
+        for group in self.groups:
+            entries[group] = entries.get(group, {"group": group.link} | fresh) | dict(scaling)
+        return list(entries.values())
+
+    def _their_keys(self, settings: BackendSettings) -> Json:
+        features = {
+            "HTTP2": self.protocol == "HTTP2",
+            "L7ILB": self.flavor is Flavor.INTERNAL,
+            "L7XLBRegional": self.flavor is Flavor.REGIONAL,
+            "NEG": not self.node_port,
+            "SecurityPolicy": bool(settings.security_policy),
+        }
+        used = [name for name, on in features.items() if on]
+        return {
+            SERVICE_NAME: str(self.stamp.owner.key),
+            SERVICE_PORT: f"&ServiceBackendPort{{Name:,Number:{self.service_port},}}",
+        } | ({"x-features": used} if used else {})
+
+
+@dataclass(frozen=True)
+class Emptied(Want):
+    """A backend service without its groups, which refuses every request."""
+
+    def next_write(self, current: Json | None) -> Write | None:
+        return Write.whole(self.ref, current, {"backends": None}) if groups_of(current) else None
+
+    def needs(self, write: Write) -> set[Ref]:
+        return set()
+
+
+def _set_by_calls(settings: BackendSettings) -> set[str]:
+    keys = {_KEY + name for name in settings.signed_url_keys}
+    return keys | {_POLICY} if settings.security_policy else keys
+
+
+def _set_policy(current: Json, link: str) -> Write:
+    body = {_POLICY: link} if link else {}
+    return Write("setSecurityPolicy", body, current | {_POLICY: link})
+
+
+def _recorded(service: Json) -> set[str]:
+    """The fields that we set. A policy is among them once the one that we meant is attached."""
+    stamp, policy = stamp_of(service), linked(service, _POLICY)
+    attached = policy and policy.name == stamp.get("attaching")
+    return {*stamp.get("fields", ()), *([_POLICY] if attached else ())}
+
+
+def _key_names(service: Json) -> list[str]:
+    return list(service.get("cdnPolicy", {}).get("signedUrlKeyNames", ()))
+
+
+def _with_keys(service: Json, names: list[str]) -> Json:
+    return service | {"cdnPolicy": service.get("cdnPolicy", {}) | {"signedUrlKeyNames": names}}
+
+
+def _stored_iap(iap: Json) -> Json:
+    """The server never returns the secret, only its hash."""
+    stored = dict(iap)
+    if secret := stored.pop("oauth2ClientSecret", None):
+        stored["oauth2ClientSecretSha256"] = hashlib.sha256(secret.encode()).hexdigest()
+    return stored

@@ -1,0 +1,94 @@
+"""What all wanted resources have in common."""
+
+import abc
+import math
+from dataclasses import dataclass, field
+
+from aiogce.refs import LINK_PREFIX, Json, Ref
+from glbc.model.records import Stamp, described, stamp_of
+
+_REFERRING = {
+    "forwardingRules": ("target",),
+    "targetHttpProxies": ("urlMap",),
+    "targetHttpsProxies": ("urlMap", "sslCertificates"),
+    "urlMaps": ("defaultService", "defaultRouteAction", "pathMatchers"),
+    "backendServices": ("healthChecks", "backends"),
+}
+
+
+@dataclass(frozen=True)
+class Write:
+    method: str
+    body: Json | None = field(repr=False)
+    # How the resource reads afterwards, without secrets. It saves reading it back.
+    after: Json = field(repr=False)
+    query: Json = field(default_factory=dict)
+
+    @classmethod
+    def whole(cls, ref: Ref, current: Json | None, fields: Json) -> "Write":
+        """Insert, or replace with these fields changed. None removes a field."""
+        merged = (current or {"name": ref.name}) | fields
+        body = {name: value for name, value in merged.items() if value is not None}
+        return cls("update" if current else "insert", body, body)
+
+
+@dataclass(frozen=True)
+class Want(abc.ABC):
+    ref: Ref
+    stamp: Stamp
+
+    @abc.abstractmethod
+    def next_write(self, current: Json | None) -> Write | None:
+        """None once the fields that we manage are right. Fields that others set survive."""
+
+    def needs(self, write: Write) -> set[Ref]:
+        """What must exist before this write, and must not be deleted during it."""
+        return references(self.ref.kind, write.body or {})
+
+
+@dataclass(frozen=True)
+class Stamped(Want):
+    """A resource of ingress-gce's, marked as ours before the sibling that proves it is deleted."""
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current is None or stamp_of(current):
+            return None
+        description = self.stamp.description(described(current))
+        return Write.whole(self.ref, current, {"description": description})
+
+
+def references(kind: str, resource: Json) -> set[Ref]:
+    """The resources, of the kinds that we build, which this one keeps from being deleted."""
+    found = set()
+    pending: list[object] = [resource.get(name) for name in _REFERRING.get(kind, ())]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, str) and value.startswith(LINK_PREFIX) and (ref := Ref.parse(value)):
+            found.add(ref)
+    return found
+
+
+def linked(resource: Json | None, name: str) -> Ref | None:
+    return Ref.parse((resource or {}).get(name) or "")
+
+
+def same(wanted: object, actual: object) -> bool:
+    """Compare as the server stores: empty values may be left out, and floats are 32 bits wide.
+
+    Members that `wanted` does not mention are ignored, and so is the order of a list.
+    """
+    if isinstance(wanted, dict):
+        members = actual if isinstance(actual, dict) else {}
+        return all(same(value, members.get(name)) for name, value in wanted.items())
+    if isinstance(wanted, list):
+        items = actual if isinstance(actual, list) else []
+        return len(wanted) == len(items) and all(
+            any(same(one, other) for other in items) for one in wanted
+        )
+    if isinstance(wanted, float) and isinstance(actual, int | float):
+        return math.isclose(wanted, actual, rel_tol=1e-6)
+    return wanted == actual or (actual is None and wanted in (False, "", "0"))

@@ -1,0 +1,52 @@
+"""Shorter ways to write a URL map's host rules and path matchers, which route just the same."""
+
+import itertools
+import json
+import string
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from aiogce.refs import Json
+from glbc.model.resources.path_rules import nesting
+
+_MOST_HOSTS = 1000  # in one host rule
+
+
+def size(url_map: Json) -> int:
+    return len(json.dumps(url_map, separators=(",", ":")))
+
+
+def shared(matchers: Mapping[str, Json]) -> Json:
+    """The fields of a map in which hosts with equal matchers share one, under a short name."""
+    alike = defaultdict(list)
+    for host, matcher in matchers.items():
+        alike[json.dumps(matcher, sort_keys=True)].append(host)
+    named = list(zip(_short_names(), alike.values(), strict=False))
+    return {
+        "hostRules": [
+            {"hosts": hosts[start : start + _MOST_HOSTS], "pathMatcher": name}
+            for name, hosts in named
+            for start in range(0, len(hosts), _MOST_HOSTS)
+        ],
+        "pathMatchers": [matchers[hosts[0]] | {"name": name} for name, hosts in named],
+    }
+
+
+def trimmed(matcher: Json) -> Json:
+    """Without the rule that only repeats the default, unless something on it was set by hand."""
+    if matcher.keys() != {"defaultService", "pathRules"}:
+        return matcher
+    rules = matcher["pathRules"]
+    paths = {path for rule in rules for path in rule["paths"]}
+    needed = [
+        rule
+        for rule in rules
+        if rule != {"paths": rule["paths"], "service": matcher["defaultService"]}
+        or any(nesting(path, paths) for path in rule["paths"])
+    ]
+    return matcher | {"pathRules": needed}
+
+
+def _short_names() -> Iterator[str]:
+    for length in itertools.count(1):
+        yield from map("".join, itertools.product(string.ascii_lowercase, repeat=length))

@@ -1,0 +1,114 @@
+"""The cluster's one firewall rule, which lets health checks and proxies reach the backends."""
+
+import heapq
+import itertools
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from aiogce.refs import Json, Ref
+from glbc.model.resources.base import Want, Write
+
+PORTS = range(1, 65536)
+_MOST_PORTS = 100  # entries in one rule
+
+
+@dataclass(frozen=True)
+class Opening:
+    sources: frozenset[str] = frozenset()
+    ports: frozenset[str] = frozenset()  # TCP: "8080" or "30000-32767"
+    tags: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, rule: Json | None) -> "Opening":
+        rule = rule or {}
+        tcp = [each for each in rule.get("allowed", ()) if each["IPProtocol"] in ("tcp", "all")]
+        return cls(
+            frozenset(rule.get("sourceRanges", ())),
+            frozenset(port for each in tcp for port in each.get("ports", ["0-65535"])),
+            frozenset(rule.get("targetTags", ())),
+        )
+
+    @property
+    def complete(self) -> bool:
+        """To Google, a missing part means every source, every port or every VM."""
+        return bool(self.sources and self.ports and self.tags)
+
+    @classmethod
+    def union(cls, openings: Iterable["Opening"]) -> "Opening":
+        distinct = set(openings)
+        return cls(
+            frozenset(source for each in distinct for source in each.sources),
+            frozenset(port for each in distinct for port in each.ports),
+            frozenset(tag for each in distinct for tag in each.tags),
+        )
+
+    def covers(self, other: "Opening") -> bool:
+        spans = list(map(port_span, self.ports))
+        return (
+            self.sources >= other.sources
+            and self.tags >= other.tags
+            and all(
+                any(low <= start and end <= high for low, high in spans)
+                for start, end in map(port_span, other.ports)
+            )
+        )
+
+
+def port_span(ports: str) -> tuple[int, int]:
+    low, _, high = ports.partition("-")
+    return int(low), int(high or low)
+
+
+def _within_limit(ports: frozenset[str]) -> frozenset[str]:
+    """Past Google's limit, ports become ranges, taking in as few other ports as can be."""
+    if len(ports) <= _MOST_PORTS:
+        return ports
+    spans = sorted(map(port_span, ports))
+    reach = list(itertools.accumulate((high for _, high in spans), max))
+    gaps = {i: gap for i in range(1, len(spans)) if (gap := spans[i][0] - reach[i - 1]) > 1}
+    cuts = sorted(heapq.nlargest(_MOST_PORTS - 1, gaps, key=gaps.__getitem__))
+    merged = ((spans[a][0], reach[b - 1]) for a, b in itertools.pairwise([0, *cuts, len(spans)]))
+    return frozenset(str(low) if low == high else f"{low}-{high}" for low, high in merged)
+
+
+@dataclass(frozen=True)
+class Firewall(Want):
+    network: Ref
+    opening: Opening
+    only_add: bool = False  # namespaces that we do not watch rely on the rule too
+
+    def __post_init__(self) -> None:
+        if not self.opening.complete:
+            raise ValueError("a firewall rule needs sources, ports and target tags")
+
+    def next_write(self, current: Json | None) -> Write | None:
+        opening = self._opening(current)
+        if current and Opening.of(current) == opening and len(current["allowed"]) == 1:
+            return None
+        fields = {
+            "description": self.stamp.description(),
+            "network": self.network.link,
+            "sourceRanges": sorted(opening.sources),
+            "allowed": [{"IPProtocol": "tcp", "ports": sorted(opening.ports, key=port_span)}],
+            "targetTags": sorted(opening.tags),
+        }
+        return Write.whole(self.ref, current, fields)
+
+    def command(self, current: Json | None) -> str:
+        """The same change, for someone who has the permission that we lack."""
+        opening = self._opening(current)
+        words = ["gcloud", "compute", "firewall-rules", "update" if current else "create"]
+        words += [self.ref.name, "--project", self.ref.project]
+        if not current:
+            words += ["--network", self.network.name, "--description", self.stamp.description()]
+        words += [
+            "--allow",
+            ",".join(f"tcp:{port}" for port in sorted(opening.ports, key=port_span)),
+        ]
+        words += ["--source-ranges", ",".join(sorted(opening.sources))]
+        return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
+
+    def _opening(self, current: Json | None) -> Opening:
+        opening = Opening.union([self.opening, Opening.of(current if self.only_add else None)])
+        return replace(opening, ports=_within_limit(opening.ports))

@@ -1,0 +1,154 @@
+"""An Ingress's own resources, but for its URL maps: address, certificates, proxies and rules."""
+
+from dataclasses import dataclass
+
+from aiogce.refs import Json, Ref
+from glbc.model.identity import Flavor
+from glbc.model.inputs.certificates import KeyPair
+from glbc.model.ownership import KEEP_LABEL, is_given_away
+from glbc.model.records import INGRESS_NAME, Stamp, stamp_of
+from glbc.model.resources.base import Want, Write, linked
+from glbc.model.site import Site
+
+
+def _description(stamp: Stamp, **notes: object) -> str:
+    return stamp.description({INGRESS_NAME: str(stamp.owner.key)}, **notes)
+
+
+def served_certificates(proxy: Json | None) -> tuple[Ref, ...]:
+    return tuple(filter(None, map(Ref.parse, (proxy or {}).get("sslCertificates", ()))))
+
+
+def suits(address: Json, flavor: Flavor) -> bool:
+    return (address.get("addressType") == "INTERNAL") == (flavor is Flavor.INTERNAL)
+
+
+@dataclass(frozen=True)
+class Address(Want):
+    flavor: Flavor
+    subnetwork: Ref
+    ip: str | None = None  # an ephemeral address to promote
+    tier: str = "PREMIUM"
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current:
+            return None
+        fields: Json = {"description": self.stamp.description(), "address": self.ip}
+        if self.flavor is Flavor.INTERNAL:
+            # Only with this purpose can ports 80 and 443 share an internal address.
+            fields |= {
+                "addressType": "INTERNAL",
+                "purpose": "SHARED_LOADBALANCER_VIP",
+                "subnetwork": self.subnetwork.link,
+            }
+        else:
+            fields["networkTier"] = self.tier
+        return Write.whole(self.ref, None, fields)
+
+
+@dataclass(frozen=True)
+class GivenAway(Want):
+    """An address of ours that is now the user's. Only its labels can change to say so."""
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current is None or is_given_away(current):
+            return None
+        labels = {"labels": current.get("labels", {}) | {KEEP_LABEL: "true"}}
+        guarded = labels | {"labelFingerprint": current.get("labelFingerprint")}
+        return Write("setLabels", guarded, current | labels)
+
+
+@dataclass(frozen=True)
+class Certificate(Want):
+    secret: str
+    pair: KeyPair
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current:
+            return None
+        description = self.stamp.description(secret=self.secret)
+        after = {"name": self.ref.name, "description": description, "certificate": self.pair.chain}
+        return Write("insert", after | {"privateKey": self.pair.key}, after)
+
+
+@dataclass(frozen=True)
+class HttpProxy(Want):
+    url_map: Ref
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current is None:
+            return Write.whole(self.ref, None, self._fields())
+        if linked(current, "urlMap") != self.url_map:
+            body = {"urlMap": self.url_map.link}
+            return Write("setUrlMap", body, current | body)
+        return None
+
+    def _fields(self) -> Json:
+        return {"description": _description(self.stamp), "urlMap": self.url_map.link}
+
+
+@dataclass(frozen=True)
+class HttpsProxy(HttpProxy):
+    certificates: tuple[Ref, ...]  # the first is served when SNI matches none
+    ssl_policy: str | None  # "" clears; None leaves alone what others set
+    keep_policy: bool = False  # its source cannot be read just now
+
+    def next_write(self, current: Json | None) -> Write | None:
+        write = super().next_write(current)
+        if write or current is None:
+            return write
+        if served_certificates(current) != self.certificates:
+            body = {"sslCertificates": [ref.link for ref in self.certificates]}
+            return Write("setSslCertificates", body, current | body)
+        ours, policy = bool(stamp_of(current).get("fields")), self._policy()
+        if self.keep_policy or (self.ssl_policy is None and not ours):
+            return None
+        if linked(current, "sslPolicy") == policy and ours == bool(policy):
+            return None
+        # One PATCH changes the policy together with the record that we set it.
+        patch = {name: self._fields()[name] for name in ("description", "sslPolicy")}
+        return Write("patch", patch | {"fingerprint": current.get("fingerprint")}, current | patch)
+
+    def _policy(self) -> Ref | None:
+        return self.ref.sibling("sslPolicies", self.ssl_policy) if self.ssl_policy else None
+
+    def _fields(self) -> Json:
+        policy = self._policy()
+        return super()._fields() | {
+            "description": _description(self.stamp, fields=policy and ["sslPolicy"]),
+            "sslCertificates": [ref.link for ref in self.certificates],
+            "sslPolicy": policy and policy.link,
+        }
+
+
+@dataclass(frozen=True)
+class Rule(Want):
+    site: Site
+    flavor: Flavor
+    port: int
+    target: Ref
+    address_ref: Ref
+    address: Json  # the reserved address that the rule is to use
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current and linked(current, "target") == self.target:
+            return None
+        fields: Json = {"target": self.target.link}
+        if current:
+            return Write("setTarget", fields, current | fields)
+        fields |= {
+            "description": _description(self.stamp),
+            "IPAddress": self.address["address"],
+            "IPProtocol": "TCP",
+            "portRange": f"{self.port}-{self.port}",
+            "loadBalancingScheme": self.flavor.value,
+            "networkTier": self.address.get("networkTier", "PREMIUM"),
+        }
+        if self.flavor.regional:
+            fields["network"] = self.site.network_ref.link
+        if self.flavor is Flavor.INTERNAL:
+            fields["subnetwork"] = self.address.get("subnetwork", self.site.subnetwork_ref.link)
+        return Write.whole(self.ref, None, fields)
+
+    def needs(self, write: Write) -> set[Ref]:
+        return {self.target, self.address_ref} if write.method == "insert" else {self.target}

@@ -1,0 +1,56 @@
+"""Endpoint groups and instance groups, apart from their members."""
+
+from dataclasses import dataclass
+
+from aiogce.refs import Json
+from glbc.model.resources.base import Want, Write
+from glbc.model.site import Site
+
+
+def named_ports(group: Json | None) -> set[int]:
+    """The node ports that an instance group has under the names that backend services use."""
+    ports = (group or {}).get("namedPorts", ())
+    return {each["port"] for each in ports if each["name"] == f"port{each['port']}"}
+
+
+@dataclass(frozen=True)
+class EndpointGroup(Want):
+    site: Site
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current:
+            return None
+        identity, (_, service, port) = self.stamp.identity, self.stamp.owner
+        theirs = {
+            "cluster-uid": identity.cluster,
+            "namespace": service.namespace,
+            "service-name": service.name,
+            "port": str(port),
+        }
+        custom = self.ref.name != identity.endpoint_group(service, port)
+        fields = {
+            "description": self.stamp.description(theirs, name=custom and self.ref.name),
+            "networkEndpointType": "GCE_VM_IP_PORT",
+            "network": self.site.network_ref.link,
+            "subnetwork": self.site.subnetwork_ref.link,
+        }
+        return Write.whole(self.ref, None, fields)
+
+
+@dataclass(frozen=True)
+class InstanceGroup(Want):
+    ports: frozenset[int]
+
+    def next_write(self, current: Json | None) -> Write | None:
+        missing = {f"port{port}": port for port in sorted(self.ports - named_ports(current))}
+        # Named ports are only added: another load balancer may rely on any of them.
+        ports = [
+            each for each in (current or {}).get("namedPorts", ()) if each["name"] not in missing
+        ]
+        fields: Json = {"namedPorts": ports + [{"name": n, "port": p} for n, p in missing.items()]}
+        if current is None:
+            return Write.whole(self.ref, None, fields | {"description": self.stamp.description()})
+        if not missing:
+            return None
+        guarded = fields | {"fingerprint": current.get("fingerprint")}
+        return Write("setNamedPorts", guarded, current | fields)

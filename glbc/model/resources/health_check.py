@@ -1,0 +1,184 @@
+"""A backend's health check: from BackendConfig, else the readiness probe, else the defaults."""
+
+from dataclasses import dataclass, replace
+
+from aiogce.refs import Json
+from glbc.model.identity import digest
+from glbc.model.inputs.probes import Probe
+from glbc.model.records import stamp_of
+from glbc.model.resources.base import Want, Write
+
+HEALTHY = "HEALTHY"
+TRANSPARENT = {
+    "type": "HTTP",
+    "port": 7877,
+    "requestPath": "/api/podhealth",
+    "checkIntervalSec": 5,
+    "timeoutSec": 5,
+    "healthyThreshold": 1,
+    "unhealthyThreshold": 10,
+}
+
+_BLOCKS = {"HTTP": "httpHealthCheck", "HTTPS": "httpsHealthCheck", "HTTP2": "http2HealthCheck"}
+_OTHER_BLOCKS = ("tcpHealthCheck", "sslHealthCheck", "grpcHealthCheck")
+# The fields in a group only make sense together, so they have one source.
+_TARGET = ("type", "port", "requestPath", "host")
+_TIMING = ("checkIntervalSec", "timeoutSec")
+_THRESHOLDS = ("healthyThreshold", "unhealthyThreshold")
+_GROUPS = {name: group for group in (_TARGET, _TIMING, _THRESHOLDS) for name in group}
+_LONGEST_INTERVAL = 300
+_UNKNOWN = "?"
+
+
+def read_check(check: Json) -> Json:
+    """A health check's values in one flat mapping. Port 0 is the serving port."""
+    block = check.get(_BLOCKS.get(check.get("type", ""), ""), {})
+    serving = block.get("portSpecification") == "USE_SERVING_PORT"
+    return {name: check.get(name, 5) for name in _TIMING} | {
+        **{name: check.get(name, 2) for name in _THRESHOLDS},
+        "type": check.get("type"),
+        "port": 0 if serving else block.get("port", 80),
+        "requestPath": block.get("requestPath", "/"),
+        "host": block.get("host", ""),
+    }
+
+
+def recorded_probe(check: Json | None) -> Probe | None:
+    """The readiness probe that a health check follows."""
+    recorded = stamp_of(check).get("probe")
+    return Probe(*recorded) if recorded else None
+
+
+@dataclass(frozen=True)
+class HealthCheck(Want):
+    protocol: str
+    node_port: int
+    default_path: str
+    probes: tuple[Probe | None, ...]  # those of the Service's pods, oldest first
+    config: Json
+    frozen: bool = False  # An existing check stays as it is.
+    # ingress-gce has had it since we last did, and lets hand edits stand. So must we.
+    readopted: bool = False
+
+    @property
+    def ports(self) -> set[int]:
+        """The ports other than the serving port that it may probe."""
+        probes = filter(None, map(self._usable, self.probes))
+        return {self.config.get("port", 0), *(each.port for each in probes)} - {0}
+
+    def source(self, current: Json | None) -> str:
+        """Where the values come from, for an Event."""
+        check = read_check(current or {})
+        origin = "the readiness probe" if self._probe(current) else "the defaults"
+        if stamp_of(current).get("kept"):
+            origin = "the settings that it had when it was adopted"
+        if self.config:
+            origin = (
+                "the transparent checker" if self.config == TRANSPARENT else "the BackendConfig"
+            )
+        port = f"port {check['port']}" if check["port"] else "the serving port"
+        return f"{check['type']} {check['requestPath']} on {port}, from {origin}"
+
+    def following(self, probe: Probe | None) -> "HealthCheck":
+        return replace(self, probes=(probe,))
+
+    def aims_elsewhere(self, probe: Probe | None, current: Json) -> bool:
+        """Whether following this probe would change what is requested of the pods."""
+        write = self.following(probe).next_write(current)
+        before, after = read_check(current), read_check(write.after if write else current)
+        return any(before[name] != after[name] for name in _TARGET)
+
+    def next_write(self, current: Json | None) -> Write | None:
+        if current and self.frozen:
+            return None
+        probe = self._probe(current)
+        base = self._base(probe)
+        actual = read_check(current or {})
+        kept = self._kept(current, base, actual)
+        values = base | {name: actual[name] for name in kept} | self.config
+        if "timeoutSec" in self.config and "checkIntervalSec" not in self.config:
+            values["checkIntervalSec"] = max(values["checkIntervalSec"], values["timeoutSec"])
+        values["timeoutSec"] = min(values["timeoutSec"], values["checkIntervalSec"])
+        if not values["host"] and not (recorded_probe(current) or Probe("", "", 0, 0)).host:
+            values["host"] = actual["host"]  # We never set one, so any is somebody else's.
+        description = self.stamp.description(probe=probe, kept=kept)
+        if current and values == actual and current.get("description") == description:
+            return None
+        old = (current or {}).get(_BLOCKS.get(actual["type"], ""), {})
+        block = old | {
+            "port": values["port"] or None,
+            "portName": None,
+            "portSpecification": "USE_FIXED_PORT" if values["port"] else "USE_SERVING_PORT",
+            "requestPath": values["requestPath"],
+            "host": values["host"] or None,
+        }
+        fields: Json = dict.fromkeys((*_BLOCKS.values(), *_OTHER_BLOCKS))
+        fields |= {name: values[name] for name in ("type", *_TIMING, *_THRESHOLDS)}
+        fields[_BLOCKS[values["type"]]] = {k: v for k, v in block.items() if v is not None}
+        return Write.whole(self.ref, current, fields | {"description": description})
+
+    def _probe(self, current: Json | None) -> Probe | None:
+        """The probe in force stays while any pod has it, or there are none. So it cannot flap."""
+        recorded = recorded_probe(current)
+        if not self.probes or (recorded and recorded in self.probes):
+            return self._usable(recorded)
+        return self._usable(self.probes[0])
+
+    def _usable(self, probe: Probe | None) -> Probe | None:
+        """A config that says what to check means the serving port, unless it names another."""
+        aimed = probe and probe.port and self.config.keys() & set(_TARGET)
+        return None if probe and aimed and self.config.get("port") != probe.port else probe
+
+    def _base(self, probe: Probe | None) -> Json:
+        interval, unhealthy = (60, 10) if self.node_port else (15, 2)
+        values = {
+            "type": self.protocol,
+            "port": self.node_port,
+            "requestPath": self.default_path,
+            "host": "",
+            "checkIntervalSec": interval,
+            "timeoutSec": interval,
+            "healthyThreshold": 1,
+            "unhealthyThreshold": unhealthy,
+        }
+        if probe is None:
+            return values
+        # Behind a node port the check measures a node, and kube-proxy already avoids bad pods.
+        period = probe.period + (60 if self.node_port else 0)
+        return values | {
+            "type": probe.scheme or self.protocol,
+            "port": probe.port or self.node_port,
+            "requestPath": probe.path,
+            "host": probe.host,
+            "checkIntervalSec": min(period, _LONGEST_INTERVAL),
+            "timeoutSec": probe.timeout,
+        }
+
+    def _kept(self, current: Json | None, base: Json, actual: Json) -> dict[str, str]:
+        """The values that are the user's, each with a digest of the source that it overrides.
+
+        What differs from ours when we adopt a check is kept until that source changes.
+        """
+        sources = {
+            name: digest(repr([base[each] for each in group]), 8) for name, group in _GROUPS.items()
+        }
+        if current is None or actual["type"] not in _BLOCKS:
+            return {}
+        stamp = stamp_of(current)
+        kept = stamp.get("kept", {})
+        if self.readopted or not stamp:
+            ours = self._base(recorded_probe(current)) if stamp else base
+            ours |= (
+                {"timeoutSec": min(ours["timeoutSec"], ours["checkIntervalSec"])} if stamp else {}
+            )
+            found = {name: _UNKNOWN for name in ours if ours[name] != actual[name]}
+            if actual["type"] != self.protocol:
+                found.pop("type", None)
+            kept = found | kept
+        if self.probes:  # Until there are pods, we cannot know what the source is.
+            kept = {name: sources[name] if was == _UNKNOWN else was for name, was in kept.items()}
+        return {
+            name: source
+            for name, source in kept.items()
+            if source in (_UNKNOWN, sources.get(name)) and name not in self.config
+        }

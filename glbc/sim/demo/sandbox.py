@@ -1,0 +1,134 @@
+"""The sandbox: real Kubernetes and Jaeger around the fake cloud, and the lines to try on them."""
+
+import asyncio
+import json
+import shlex
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from urllib.parse import urlencode
+
+from fakegce import uniform
+from fakekube import Jaeger, RealCluster, find_program, run_jaeger
+from glbc.model.inputs.objects import Ingress
+from glbc.sim import Options, ServedWorld
+from glbc.sim.demo.narrator import Narrator
+from glbc.sim.demo.scenario import Scenario
+from glbc.sim.demo.visits import visits
+from glbc.sim.served import GLBC
+from kubeloop.api import Json, Key
+
+_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "jaeger-all-in-one", "kubectl")
+_TO_TRY = (
+    "kubectl get ingress --all-namespaces",
+    "glbc status",
+    "kubectl create deployment hello --image=hello --port=8080 --replicas=2",
+    "kubectl expose deployment hello --port=80 --target-port=8080",
+    "kubectl create ingress hello '--rule=hello.example.com/*=hello:80'",
+    "kubectl describe ingress hello",
+    "glbc status default/hello",
+)
+
+
+async def run_sandbox(scenario: Scenario, narrator: Narrator) -> None:
+    """Run until cancelled."""
+    narrator.heading("Starting the sandbox. The first time, it fetches its programs.")
+    # Ahead of the spinners, which would draw over the progress bars.
+    programs = {name: await find_program(name, progress=True) for name in _PROGRAMS}
+    async with AsyncExitStack() as stack:
+        with narrator.step("Starting etcd and kube-apiserver"):
+            real = await stack.enter_async_context(RealCluster())
+        with narrator.step("Starting Jaeger"):
+            jaeger = await stack.enter_async_context(run_jaeger())
+        with narrator.step("Starting the simulated cloud, nodes and pods"):
+            world = await stack.enter_async_context(ServedWorld(Options(latency=uniform(1)), real))
+            await scenario.apply_apps(world)
+            scenario.provide(world.cloud)
+        with narrator.step("Starting the controller"):
+            tracing = {"OTEL_EXPORTER_ZIPKIN_ENDPOINT": jaeger.zipkin_endpoint}
+            await world.start_controller(env=tracing | {"OTEL_BSP_SCHEDULE_DELAY": "1000"})
+        await scenario.apply_ingresses(world)
+        narrator.rows([note] for note in (*scenario.notes, *scenario.faults))
+        _write_commands(world, programs["kubectl"])
+        _introduce(world, jaeger, narrator)
+        await _announce_ingresses(world, jaeger, narrator)
+
+
+def _write_commands(world: ServedWorld, kubectl: Path) -> None:
+    """Scripts that can reach the sandbox only, so the user's shell and credentials stay out."""
+    directory = world.directory
+    admin = f"--kubeconfig={world.admin_kubeconfig}"
+    _write_script(
+        directory / "kubectl", [str(kubectl), admin, f"--cache-dir={directory / 'cache'}"]
+    )
+    ours = [*world.server.env, "CLOUDSDK_CONFIG", "NO_PROXY", "no_proxy"]
+    env = ["env", "-u", "GOOGLE_APPLICATION_CREDENTIALS", *(f"{k}={world.env[k]}" for k in ours)]
+    _write_script(
+        directory / "glbc", [*env, *GLBC], [admin, f"--config-file-path={world.gce_conf}"]
+    )
+
+
+def _write_script(path: Path, before: Sequence[str], after: Sequence[str] = ()) -> None:
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(before)} "$@" {shlex.join(after)}\n')
+    path.chmod(0o700)
+
+
+def _introduce(world: ServedWorld, jaeger: Jaeger, narrator: Narrator) -> None:
+    narrator.heading("In another terminal, try these. No image runs: the pods are simulated.")
+    directory = shlex.quote(str(world.directory))
+    narrator.offer(f"{directory}/{line}" for line in _TO_TRY)
+    narrator.heading("Look inside")
+    narrator.rows(
+        [
+            ["Jaeger", jaeger.url],
+            ["Metrics", f"{world.controller.url}/metrics"],
+            ["Log", str(world.controller.log)],
+        ]
+    )
+    narrator.heading("Each Ingress appears below once it has an address. Ctrl-C stops everything.")
+
+
+async def _announce_ingresses(world: ServedWorld, jaeger: Jaeger, narrator: Narrator) -> None:
+    current: dict[Key, Ingress] = {}
+    announced: dict[Key, list[str]] = {}
+
+    def note(old: Json | None, new: Json | None) -> None:
+        if new:
+            current[Key.of(new)] = Ingress.parse(new)
+        elif old:
+            del current[Key.of(old)]
+
+    async def announce() -> None:
+        for key in announced.keys() - current.keys():
+            del announced[key]
+            narrator.heading(f"Ingress {key} is gone")
+        for key, ingress in list(current.items()):
+            lines = await _curl_lines(world, ingress)
+            if lines and lines != announced.get(key):
+                announced[key] = lines
+                narrator.heading(f"Ingress {key} is at {ingress.ip}")
+                tags = json.dumps({"ingress": str(key)}, separators=(",", ":"))
+                query = urlencode({"service": "glbc", "tags": tags})
+                narrator.offer([*lines, f"Traces: {jaeger.url}/search?{query}"])
+
+    following = asyncio.create_task(world.kube.follow("Ingress", note))
+    try:
+        while True:
+            await announce()
+            world.check()
+            await asyncio.sleep(0.25)
+    finally:
+        following.cancel()
+
+
+async def _curl_lines(world: ServedWorld, ingress: Ingress) -> list[str]:
+    """A load balancer's address is only a label, so curl is sent to its loopback port."""
+    if not ingress.ip:
+        return []
+    lines = []
+    for visit in (each for each in visits(ingress) if each.backend):
+        secure = visit.scheme == "https"
+        port = await world.front.listen(ingress.ip, 443 if secure else 80)
+        route = ["--noproxy", "*", "--connect-to", f"::127.0.0.1:{port}"]
+        lines.append(shlex.join(["curl", "-kw" if secure else "-w", r"\n", *route, visit.url]))
+    return lines

@@ -1,0 +1,108 @@
+"""Supplies what manifests take for granted: running pods, certificates and cloud resources."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from fakegce import Cloud, self_signed
+from fakekube import Json
+from glbc.model.diagnostics import BadInput
+from glbc.model.identity import Flavor
+from glbc.model.inputs import annotations
+from glbc.model.inputs.objects import Ingress, Service
+from glbc.sim import objects
+from kubeloop.api import Key
+
+MOST_REPLICAS = 10
+_FIRST_NAMED_PORT = 18080
+
+
+def pod_template(obj: Json) -> Json:
+    template: Json = obj if obj["kind"] == "Pod" else obj["spec"]["template"]
+    return template
+
+
+def fit(workload: Json) -> None:
+    """Make a Pod or a Deployment fit on the demo's three nodes."""
+    for field in ("nodeName", "nodeSelector"):
+        pod_template(workload)["spec"].pop(field, None)
+    if workload["spec"].get("replicas", 1) > MOST_REPLICAS:
+        workload["spec"]["replicas"] = MOST_REPLICAS
+
+
+def selected(service: Service, workloads: Iterable[Json]) -> list[Json]:
+    """The Pods and Deployments that the Service would send requests to."""
+    return [
+        each
+        for each in workloads
+        if service.selector
+        and Key.of(each).namespace == service.key.namespace
+        and service.selector.items() <= pod_template(each)["metadata"].get("labels", {}).items()
+    ]
+
+
+def deployment_for(service: Service, services: Iterable[Service]) -> Json:
+    """Its pods have the named ports of every Service that selects them."""
+    made = objects.deployment(f"{service.key}-stand-in")
+    template = pod_template(made)
+    template["metadata"]["labels"] = made["spec"]["selector"]["matchLabels"] = {**service.selector}
+    targets = {port.target for each in services if selected(each, [made]) for port in each.ports}
+    names = sorted(target for target in targets if isinstance(target, str))
+    template["spec"]["containers"][0]["ports"] = [
+        {"name": name, "containerPort": number}
+        for number, name in enumerate(names, _FIRST_NAMED_PORT)
+    ]
+    return made
+
+
+def listen(workload: Json, service: Service, configs: Iterable[Json]) -> None:
+    """No image runs here, so take the Service's word for what its pods listen on."""
+    template = pod_template(workload)
+    named = {
+        port.get("name"): port["containerPort"]
+        for container in template["spec"]["containers"]
+        for port in container.get("ports", ())
+    }
+    notes = template["metadata"].setdefault("annotations", {})
+    behaviour = json.loads(notes.get(objects.BEHAVIOUR, "{}"))
+    also = behaviour.setdefault("also", {})
+    protocol = "HTTP"
+    for port in service.ports:
+        if number := port.target if isinstance(port.target, int) else named.get(port.target, 0):
+            with suppress(BadInput):  # The controller will report it.
+                also[str(number)] = protocol = annotations.app_protocol(service, port).protocol
+    for config in configs:
+        match config.get("spec"):
+            case {"healthCheck": {"port": int(number)} as check}:
+                also.setdefault(str(number), check.get("type", protocol))
+    notes[objects.BEHAVIOUR] = json.dumps(behaviour)
+
+
+def hosts_of(ingress: Ingress) -> list[str]:
+    return sorted({path.host for path in ingress.paths} - {"*"}) or ["example.com"]
+
+
+def cloud_resources(
+    ingress: Ingress, flavor: Flavor, configs: Sequence[Json], cloud: Cloud
+) -> Iterator[tuple[str, Json]]:
+    """The path and body of each resource that an Ingress, or a config beside it, may name."""
+    scope = f"regions/{cloud.region}" if flavor.regional else "global"
+    given = ingress.annotations
+    if name := given.get(annotations.REGIONAL_IP if flavor.regional else annotations.GLOBAL_IP):
+        subnet = f"projects/{cloud.project}/{scope}/subnetworks/default"
+        internal = {
+            "addressType": "INTERNAL",
+            "purpose": "SHARED_LOADBALANCER_VIP",
+            "subnetwork": subnet,
+        }
+        yield f"{scope}/addresses/{name}", internal if flavor is Flavor.INTERNAL else {}
+    for name in annotations.comma_list(given.get(annotations.PRE_SHARED, "")):
+        certificate, key = self_signed(*hosts_of(ingress))
+        yield f"{scope}/sslCertificates/{name}", {"certificate": certificate, "privateKey": key}
+    for config in configs:
+        if Key.of(config).namespace == ingress.key.namespace:
+            match config.get("spec"):
+                case {"sslPolicy": str(name)} if name:
+                    yield f"{scope}/sslPolicies/{name}", {}
+                case {"securityPolicy": {"name": str(name)}} if name:
+                    yield f"{scope}/securityPolicies/{name}", {}

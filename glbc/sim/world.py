@@ -1,0 +1,359 @@
+"""A cluster and a cloud project, with the verbs that a test tells its story in."""
+
+import asyncio
+import inspect
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+from fakegce import FAST, Answer, Cloud, Latency, load_recording
+from fakekube import KUBE_SYSTEM_UID, Admin, Json
+from glbc.sim import install, objects
+from glbc.sim.mirror import KINDS
+from glbc.sim.workloads import Workloads
+
+NODE_TAG = "demo-node"
+DEFAULT_BACKEND = "kube-system/default-http-backend"
+
+
+@dataclass(frozen=True)
+class Options:
+    nodes: int = 3
+    """Spread over the zones in turn. Each takes 250 pods."""
+    alias_ips: bool = True
+    default_backend: bool = True
+    crds: bool = True
+    latency: Latency = FAST
+    request_delay: float = 0.0
+    """Seconds that each request to the cloud takes."""
+    network_project: str | None = None
+    """The host project of a Shared VPC."""
+    kube_system_uid: str = KUBE_SYSTEM_UID
+    recording: Json | None = None
+    """What ingress-gce built. It supplies the nodes and the kube-system UID too."""
+    cloud: Cloud | None = None
+    """Another world's project. Set `first_node` and `kube_system_uid` apart from that world's."""
+    first_node: int = 0
+    faulty_kube: bool = False
+    """Put `kube_faults` between served controllers and the API. In process it is always there."""
+
+    @property
+    def uid(self) -> str:
+        return str(self.recording["kubeSystemUid"]) if self.recording else self.kube_system_uid
+
+
+class Running(Protocol):
+    """A controller that was started."""
+
+    def kill(self) -> None:
+        """Crash it: nothing more that it does has any effect."""
+
+    async def stop(self) -> object:
+        """Ask it to shut down, and wait until it has."""
+
+    def check(self) -> None:
+        """Raise if it has ended when no one expected it to."""
+
+
+C = TypeVar("C", bound=Running)
+
+
+class World(ABC, Generic[C]):
+    """Use with `async with`. A `ref` is "name" in the default namespace, or "namespace/name"."""
+
+    patience: float
+    """The seconds that `until` waits by default."""
+    cloud: Cloud
+    kube: Admin
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self.controllers: list[C] = []
+        self._stack = AsyncExitStack()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._node_numbers = itertools.count(self.options.first_node)
+
+    async def __aenter__(self) -> Self:
+        self.cloud = self.options.cloud or Cloud(
+            clock=asyncio.get_running_loop().time,
+            latency=self.options.latency,
+            network_project=self.options.network_project,
+        )
+        try:
+            self.kube = await self._connect()
+            self._workloads = Workloads(self.kube, self.cloud)
+            self._stack.push_async_callback(self._end_tasks)
+            await self._populate()
+        except BaseException:
+            await self._stack.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, failure: object, *details: object) -> None:
+        async with self._stack:
+            if failure is None:
+                self.check()
+
+    @abstractmethod
+    async def start_controller(self, *flags: str, may_exit: bool = False) -> C:
+        """Unless `may_exit`, a controller that ends by itself fails whatever is waiting."""
+
+    @property
+    def controller(self) -> C:
+        """The one started last."""
+        return self.controllers[-1]
+
+    async def apply(self, *manifests: Json | Iterable[Json]) -> None:
+        """Apply in order, then wait until Kubernetes has made the pods and EndpointSlices."""
+        for each in manifests:
+            for manifest in [each] if isinstance(each, dict) else each:
+                applied = await self.kube.apply(manifest)
+                if manifest["kind"] in KINDS:
+                    self._workloads.mirror.put(manifest["kind"], applied)
+        await self._settle()
+
+    async def delete(self, kind: str, *refs: str, force: bool = False) -> None:
+        """Ask for deletion; `until_gone` waits for it. `force` strips finalizers."""
+        for ref in refs:
+            await self.kube.delete(kind, ref, force=force)
+            await self._workloads.refresh(kind, ref)
+        await self._settle()
+
+    async def install_crds(self) -> None:
+        await self.apply(install.config_definitions(shipped=False))
+
+    async def add_node(
+        self,
+        zone: str | None = None,
+        *,
+        labels: objects.Strings | None = None,
+        tags: Sequence[str] = (NODE_TAG,),
+    ) -> str:
+        """Add an instance and its Node, and return their name."""
+        number = next(self._node_numbers)
+        name, zone = f"demo-node-{number}", zone or self.cloud.zones[number % len(self.cloud.zones)]
+        ip = str(IPv4Address("10.128.0.2") + number)
+        pod_range = f"{IPv4Address('10.4.0.0') + 256 * number}/24"
+        aliases = (pod_range,) if self.options.alias_ips else ()
+        self.cloud.hand.add_instance(name, zone, ip=ip, alias_ranges=aliases, tags=tuple(tags))
+        project = self.cloud.project
+        await self.apply(
+            objects.node(name, zone, project=project, ip=ip, pod_range=pod_range, labels=labels)
+        )
+        return name
+
+    async def remove_node(self, name: str) -> None:
+        """Lose a node at once, with its instance and its pods."""
+        zone = (await self.kube.get("Node", name))["metadata"]["labels"][objects.ZONE_LABEL]
+        self.cloud.hand.remove_instance(name, zone)
+        await self.delete("Node", name)
+
+    def pods(self, app: str) -> list[str]:
+        """The refs of the pods labelled `app` ("web" or "namespace/web"), terminating or not."""
+        namespace, _, name = app.rpartition("/")
+        return self.selected_pods(namespace or "default", {"app": name})
+
+    def selected_pods(self, namespace: str, selector: objects.Strings) -> list[str]:
+        """As for a Service, an empty selector selects none."""
+        found = self._workloads.mirror.selected("Pod", namespace, {**selector}) if selector else ()
+        return sorted(map(objects.ref_of, found))
+
+    async def address(self, ingress: str) -> str | None:
+        status = (await self.kube.get("Ingress", ingress)).get("status", {})
+        return next((each["ip"] for each in status["loadBalancer"].get("ingress", ())), None)
+
+    async def events(self, ref: str, kind: str = "Ingress") -> list[Json]:
+        return _controllers(await self.kube.events(kind, ref))
+
+    async def all_warnings(self) -> list[Json]:
+        return _controllers(await self.kube.list("Event", fields="type=Warning"))
+
+    async def warnings(self, ref: str, kind: str = "Ingress") -> list[Json]:
+        return [event for event in await self.events(ref, kind) if event["type"] == "Warning"]
+
+    def leftovers(self) -> list[str]:
+        """The paths of all that is in the project, other than networks, subnets and instances."""
+        return sorted(self.cloud.hand.resources())
+
+    async def request(
+        self, ingress: str, url: str = "/", *, sni: str | None = None, ip: str | None = None
+    ) -> Answer:
+        """Send "/path", "host/path" or "https://host/path" to an Ingress's published address.
+
+        The status is 0 while there is none. `ip` overrides it, as for a deleted Ingress.
+        """
+        scheme, _, rest = url.partition("://") if url.startswith("http") else ("", "", "")
+        host, _, path = (rest or url).partition("/")
+        if not (ip := ip or await self.address(ingress)):
+            return Answer(0, reason="the Ingress has no address")
+        port = 443 if rest and scheme == "https" else 80
+        return await self._send(ip, host, f"/{path}", port, sni)
+
+    @asynccontextmanager
+    async def traffic(
+        self, ingress: str, url: str = "/", *, every: float = 0.1
+    ) -> AsyncIterator[list[Answer]]:
+        """Send a steady stream of requests for the length of the block, and collect the answers."""
+        ip, answers = await self.address(ingress), []
+
+        async def send() -> None:
+            while True:
+                answers.append(await self.request(ingress, url, ip=ip))
+                await asyncio.sleep(every)
+
+        sender = asyncio.create_task(send())
+        try:
+            yield answers
+        finally:
+            if not sender.cancel():
+                sender.result()
+
+    async def until(
+        self,
+        predicate: Callable[[], Any],
+        timeout: float | None = None,
+        *,
+        explain: Callable[[], object] = lambda: "",
+    ) -> Any:
+        """Poll a function, plain or async, and return its first true value.
+
+        It notices within 20 ms, or 2% of the time that it has waited.
+        """
+        loop = asyncio.get_running_loop()
+        start = loop.time()
+        while True:
+            self.check()
+            value = predicate()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            waited = loop.time() - start
+            if waited >= (self.patience if timeout is None else timeout):
+                lines = [f"not so after {waited:.0f} s. {explain()}", *await self._clues()]
+                raise TimeoutError("\n".join(lines))
+            await asyncio.sleep(max(0.02, waited / 50))
+
+    async def until_serves(
+        self, ingress: str, source: str | int = 200, url: str = "/", timeout: float | None = None
+    ) -> Answer:
+        """Wait for a 200 from the pod or the app that `source` names, or else for that status."""
+        answer = Answer(0)
+
+        async def served() -> bool:
+            nonlocal answer
+            answer = await self.request(ingress, url)
+            if isinstance(source, int):
+                return answer.status == source
+            return answer.status == 200 and answer.pod in (source, *self.pods(source))
+
+        await self.until(served, timeout, explain=lambda: f"{ingress} {url} last gave {answer}")
+        return answer
+
+    async def until_warned(
+        self, ref: str, text: str = "", kind: str = "Ingress", timeout: float | None = None
+    ) -> Json:
+        """Wait for a Warning whose reason or message contains `text`."""
+
+        async def warning() -> Json | None:
+            found = await self.warnings(ref, kind)
+            return next((e for e in found if text in f"{e['reason']} {e['message']}"), None)
+
+        event: Json = await self.until(warning, timeout, explain=lambda: f"No {text!r} on {ref}")
+        return event
+
+    async def until_gone(self, kind: str, ref: str, timeout: float | None = None) -> None:
+        async def gone() -> bool:
+            return await self.kube.find(kind, ref) is None
+
+        await self.until(gone, timeout, explain=lambda: f"{kind} {ref} is still there")
+
+    async def until_empty(self, timeout: float | None = None) -> None:
+        """Wait until the project has no leftovers."""
+        await self.until(lambda: not self.leftovers(), timeout, explain=self.leftovers)
+
+    async def until_rolled_out(self, deployment: str, timeout: float | None = None) -> None:
+        """Wait until a Deployment's pods are all new and ready, and the old ones have ended."""
+
+        async def done() -> bool:
+            obj = await self.kube.get("Deployment", deployment)
+            status = obj.get("status", {})
+            counts = {status.get(key, 0) for key in ("updatedReplicas", "readyReplicas")}
+            counts.add(len(self._workloads.mirror.owned_by("Pod", obj)))
+            current = status.get("observedGeneration") == obj["metadata"]["generation"]
+            return current and counts == {obj["spec"]["replicas"]}
+
+        await self.until(done, timeout, explain=lambda: f"{deployment} is still rolling out")
+
+    @abstractmethod
+    async def _connect(self) -> Admin:
+        """Start the servers, if any, putting their shutdown on `_stack`."""
+
+    @abstractmethod
+    async def _send(self, ip: str, host: str, path: str, port: int, sni: str | None) -> Answer: ...
+
+    async def _populate(self) -> None:
+        options = self.options
+        await self.apply(objects.namespace(install.NAMESPACE))
+        if options.crds:
+            await self.install_crds()
+        if options.recording:
+            load_recording(self.cloud, options.recording)
+            await install.load_objects(self.kube, options.recording["kubernetes"])
+            for kind in KINDS:
+                for obj in await self.kube.list(kind):
+                    self._workloads.mirror.put(kind, obj)
+            self._node_numbers = itertools.count(len(self._workloads.mirror.all("Node")))
+        self._tasks += map(asyncio.create_task, self._workloads.loops())
+        for _ in range(0 if options.recording else options.nodes):
+            await self.add_node()
+        if options.recording and not options.default_backend:
+            await self.delete("Service", DEFAULT_BACKEND)
+        if options.default_backend:
+            # Named apart for each cluster, since the cloud knows pods by name.
+            name = f"{DEFAULT_BACKEND}-{options.first_node}"
+            await self.apply(
+                objects.service(DEFAULT_BACKEND, type="NodePort"),
+                objects.deployment(
+                    name, app="default-http-backend", status=404, paths={"/healthz": 200}
+                ),
+            )
+
+    async def _settle(self) -> None:
+        if self._tasks:
+            idle = asyncio.create_task(self._workloads.idle.wait())
+            try:
+                await asyncio.wait([idle, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                idle.cancel()
+            self.check()
+
+    def check(self) -> None:
+        """Raise if a stand-in or a controller has ended by itself."""
+        for task in self._tasks:
+            if task.done():
+                task.result()
+        for controller in self.controllers:
+            controller.check()
+
+    async def _clues(self) -> list[str]:
+        """What might explain a timeout."""
+        warnings = await self.all_warnings()
+        return [
+            *(f"{e['involvedObject']['name']}: {e['reason']}: {e['message']}" for e in warnings),
+            *(f"stand-in, {key}: {error}" for key, error in self._workloads.failures.items()),
+        ][-20:]
+
+    async def _end_tasks(self) -> None:
+        for controller in self.controllers:
+            controller.kill()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _controllers(events: list[Json]) -> list[Json]:
+    """A real API server writes Events of its own, such as while it repairs Service addresses."""
+    return [event for event in events if event.get("reportingComponent") == "glbc"]

@@ -1,0 +1,1 @@
+"""Caches of the cluster and the cloud. Nothing here writes to either."""

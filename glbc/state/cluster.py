@@ -1,0 +1,115 @@
+"""The caches of Kubernetes objects, and the questions that reconcilers ask of them."""
+
+import asyncio
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from glbc.model.inputs import objects
+from glbc.model.inputs.objects import (
+    Config,
+    Ingress,
+    Node,
+    Pod,
+    Service,
+    ServiceNeg,
+    ServicePort,
+    Slice,
+)
+from glbc.state.secrets import Secrets
+from kubeloop.api import Api, Key
+from kubeloop.informer import Informer
+
+
+def _pod_terms(pod: Pod) -> Iterator[Hashable]:
+    return ((pod.key.namespace, *label) for label in pod.labels.items())
+
+
+def _pod_index(pod: Pod) -> Iterator[Hashable]:
+    yield from _pod_terms(pod)
+    if pod.ip:
+        yield pod.ip
+
+
+def _service_terms(service: Service) -> Iterator[Hashable]:
+    """One label of its selector, which every pod that it selects must have; and its node ports."""
+    if service.selector:
+        yield (service.key.namespace, *min(service.selector.items()))
+    yield from (port.node_port for port in service.ports if port.node_port)
+
+
+def _slice_terms(each: Slice) -> Iterator[Hashable]:
+    yield each.service
+    yield from (endpoint.node for endpoint in each.endpoints)
+
+
+class Cluster:
+    def __init__(self, api: Api, alongside: bool = False) -> None:
+        self.api = api
+        self.ingresses = Informer(api, objects.INGRESSES, Ingress.parse)
+        self.classes = Informer(api, objects.INGRESS_CLASSES, objects.class_controller)
+        self.services = Informer(api, objects.SERVICES, Service.parse, _service_terms)
+        self.slices = Informer(api, objects.SLICES, Slice.parse, _slice_terms)
+        self.pods = Informer(api, objects.PODS, Pod.parse, _pod_index)
+        self.nodes = Informer(api, objects.NODES, Node.parse)
+        self.backend_configs = Informer(api, objects.BACKEND_CONFIGS, Config.parse, optional=True)
+        self.frontend_configs = Informer(api, objects.FRONTEND_CONFIGS, Config.parse, optional=True)
+        self.service_negs = Informer(api, objects.SERVICE_NEGS, ServiceNeg.parse, optional=True)
+        self.secrets = Secrets(api)
+        self.informers: list[Informer[Any]] = [
+            self.ingresses,
+            self.classes,
+            self.services,
+            self.slices,
+            self.pods,
+            self.nodes,
+            self.backend_configs,
+            self.frontend_configs,
+            self.secrets.versions,
+            *(() if alongside else (self.service_negs,)),
+        ]
+        self._zones: tuple[str, ...] | None = None
+        self.nodes.listen(self._forget_zones)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for each in self.informers:
+                tasks.create_task(each.run())
+            tasks.create_task(self.secrets.run())
+
+    async def filled(self) -> None:
+        for each in self.informers:
+            await each.filled.wait()
+
+    def zones(self) -> tuple[str, ...]:
+        if self._zones is None:
+            self._zones = tuple(sorted({node.zone for node in self.nodes.values() if node.worker}))
+        return self._zones
+
+    def node(self, name: str) -> Node | None:
+        node = self.nodes.get(Key("", name))
+        return node if node and node.zone else None
+
+    def pods_of(self, service: Service) -> list[Pod]:
+        labelled = (
+            self.pods.find((service.key.namespace, *label)) for label in service.selector.items()
+        )
+        fewest = min(labelled, key=len, default=None) or {}
+        return [pod for pod in fewest.values() if service.selects(pod) and not pod.ending]
+
+    def ready_pod(self, namespace: str, ip: str) -> Pod | None:
+        """The pod at this address whose containers are ready, even if it is terminating."""
+        pods = self.pods.find(ip).values()
+        return next((pod for pod in pods if pod.key.namespace == namespace and pod.ready), None)
+
+    def services_of(self, pod: Pod) -> list[Service]:
+        candidates = (self.services.find(term).values() for term in _pod_terms(pod))
+        return [service for found in candidates for service in found if service.selects(pod)]
+
+    def target_ports(self, service: Key, port: ServicePort) -> set[int]:
+        """The pod ports behind a Service port. A named one is known only from its endpoints."""
+        slices = self.slices.find(service).values()
+        known = {each.ports[port.name] for each in slices if port.name in each.ports}
+        return known | {port.target} if isinstance(port.target, int) else known
+
+    def _forget_zones(self, *_: object) -> None:
+        self._zones = None

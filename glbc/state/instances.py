@@ -1,0 +1,96 @@
+"""What the cluster's VMs say: their network, their tags, and which pod addresses they own."""
+
+import asyncio
+import ipaddress
+import re
+from dataclasses import replace
+
+from aiogce.client import Compute
+from aiogce.errors import Invalid, Unavailable
+from aiogce.refs import Json, Ref
+from glbc.model.inputs.objects import Node
+from glbc.model.site import Site
+
+_FRESH_FOR = 300.0
+_GKE_TAG = re.compile(r"gk[e3]-.+-node")
+
+
+class Instances:
+    def __init__(self, compute: Compute, site: Site) -> None:
+        self._compute = compute
+        self._site = site
+        self._cache: dict[Ref, tuple[float, Json]] = {}
+
+    async def get(self, zone: str, name: str) -> Json | None:
+        ref, now = self._site.zonal(zone, "instances", name), asyncio.get_running_loop().time()
+        self._cache = {each: old for each, old in self._cache.items() if now - old[0] < _FRESH_FOR}
+        if ref not in self._cache:
+            instance = await self._compute.get(ref)
+            if instance is None:
+                return None
+            if not instance.get("networkInterfaces"):
+                raise Unavailable(f"Compute's reply for instance {name} has no network interface")
+            # The rest includes the VM's metadata, which may hold credentials.
+            kept = {name: instance.get(name) for name in ("tags", "networkInterfaces")}
+            self._cache[ref] = now, kept
+        return self._cache[ref][1]
+
+    async def complete(self, nodes: list[Node]) -> Site | None:
+        """The site with its network and subnetwork filled in. None if no Node can tell them."""
+        site = self._site
+        if site.network and site.subnetwork:
+            return site
+        for node in nodes:
+            try:
+                instance = await self.get(node.zone, node.instance) if node.zone else None
+            except Unavailable:  # Another zone may answer.
+                continue
+            if instance:
+                interface = instance["networkInterfaces"][0]
+                return replace(
+                    site,
+                    network=site.network or interface["network"],
+                    subnetwork=site.subnetwork or interface.get("subnetwork"),
+                )
+        return None
+
+    async def tags(self, nodes: list[Node]) -> frozenset[str]:
+        """Network tags that together reach every node. One VM speaks for its pool."""
+        if self._site.node_tags:
+            return frozenset(self._site.node_tags)
+        pools: dict[str, str] = {}
+        for node in sorted(nodes, key=lambda node: node.name):
+            pool = node.instance.rpartition("-")[0] or node.instance
+            if pool in pools or not (instance := await self.get(node.zone, node.instance)):
+                continue
+            tags = (instance["tags"] or {}).get("items", ())
+            own = [tag for tag in tags if node.instance.startswith(tag) or _GKE_TAG.fullmatch(tag)]
+            if not own:
+                raise Invalid(
+                    f"instance {node.instance} has no network tag that begins its name; "
+                    "set node-tags in gce.conf"
+                )
+            pools[pool] = max(own, key=len)
+        return frozenset(pools.values())
+
+    async def misfit(self, zone: str, name: str, ip: str) -> str:
+        """Why this VM cannot have this endpoint. Empty if it can."""
+        instance = await self.get(zone, name)
+        if instance is None:
+            return f"instance {name} does not exist"
+        interface = instance["networkInterfaces"][0]
+        ranges = [each["ipCidrRange"] for each in interface.get("aliasIpRanges", ())]
+        try:
+            address = ipaddress.ip_address(ip)
+        except ValueError:
+            return f"{ip} is not an IP address"
+        if ip == interface.get("networkIP") or any(
+            address in ipaddress.ip_network(each, strict=False) for each in ranges
+        ):
+            return ""
+        if ranges:
+            return f"{ip} is outside the alias IP ranges of instance {name}"
+        return (
+            "pods have no alias IPs, so endpoint groups cannot work in this cluster; make the "
+            "Service a NodePort without the cloud.google.com/neg annotation"
+        )

@@ -1,0 +1,180 @@
+"""The shipped roles and the IAM list hold all that the controller uses, and nothing more."""
+
+import asyncio
+import itertools
+
+import pytest
+
+from fakegce import errors, self_signed
+from fakekube.kinds import parse_path
+from glbc.diagnose.check import permissions, run_checks
+from glbc.diagnose.status.report import read_status
+from glbc.sim import install
+from glbc.sim.inprocess import Wires
+from glbc.sim.objects import (
+    app,
+    backend_config,
+    deployment,
+    frontend_config,
+    ingress,
+    ingress_class,
+    manifest,
+    service,
+    tls_secret,
+)
+from tests.controllers.features.reading import name_own_address
+
+SETTLE = 200
+CLASSES = ("gce", "gce-internal", "gce-regional-external")
+
+
+def grants(*files, without=None):
+    """Each (namespace, group, resource, verb, name) that the roles allow; "" stands for any."""
+    return {
+        (role["metadata"].get("namespace", ""), *each)
+        for role in install.read_manifests(*(install.MANIFESTS / file for file in files))
+        if role["metadata"]["name"] != without
+        for rule in role.get("rules", ())
+        for each in itertools.product(
+            rule["apiGroups"], rule["resources"], rule["verbs"], rule.get("resourceNames", [""])
+        )
+    }
+
+
+def grants_for(request):
+    """The grants of which any one would allow a request."""
+    url = parse_path(request.path)
+    verbs = {"GET": "get" if url.name else "list", "POST": "create", "PUT": "update"}
+    verb = verbs.get(request.method, request.method.lower())
+    group = url.api_version.rpartition("/")[0]
+    resource = f"{url.plural}/{url.subresource}".rstrip("/")
+    # The first PUT of a Lease, and the first apply of a ConfigMap, create it.
+    creates = (resource, verb) in {("leases", "update"), ("configmaps", "patch")}
+    used = [verb, *["create"] * creates]
+    return set(itertools.product({"", url.namespace}, [group], [resource], used, {"", url.name}))
+
+
+@pytest.mark.parametrize("mode", ["gce", "glbc"])
+async def test_the_roles_are_exactly_what_the_controller_asks_of_kubernetes(
+    make_world, monkeypatch, mode
+):
+    monkeypatch.setenv("POD_NAMESPACE", install.NAMESPACE)
+    if mode == "gce":
+        flags, granted, gate = [], grants("base/rbac.yaml"), True
+    else:
+        flags, gate = ["--alongside"], "glbc.dev/load-balancer-neg-ready"
+        granted = grants(
+            "base/rbac.yaml", "components/alongside/rbac.yaml", without="glbc-takeover"
+        )
+    world = await make_world()
+    kind = "ServiceNetworkEndpointGroup"
+    record = manifest("networking.gke.io/v1beta1", kind, "old")
+    record["metadata"]["finalizers"] = ["networking.gke.io/neg-finalizer"]
+    await world.apply(install.definition(kind, "networking.gke.io", "v1beta1"), record)
+    await world.start_controller(*flags)
+    await world.apply(
+        ingress_class(mode, f"glbc.dev/{mode}"),
+        app("web", gate=gate),
+        tls_secret("cert"),
+        ingress("shop", default="web", class_name=mode, tls=["cert"]),
+    )
+    await world.until_serves("shop", "web")
+    await world.controller.stop()
+    if mode == "gce":
+        await world.kube.patch(
+            "ConfigMap", "kube-system/ingress-uid", {"data": {"provider-uid": None}}
+        )
+    await world.start_controller(*flags)
+    for name in ("a", "b"):
+        await world.apply(ingress("shop", {f"/{name}": "web"}, class_name=mode))
+        await asyncio.sleep(SETTLE)
+    # The manual has operators run `glbc status` in the controller's pod.
+    running, wires = world.controller.instance, Wires(world)
+    await read_status(running.settings, running.site, wires, wires)
+    await world.delete(kind, "old")
+    await world.delete("Ingress", "shop")
+    await world.until_gone("Ingress", "shop")
+
+    requests = set(world.kube_faults.requests)
+    assert [each for each in requests if not grants_for(each) & granted] == []
+    assert granted - set().union(*map(grants_for, requests)) == set()
+
+
+def everything(cls, version):
+    """An Ingress with every feature of its class. Each part differs between versions 1 and 2."""
+    key = {"keyName": f"key-{version}", "keyValue": "bmV2ZXItYS1yZWFsLWtleQ=="}
+    edge = {"cdn": {"enabled": True, "signedUrlKeys": [key]}, "securityPolicy": {"name": "armor"}}
+    check = {"requestPath": f"/v{version}"}
+    return [
+        backend_config(
+            cls, timeoutSec=30 + version, healthCheck=check, **(edge if cls == "gce" else {})
+        ),
+        frontend_config(cls, **({"sslPolicy": "modern"} if version == 2 else {})),
+        service(cls, backend_config=cls, target=8080 + version, app="web"),
+        tls_secret(cls, pem=self_signed("example.com")),
+        ingress(
+            cls,
+            {f"/v{version}": cls, "/nodes": "nodes"},
+            cls=cls,
+            tls=[cls],
+            frontend_config=cls,
+        ),
+    ]
+
+
+def repoint_by_hand(cloud):
+    """Give each proxy another URL map, and each rule another proxy, for the controller to undo."""
+    for path, rule in cloud.hand.resources("forwardingRules").items():
+        scope = path.rpartition("/forwardingRules")[0]
+        kind, name = rule["target"].split("/")[-2:]
+        proxy = cloud.hand.get(f"{scope}/{kind}/{name}")
+        url_map = cloud.hand.get(f"{scope}/urlMaps/{proxy['urlMap'].rpartition('/')[2]}")
+        spare = f"spare-{rule['name']}"[:50].rstrip("-")
+        default = {"defaultService": url_map["defaultService"]}
+        link = cloud.hand.create(f"{scope}/urlMaps/{spare}", default)["selfLink"]
+        cloud.hand.call(f"{scope}/{kind}/{name}", "setUrlMap", {"urlMap": link})
+        fields = {field: proxy[field] for field in ("urlMap", "sslCertificates") if field in proxy}
+        link = cloud.hand.create(f"{scope}/{kind}/{spare}", fields)["selfLink"]
+        cloud.hand.call(path, "setTarget", {"target": link})
+
+
+async def test_the_iam_list_is_exactly_what_the_controller_asks_of_compute(make_world):
+    world = await make_world()
+    cloud = world.cloud
+    cloud.hand.create("global/securityPolicies/armor")
+    for scope in ("global", f"regions/{cloud.region}"):
+        cloud.hand.create(f"{scope}/sslPolicies/modern")
+    policies = world.leftovers()
+    await world.apply(
+        deployment("web", ports={"a": 8081, "b": 8082}), app("nodes", type="NodePort")
+    )
+    controller = await world.start_controller("--sync-period=2m")
+    for version in (1, 2):
+        await world.apply(*(everything(cls, version) for cls in CLASSES))
+        await asyncio.sleep(SETTLE)
+    # An operation is asked for by name only when it is the one pending in its scope.
+    await world.apply(app("lone"), ingress("lone", default="lone", cls="gce-internal"))
+    await asyncio.sleep(SETTLE)
+    await world.apply(ingress("plain", default="nodes"))
+    await asyncio.sleep(SETTLE)
+    await world.apply(deployment("lone", 2))
+    repoint_by_hand(cloud)
+    await asyncio.sleep(SETTLE)
+    for kind in ("targetHttpProxies", "targetHttpsProxies", "urlMaps"):
+        for path in filter(lambda path: "/spare-" in path, cloud.hand.resources(kind)):
+            cloud.hand.delete(path)
+    kept = [await name_own_address(world, name) for name in ("plain", "gce-internal")]
+    await asyncio.sleep(SETTLE)
+    await run_checks(controller.instance)
+    # A policy is read to see if it makes up for an allow list, and other rules if ours is refused.
+    office = {"nginx.ingress.kubernetes.io/whitelist-source-range": "192.0.2.0/24"}
+    with cloud.faults.fail(errors.forbidden(), times=None, collection="firewalls", write=True):
+        await world.apply(service("odd", target=7000))
+        await world.apply(ingress("listed", {"/": "gce", "/odd": "odd"}, annotations=office))
+        await asyncio.sleep(SETTLE)
+    await world.delete("Ingress", "listed", "lone", "plain", *CLASSES)
+    await world.until(lambda: {*world.leftovers()} == {*policies, *kept}, explain=world.leftovers)
+
+    used = set().union(*(call.permissions for call in cloud.calls))
+    assert used - permissions.ALL == set()
+    assert permissions.ALL - used == set()

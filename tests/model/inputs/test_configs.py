@@ -1,0 +1,199 @@
+"""The checks on BackendConfig and FrontendConfig, and their agreement with the shipped CRDs."""
+
+import copy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from glbc.model.diagnostics import BadInput
+from glbc.model.identity import Flavor
+from glbc.model.inputs.configs import (
+    BackendSettings,
+    FrontendSettings,
+    backend_settings,
+    frontend_settings,
+)
+from glbc.model.inputs.objects import Secret
+from glbc.model.inputs.protection import Protection, asked_by
+from glbc.sim.install import config_definitions
+from tests.controllers.features.specs import (
+    BAD_BACKENDS,
+    BAD_FRONTENDS,
+    CACHED,
+    GOOD_BACKENDS,
+    GOOD_FRONTENDS,
+    GUARDED,
+    SIGNING_KEY,
+    cdn,
+    oauth,
+)
+
+SECRETS = {
+    "oauth": Secret({"client_id": b"id\n", "client_secret": b"hunter2", "key_value": b"stored"}),
+    "half": Secret({"client_id": b"id"}),
+    "binary": Secret({"client_id": b"id", "client_secret": b"\xff"}),
+}
+DEFINITIONS = {each["spec"]["names"]["kind"]: each for each in config_definitions(shipped=True)}
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner),
+    max_leaves=4,
+)
+
+
+def read(spec, flavor=Flavor.GLOBAL):
+    return backend_settings(spec, flavor, SECRETS.get)
+
+
+def places(value, path=()):
+    """The path of every member of a spec, at any depth."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield (*path, key)
+            yield from places(value[key], (*path, key))
+
+
+def replaced(spec, path, value):
+    part = spec = copy.deepcopy(spec)
+    for key in path[:-1]:
+        part = part[key]
+    part[path[-1]] = value
+    return spec
+
+
+def schema_at(kind, path):
+    version = DEFINITIONS[kind]["spec"]["versions"][0]
+    schema = version["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    for key in path:
+        schema = schema["items"] if isinstance(key, int) else schema["properties"][key]
+    return schema
+
+
+def test_no_spec_sets_nothing():
+    assert read(None) == read({}) == BackendSettings()
+    assert frontend_settings(None) == FrontendSettings()
+
+
+@pytest.mark.parametrize(
+    ("parse", "field", "spec"),
+    [(read, *each) for each in BAD_BACKENDS] + [(frontend_settings, *e) for e in BAD_FRONTENDS],
+)
+def test_a_bad_value_is_refused_by_its_field(parse, field, spec):
+    with pytest.raises(BadInput) as refused:
+        parse(spec)
+    assert refused.value.field == f"spec.{field}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "parse", "specs"),
+    [("BackendConfig", read, GOOD_BACKENDS), ("FrontendConfig", frontend_settings, GOOD_FRONTENDS)],
+)
+def test_every_good_spec_is_accepted_and_known_to_the_schema(kind, parse, specs):
+    for spec in specs:
+        parse(spec)
+        assert all(schema_at(kind, path)["type"] for path in places(spec))
+
+
+def test_the_schema_and_the_checks_have_the_same_bounds_and_choices():
+    def accepts(path, value):
+        loose = {"timeoutSec": 1, "checkIntervalSec": 300}
+        try:
+            read(replaced(CACHED | {"healthCheck": CACHED["healthCheck"] | loose}, path, value))
+        except BadInput:
+            return False
+        return True
+
+    compared = 0
+    for path in places(CACHED):
+        schema = schema_at("BackendConfig", path)
+        for bound, step in (("minimum", -1), ("maximum", 1)):
+            if bound in schema:
+                assert accepts(path, schema[bound]), path
+                assert not accepts(path, schema[bound] + step), path
+                compared += 1
+        assert all(accepts(path, choice) for choice in schema.get("enum", ())), path
+    assert compared > 30
+
+
+@pytest.mark.parametrize("kind", ["BackendConfig", "FrontendConfig"])
+def test_the_definitions_are_marked_against_pruning(kind):
+    assert DEFINITIONS[kind]["metadata"]["annotations"] == {
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        "helm.sh/resource-policy": "keep",
+    }
+
+
+def test_a_present_section_fills_in_its_defaults():
+    assert read({"connectionDraining": {}, "logging": {}}).fields == {
+        "connectionDraining": {"drainingTimeoutSec": 0},
+        "logConfig": {"enable": False},
+    }
+    assert read({"logging": {"enable": True}}).fields["logConfig"]["sampleRate"] == 1
+
+
+def test_the_cache_key_includes_everything_unless_a_policy_is_given():
+    def included(spec):
+        policy = read(spec).fields["cdnPolicy"]["cacheKeyPolicy"]
+        return {name for name, value in policy.items() if value}
+
+    assert included(cdn()) == {"includeHost", "includeProtocol", "includeQueryString"}
+    given = {"includeHost": True, "queryStringWhitelist": ["q"]}
+    assert included(cdn(cachePolicy=given)) == {"includeHost"}
+
+
+def test_a_secret_overrides_inline_values():
+    iap = read(oauth(secretName="oauth", clientID="a", clientSecret="b")).fields["iap"]
+    assert (iap["oauth2ClientId"], iap["oauth2ClientSecret"]) == ("id", "hunter2")
+    key = {"keyName": "k", "keyValue": "inline", "secretName": "oauth"}
+    assert read(cdn(signedUrlKeys=[key])).signed_url_keys == {"k": "stored"}
+
+
+@pytest.mark.parametrize("name", ["absent", "half", "binary"])
+def test_an_unusable_secret_matters_only_while_iap_is_enabled(name):
+    spec = oauth(secretName=name)
+    with pytest.raises(BadInput, match=name):
+        read(spec)
+    assert read(replaced(spec, ("iap", "enabled"), False)).fields == {"iap": {"enabled": False}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "flavors"),
+    [
+        (cdn(), {Flavor.GLOBAL}),
+        ({"securityPolicy": {"name": "armor"}}, {Flavor.GLOBAL}),
+        ({"iap": {"enabled": True}}, {Flavor.GLOBAL, Flavor.INTERNAL}),
+        ({"cdn": {"enabled": False}, "securityPolicy": {"name": ""}}, set(Flavor)),
+    ],
+)
+def test_a_feature_is_refused_in_the_classes_that_lack_it(spec, flavors):
+    for flavor in flavors:
+        read(spec, flavor)
+    for flavor in set(Flavor) - flavors:
+        with pytest.raises(BadInput, match="not available"):
+            read(spec, flavor)
+
+
+def test_a_mistake_elsewhere_does_not_hide_a_request_for_protection():
+    assert asked_by(GUARDED | {"timeoutSec": "x"}) == Protection(True, "armor")
+    assert asked_by("nonsense") == Protection()
+
+
+def test_secrets_show_in_no_repr_or_message():
+    assert "hunter2" not in repr(read(GUARDED))
+    assert SIGNING_KEY not in repr(read(CACHED))
+    with pytest.raises(BadInput) as refused:
+        read(oauth(clientID="id", clientSecret=["hunter2"]))
+    assert "hunter2" not in str(refused.value)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.sampled_from([(s, path) for s in (CACHED, GUARDED) for path in places(s)]), JSON)
+def test_any_value_anywhere_gives_settings_or_bad_input(place, value):
+    spec = replaced(*place, value)
+    assert isinstance(asked_by(spec), Protection)
+    try:
+        assert isinstance(read(spec), BackendSettings)
+    except BadInput as bad:
+        assert bad.field.startswith("spec.")
