@@ -64,9 +64,9 @@ def words(candidates):
 
 
 def test_every_event_reason_is_listed():
-    # In the model, a reason is the first argument of whatever makes a Problem.
+    # In the model, a reason is the first argument of whatever makes a Diagnostic.
     calls = (node for node in nodes("model") if isinstance(node, ast.Call) and node.args)
-    makers = ("Problem", "self._report", "frozen")
+    makers = ("Diagnostic", "self._report", "frozen")
     problems = (call.args[0] for call in calls if ast.unparse(call.func) in makers)
     reasons = words([*problems, *nodes("controllers"), *nodes("engine")]) - NOT_REASONS
     assert rows("operations.md", "Events").keys() == reasons

@@ -102,10 +102,10 @@ async def _connect(
 ) -> AsyncIterator[tuple[Site, "api.Transport", "client.Transport"]]:
     # Importing the SDK takes seconds, which `--help` and a mistyped flag should not cost.
     from glbc.cli.connections import open_cloud, open_cluster
-    from glbc.diagnose.gc.deleted_cluster import VanishedCluster, without_nodes
+    from glbc.diagnose.gc.deleted_cluster import DeletedCluster, without_nodes
 
     if flags.kube_system_uid:
-        gone = VanishedCluster(flags.kube_system_uid, settings.cluster_uid, flags.provider_uid)
+        gone = DeletedCluster(flags.kube_system_uid, settings.cluster_uid, flags.provider_uid)
         async with open_cloud(settings) as (site, cloud):
             yield without_nodes(site), gone, cloud
     else:

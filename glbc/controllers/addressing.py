@@ -7,9 +7,9 @@ from aiogce.refs import Json, Ref
 from glbc.controllers import trespass
 from glbc.controllers.context import Context
 from glbc.engine.outcomes import Sync
-from glbc.model.member import Plan
+from glbc.model.member import Member
 from glbc.model.ownership import is_given_away
-from glbc.model.records import Stamp
+from glbc.model.records import Record
 from glbc.model.resources.frontend import Address, GivenAway, suits
 
 _RECHECK = 30.0
@@ -21,8 +21,8 @@ class Addressing:
     def __init__(
         self,
         context: Context,
-        plan: Plan,
-        stamp: Stamp,
+        member: Member,
+        record: Record,
         own: Ref,
         rules: tuple[Ref, ...],
         shown: str | None,
@@ -31,16 +31,16 @@ class Addressing:
         self.keep: set[Ref] = set()  # what must not be deleted, or the IP would be lost
         self._inventory = context.inventory
         self._changes = context.changes
-        self._plans = context.plans
+        self._members = context.members
         self._subnetwork = context.site.subnetwork_ref
-        self._flavor = plan.claim.flavor
-        self._asked = plan.frontend
-        self._stamp = stamp
+        self._flavor = member.claim.flavor
+        self._asked = member.frontend
+        self._record = record
         self._own = own
         self._rules = rules
         self._shown = shown
         self._sync = sync
-        self._ours = partial(context.inventory.get_own, stamp.owner)
+        self._ours = partial(context.inventory.get_own, record.owner)
 
     def choose(self) -> Ref | None:
         """The reserved address that the rules are to use, once it is there."""
@@ -48,10 +48,10 @@ class Addressing:
         if named is None:
             return self._current(may_reserve=not self._asked.address_unreadable)
         self.keep.add(named)
-        if problem := trespass.on_address(
-            self._inventory, self._plans, self._stamp.owner.key, named
+        if diagnostic := trespass.on_address(
+            self._inventory, self._members, self._record.owner.key, named
         ):
-            self._sync.invalid(problem)
+            self._sync.invalid(diagnostic)
             self._sync.again_in(_RECHECK)
         elif self._changes.require(named, self._sync, self._fault) is None:
             self._give_away(named)
@@ -79,7 +79,7 @@ class Addressing:
         promoted = serving.get(ip, {})
         tier = promoted.get("networkTier", "PREMIUM")
         want = Address(
-            self._own, self._stamp, self._flavor, self._subnetwork, promoted.get("IPAddress"), tier
+            self._own, self._record, self._flavor, self._subnetwork, promoted.get("IPAddress"), tier
         )
         self._changes.ensure(want, self._sync)
         held = self.ip_of(self._own) if self._changes.usable(want) else None
@@ -96,9 +96,9 @@ class Addressing:
 
     def _give_away(self, named: Ref) -> None:
         """Naming an address that we reserved is how a user keeps its IP beyond the Ingress."""
-        owner = self._stamp.owner if named == self._own else self._inventory.owners.get(named)
+        owner = self._record.owner if named == self._own else self._inventory.owners.get(named)
         if owner and self._inventory.belongs(named, owner):
-            self._changes.ensure(GivenAway(named, Stamp(self._stamp.identity, owner)), self._sync)
+            self._changes.ensure(GivenAway(named, Record(self._record.identity, owner)), self._sync)
 
     def _fault(self, address: Json) -> CloudError | None:
         if not suits(address, self._flavor):

@@ -7,7 +7,7 @@ from glbc.controllers.context import Context
 from glbc.engine.changes import Confirm
 from glbc.engine.outcomes import Outcome, State, Sync
 from glbc.model.member import Backend
-from glbc.model.records import CLUSTER, Owner, Stamp
+from glbc.model.records import CLUSTER, Owner, Record
 from glbc.model.resources.backend_service import (
     MANAGED,
     Emptied,
@@ -17,7 +17,7 @@ from glbc.model.resources.backend_service import (
     is_protected,
     protection_of,
 )
-from glbc.model.resources.base import Stamped, linked
+from glbc.model.resources.base import Recorded, linked
 from glbc.model.resources.groups import InstanceGroup, named_ports
 
 
@@ -72,12 +72,12 @@ class Backends:
 
     def empty(self, ref: Ref, sync: Sync) -> None:
         """The last resort, for a backend whose routes must close and cannot."""
-        stamp = Stamp(self._context.identity, self._inventory.owners[ref])
-        self._changes.ensure(Emptied(ref, stamp), sync)
+        record = Record(self._context.identity, self._inventory.owners[ref])
+        self._changes.ensure(Emptied(ref, record), sync)
 
     def retire(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
         """Delete a backend's resource, first passing on any proof that only it holds."""
-        check = Stamped(ref.sibling("healthChecks"), Stamp(self._context.identity, owner))
+        check = Recorded(ref.sibling("healthChecks"), Record(self._context.identity, owner))
         vouches = ref.kind == "backendServices" and self._changes.usable(check)
         if vouches and (outcome := self._changes.ensure(check, sync)):
             return outcome
@@ -92,11 +92,11 @@ class Backends:
         }
 
     def _instance_group(self, ref: Ref, port: int, sync: Sync) -> Outcome | None:
-        want = InstanceGroup(ref, Stamp(self._context.identity, CLUSTER), frozenset())
+        want = InstanceGroup(ref, Record(self._context.identity, CLUSTER), frozenset())
         if self._changes.usable(want) and port in named_ports(self._inventory.get(ref)):
             return None
         # Asking for everyone's ports lets one call serve all who are waiting.
-        ports = self._context.plans.node_ports() | {port}
+        ports = self._context.members.node_ports() | {port}
         return self._changes.ensure(replace(want, ports=ports), sync)
 
     def _are_migrated(self, routed: set[Ref]) -> bool:
@@ -118,7 +118,7 @@ class Backends:
         """Kubernetes reuses node ports. The last holder's backend goes, with all its settings."""
         for ref in (backend.ref, backend.ref.sibling("healthChecks")):
             previous = self._inventory.owners.get(ref)
-            if not backend.service.node_port or previous in (None, backend.service.stamp.owner):
+            if not backend.service.node_port or previous in (None, backend.service.record.owner):
                 continue
             assert previous
             if self._changes.in_use(ref):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from aiogce.client import Compute
 from glbc.engine.changes import Changes
-from glbc.engine.groups import Members
+from glbc.engine.groups import Groups
 from glbc.engine.loop import Reporter
 from glbc.engine.policies import Policies
 from glbc.engine.probing import Probing
@@ -14,7 +14,7 @@ from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
-from glbc.state.members import Plans
+from glbc.state.members import Members
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Context:
     identity: Identity
     site: Site
     cluster: Cluster
-    plans: Plans
+    members: Members
     compute: Compute
     inventory: Inventory
     changes: Changes
-    members: Members
+    groups: Groups
     instances: Instances
     reporter: Reporter
     policies: Policies

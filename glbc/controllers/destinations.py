@@ -8,9 +8,9 @@ from glbc.controllers.backends import Backends
 from glbc.controllers.context import Context
 from glbc.controllers.health import Health
 from glbc.engine.outcomes import Outcome, Sync
-from glbc.model.diagnostics import Problem, quote
+from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.identity import node_port_of
-from glbc.model.member import Backend, Plan
+from glbc.model.member import Backend, Member
 from glbc.model.records import NO_BACKEND
 from glbc.model.resources.backend_service import (
     MANAGED,
@@ -38,7 +38,7 @@ class Destinations:
         context: Context,
         health: Health,
         key: Key,
-        plan: Plan,
+        member: Member,
         live: Routes[Ref] | None,
         migrated: bool,
         sync: Sync,
@@ -48,16 +48,16 @@ class Destinations:
         self._builder = Backends(context)
         self._health = health
         self._key = key
-        self._plan = plan
+        self._member = member
         self._migrated = migrated
         self._sync = sync
         items = list(live.items()) if live else []
         self._routed = {target for match, target in items if match.host != STAGING_HOST}
         self.reached = {target for _, target in items}  # by any live route, staged or not
         # For each backend in the plan, the form of it that is to serve.
-        self.chosen = {ref: self._form(backend) for ref, backend in plan.backends.items()}
+        self.chosen = {ref: self._form(backend) for ref, backend in member.backends.items()}
         ours = {ref: inventory.owners[ref] for ref in self.reached if self.is_services(ref)}
-        kept = context.plans.keep(key, ours, plan.claim.flavor)
+        kept = context.members.keep(key, ours, member.claim.flavor)
         self.backends = {each.ref: each for each in (*kept, *self.chosen.values())}
         # For each, None if new routes may lead to it, else what stands in the way.
         self.obstacles: dict[Ref, Outcome | None] = {}
@@ -69,15 +69,15 @@ class Destinations:
     def build(self) -> None:
         """Everything is begun at once, the 404 backend too, before any route is decided."""
         self.obstacles = {ref: self._ensure(backend) for ref, backend in self.backends.items()}
-        if wanted := self._plan.routes:
+        if wanted := self._member.routes:
             if any(target is None for _, target in wanted.items()):
                 self.not_found()
             self._name_paths(wanted)
 
     def finish(self) -> None:
         """Claim and watch what the routes have turned out to need."""
-        self._context.plans.stand_in(self._key, tuple(self._stand_ins), self._plan.claim.flavor)
-        if self._plan.routes:
+        self._context.members.stand_in(self._key, tuple(self._stand_ins), self._member.claim.flavor)
+        if self._member.routes:
             self._health.watch_for(self._key, self._watched)
 
     def is_services(self, ref: Ref) -> bool:
@@ -132,7 +132,7 @@ class Destinations:
             note = f"; until then it cannot serve {', '.join([*paths][:5])}"
             if guarded and backend.ref in self._routed:
                 note = "; until then the old policy stays in force, and new routes answer 404"
-            errors = {str(each) for each in backend.problems if not each.advisory}
+            errors = {str(each) for each in backend.diagnostics if not each.advisory}
             for subject, outcome in outcomes.items():
                 if subject == obstacle.subject or outcome.message in errors:
                     outcomes[subject] = replace(outcome, message=outcome.message + note)
@@ -154,7 +154,7 @@ class Destinations:
 
     def _build_not_found(self) -> Ref | None:
         """The first 404 backend that works, or else the empty one. None while it is being built."""
-        candidates = list(map(self._form, self._plan.not_found))
+        candidates = list(map(self._form, self._member.not_found))
         present = next((each for each in candidates[:-1] if each.ref in self._routed), None)
         refused: list[Backend] = []
         for backend in candidates:
@@ -178,14 +178,14 @@ class Destinations:
         return bool(waits) and not self.is_proven(preferred.ref)
 
 
-def no_default_backend(context: Context, ingress: Key, refused: list[Backend]) -> Problem:
+def no_default_backend(context: Context, ingress: Key, refused: list[Backend]) -> Diagnostic:
     options = context.settings.options
     cause = (
         f"no Service {' or '.join(map(str, options.default_backends))} has port "
         f"{quote(options.default_backend_port)}; create one, or correct --default-backend-service"
     )
     if refused:
-        why = next((str(each) for each in refused[0].problems), "see the other Warnings")
+        why = next((str(each) for each in refused[0].diagnostics), "see the other Warnings")
         cause = f"the 404 Service {refused[0].key} cannot be used ({why}); put that right"
     message = f"unmatched and closed paths answer 502 in place of 404, because {cause}"
-    return Problem("NoDefaultBackend", "Ingress", ingress, "spec.defaultBackend", message)
+    return Diagnostic("NoDefaultBackend", "Ingress", ingress, "spec.defaultBackend", message)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from aiogce.refs import Ref
 from glbc.controllers.context import Context
-from glbc.engine.groups import Member
+from glbc.engine.groups import GroupMember
 from glbc.engine.outcomes import Sync
 from glbc.engine.probing import probe_of
-from glbc.model.diagnostics import Problem
+from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.objects import Endpoint, Service, ServicePort
 from glbc.model.member import Backend
 from glbc.model.resources.health_check import HEALTHY, read_check
@@ -17,7 +17,7 @@ _SLOWEST_POLL = 15.0
 _PODS_APPEAR = 2.0
 
 
-class Roster:
+class Endpoints:
     """The work of one sync. `backends` are those that Ingresses want for this port."""
 
     def __init__(
@@ -27,20 +27,20 @@ class Roster:
         self.overdue: set[Ref] = set()  # The backends that have long served from those alone.
         self._context = context
         self._cluster = context.cluster
-        self._members = context.members
+        self._groups = context.groups
         self._key = key
         self._number = number
         self._service = context.cluster.services.get(key)
         self._backends = backends
         self._sync = sync
 
-    def members(self, groups: list[Ref]) -> dict[Ref, set[Member]]:
+    def members(self, groups: list[Ref]) -> dict[Ref, set[GroupMember]]:
         service = self._service
         port = service and service.port(self._number)
         if not (service and port and self._cluster.slices.find(self._key)):
             return self._outlive(groups, gone=port is None)
-        wanted: dict[Ref, set[Member]] = {group: set() for group in groups}
-        in_use = {member.port for group in groups for member in self._members.of(group) or ()}
+        wanted: dict[Ref, set[GroupMember]] = {group: set() for group in groups}
+        in_use = {member.port for group in groups for member in self._groups.of(group) or ()}
         for zone, member in self._listed(port):
             member = self._on_declared_port(member, in_use)
             for group in groups:
@@ -53,14 +53,14 @@ class Roster:
 
     def _may_fill(self, groups: list[Ref]) -> bool:
         """A Service is applied before its Deployment, so a new selector's pods may be coming."""
-        ips = (member.ip for group in groups for member in self._members.of(group) or ())
+        ips = (member.ip for group in groups for member in self._groups.of(group) or ())
         pods = (self._cluster.ready_pod(self._key.namespace, ip) for ip in ips)
         deselected = any(pod and not pod.ending for pod in pods)
         return deselected and self._sync.within(
             _PODS_APPEAR, self._sync.waited(("empty", self._number))
         )
 
-    def _on_declared_port(self, member: Member, in_use: set[int]) -> Member:
+    def _on_declared_port(self, member: GroupMember, in_use: set[int]) -> GroupMember:
         """A check on another port cannot vouch for a `targetPort` that the pod does not declare.
 
         So such a pod stays on the port that serves now.
@@ -73,7 +73,7 @@ class Roster:
             return member
         return member._replace(port=min(others & declared, default=member.port))
 
-    def _listed(self, port: ServicePort) -> Iterator[tuple[str, Member]]:
+    def _listed(self, port: ServicePort) -> Iterator[tuple[str, GroupMember]]:
         for each in self._cluster.slices.find(self._key).values():
             for bad in each.bad_ports:
                 self._warn("ports", f"{bad} is not a port number, so it is skipped; use 1 to 65535")
@@ -85,7 +85,7 @@ class Roster:
                         "endpoints", "one with no nodeName is skipped; only pods can be endpoints"
                     )
                 elif node and number and self._may_serve(endpoint):
-                    yield node.zone, Member(node.instance, endpoint.ip, number)
+                    yield node.zone, GroupMember(node.instance, endpoint.ip, number)
 
     def _may_serve(self, endpoint: Endpoint) -> bool:
         pods = self._cluster.pods.find(endpoint.ip).values()
@@ -111,10 +111,10 @@ class Roster:
                     return False
         return bool(own and self._backends)
 
-    def _outlive(self, groups: list[Ref], gone: bool) -> dict[Ref, set[Member]]:
+    def _outlive(self, groups: list[Ref], gone: bool) -> dict[Ref, set[GroupMember]]:
         """Google's proxies may still route here, and a Service that is recreated is soon back."""
         running = {group: self._running(group) for group in groups}
-        if not any(running.values()) and all(self._members.of(g) is not None for g in groups):
+        if not any(running.values()) and all(self._groups.of(g) is not None for g in groups):
             return running
         sync, grace = self._sync, self._context.settings.gc_grace
         if gone and self._is_routed(groups):  # A route stays until its new backend is healthy.
@@ -124,7 +124,7 @@ class Roster:
             self.holding = sync.within(grace, sync.waited(("unsourced", self._number)))
         return running if self.holding else {group: set() for group in groups}
 
-    def _hold_last_healthy(self, service: Service, wanted: dict[Ref, set[Member]]) -> None:
+    def _hold_last_healthy(self, service: Service, wanted: dict[Ref, set[GroupMember]]) -> None:
         """Endpoints that are leaving stay, while their pods run, until a successor is healthy."""
         leaving = {group: self._running(group) - members for group, members in wanted.items()}
         if not any(leaving.values()):
@@ -142,7 +142,7 @@ class Roster:
         sync = self._sync
         waited = sync.waited(("holding", self._number))
         interval = min(max(1, waited / 20), _SLOWEST_POLL)
-        stale = [group for group in wanted if not self._members.poll(group, interval, sync.wake)]
+        stale = [group for group in wanted if not self._groups.poll(group, interval, sync.wake)]
         for group, members in leaving.items():
             if not stale:
                 members = {m for backend in bereft for m in self._healthy(backend, group, members)}
@@ -162,15 +162,15 @@ class Roster:
                 "on the last that were; correct its selector or targetPort, or see why its pods "
                 "fail the health check with `glbc status`"
             )
-            sync.invalid(Problem("SwitchTimeout", "Service", service.key, "spec", message))
+            sync.invalid(Diagnostic("SwitchTimeout", "Service", service.key, "spec", message))
 
-    def _running(self, group: Ref) -> set[Member]:
+    def _running(self, group: Ref) -> set[GroupMember]:
         """The members whose pods still run. The address of any other may pass to a stranger."""
-        members = self._members.of(group) or ()
+        members = self._groups.of(group) or ()
         return {each for each in members if self._cluster.ready_pod(self._key.namespace, each.ip)}
 
-    def _healthy(self, backend: Ref, group: Ref, members: set[Member]) -> set[Member]:
-        health = self._members.health(group)
+    def _healthy(self, backend: Ref, group: Ref, members: set[GroupMember]) -> set[GroupMember]:
+        health = self._groups.health(group)
         return {each for each in members if health.get(each, {}).get(backend) == HEALTHY}
 
     def _is_routed(self, groups: list[Ref]) -> bool:
@@ -179,4 +179,4 @@ class Roster:
         return any(backend in users for group in groups for backend in users.get(group, ()))
 
     def _warn(self, field: str, message: str) -> None:
-        self._sync.invalid(Problem("InvalidEndpoint", "Service", self._key, field, message))
+        self._sync.invalid(Diagnostic("InvalidEndpoint", "Service", self._key, field, message))

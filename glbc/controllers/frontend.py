@@ -16,10 +16,10 @@ from glbc.model import tls
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
-from glbc.model.member import Plan, TlsSource
-from glbc.model.records import Owner, Stamp
+from glbc.model.member import Member, TlsSource
+from glbc.model.records import Owner, Record
 from glbc.model.resources.backend_service import MANAGED
-from glbc.model.resources.base import Want, linked, references
+from glbc.model.resources.base import Resource, linked, references
 from glbc.model.resources.frontend import (
     Certificate,
     HttpProxy,
@@ -36,18 +36,18 @@ from glbc.model.translate import MOST_CERTIFICATES
 class Frontend:
     """The work of one sync."""
 
-    def __init__(self, context: Context, ingress: Ingress, plan: Plan, sync: Sync) -> None:
+    def __init__(self, context: Context, ingress: Ingress, member: Member, sync: Sync) -> None:
         self._context = context
         self._inventory = context.inventory
         self._changes = context.changes
         self._ingress = ingress
-        self._flavor = plan.claim.flavor
+        self._flavor = member.claim.flavor
         # What ingress-gce would claim keeps Google's wildcards, which live traffic may rely on.
-        self._one_label = plan.claim.one_label(context.identity)
-        self._asked = plan.frontend
+        self._one_label = member.claim.one_label(context.identity)
+        self._asked = member.frontend
         self._sync = sync
-        self._stamp = Stamp(context.identity, Owner("Ingress", ingress.key))
-        self._ours = partial(context.inventory.get_own, self._stamp.owner)
+        self._record = Record(context.identity, Owner("Ingress", ingress.key))
+        self._ours = partial(context.inventory.get_own, self._record.owner)
         self._pruner = Pruner(context, ingress.key, ingress, sync)
         self.v1 = V2_FINALIZER not in ingress.finalizers and self._pruner.has_v1_names()
         self._names = names = context.identity.frontend(ingress.key, self.v1)
@@ -66,7 +66,7 @@ class Frontend:
         shown = ingress.ip if self._was_published else None
         rules = tuple(self._rules.values())
         self._addressing = Addressing(
-            context, plan, self._stamp, self._own_address, rules, shown, sync
+            context, member, self._record, self._own_address, rules, shown, sync
         )
 
     def finalizer(self, by_class_name: bool) -> str:
@@ -94,14 +94,14 @@ class Frontend:
         routed = {target for _, target in live.items()} if live else set()
         code = redirect_code(redirect)
         if live and redirect and code and references("urlMaps", redirect) - routed:
-            want = UrlMap(self._redirect_map, self._stamp, code, acme_routes(live))
+            want = UrlMap(self._redirect_map, self._record, code, acme_routes(live))
             self._ensure(replace(want, one_label=self._one_label))
 
     def _write_routes(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> None:
         """Routes that must close do so even if the table that is asked for cannot be written."""
         compact = bool(fallback) and (routes is None or self._changes.is_refused(self._url_map))
         if table := fallback if compact else routes:
-            want = UrlMap(self._url_map, self._stamp, table.default, table.hosts)
+            want = UrlMap(self._url_map, self._record, table.default, table.hosts)
             self._ensure(replace(want, compact=compact, one_label=self._one_label))
 
     def apply(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> Published:
@@ -118,13 +118,13 @@ class Frontend:
             self._keep |= {self._http_proxy, self._rules[80]}
             url_map = self._http_map(routes or live, certificates)
             if live and url_map:
-                self._serve(80, HttpProxy(self._http_proxy, self._stamp, url_map), address)
+                self._serve(80, HttpProxy(self._http_proxy, self._record, url_map), address)
         if certificates:
             self._keep |= {self._https_proxy, self._rules[443], *certificates}
             settings = self._asked.settings
             policy = settings.ssl_policy if settings else None
             proxy = HttpsProxy(
-                self._https_proxy, self._stamp, self._url_map, certificates, policy, not settings
+                self._https_proxy, self._record, self._url_map, certificates, policy, not settings
             )
             if live:
                 self._serve(443, proxy, address)
@@ -139,7 +139,7 @@ class Frontend:
     def _ref(self, kind: str, name: str) -> Ref:
         return self._context.site.ref(self._flavor.regional, kind, name)
 
-    def _ensure(self, want: Want) -> bool:
+    def _ensure(self, want: Resource) -> bool:
         """True if others may refer to it, even while a change to it is pending or failing."""
         self._keep.add(want.ref)
         self._changes.ensure(want, self._sync)
@@ -174,8 +174,8 @@ class Frontend:
         """In order. Where a source is not available or not fit, what is being served stays."""
         refs = {source: self._certificate_ref(source) for source in self._asked.tls}
         served, spare, review = self._served(), self._spare(), self.review
-        for problem in review.problems:
-            self._sync.invalid(problem)
+        for diagnostic in review.diagnostics:
+            self._sync.invalid(diagnostic)
         origins = {ref: tls.origin(ref, self._inventory.get(ref)) for ref in spare}
         names = {source.name for source in refs}
         chosen: list[Ref] = []
@@ -198,9 +198,9 @@ class Frontend:
 
     def _provide(self, source: TlsSource, ref: Ref) -> bool:
         if source.pair:
-            return self._ensure(Certificate(ref, self._stamp, source.name, source.pair))
-        if problem := trespass.on_certificate(self._inventory, self._ingress.key, ref):
-            self._sync.invalid(problem)
+            return self._ensure(Certificate(ref, self._record, source.name, source.pair))
+        if diagnostic := trespass.on_certificate(self._inventory, self._ingress.key, ref):
+            self._sync.invalid(diagnostic)
             return False
         return self._changes.require(ref, self._sync) is None
 
@@ -217,7 +217,7 @@ class Frontend:
         usable = [each.pair or each.shared for each in self._asked.tls]
         issued = usable and certificates and all(usable)
         hosts = {} if issued else acme_routes(routes)
-        want = UrlMap(self._redirect_map, self._stamp, code, hosts, one_label=self._one_label)
+        want = UrlMap(self._redirect_map, self._record, code, hosts, one_label=self._one_label)
         ready = self._ensure(want)
         # Browsers cache a redirect, so a live site gets none to a port that is about to open.
         plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
@@ -239,7 +239,7 @@ class Frontend:
         parts: Json = {
             k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
         }
-        want = Rule(ref, self._stamp, site, self._flavor, port, proxy.ref, address, parts)
+        want = Rule(ref, self._record, site, self._flavor, port, proxy.ref, address, parts)
         self._changes.ensure(want, self._sync, partial(self._pruner.refuse_holders, address, port))
 
     def _serves(self, address: Ref | None) -> bool:

@@ -14,7 +14,7 @@ from glbc.engine.changes import Confirm
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.model.diagnostics import BadInput
-from glbc.model.records import NO_BACKEND, Owner, stamp_of
+from glbc.model.records import NO_BACKEND, Owner, record_of
 from glbc.model.resources.base import references
 from kubeloop.api import Key
 
@@ -51,16 +51,16 @@ class Collector:
     def is_needed(self, ref: Ref, owner: Owner) -> bool:
         """Whether a shared resource has a user, or an object that claims it."""
         context = self._context
-        if context.plans.claimants(ref) or context.changes.in_use(ref):
+        if context.members.claimants(ref) or context.changes.in_use(ref):
             return True
         if owner.kind == "Cluster":
             # An L4 controller makes this group too, and uses it only a moment later.
-            theirs = not stamp_of(context.inventory.get(ref))
+            theirs = not record_of(context.inventory.get(ref))
             services = context.cluster.services.values()
             return theirs and any(service.type == "LoadBalancer" for service in services)
         options = context.settings.options
         shared = owner.key in options.default_backends or owner == NO_BACKEND
-        if context.plans.is_unresolved(owner.key) or not (shared or options.watches(owner.key)):
+        if context.members.is_unresolved(owner.key) or not (shared or options.watches(owner.key)):
             return True
         service = context.cluster.services.get(owner.key)
         if ref.kind != GROUPS or service is None:
@@ -82,13 +82,13 @@ class Collector:
         ):
             sync.provisioning("URL maps", "a previous leader's write is running")
             return
-        await context.plans.settle()
+        await context.members.settle()
         # Waking us only after a pause lets many finished deletes share one pass.
         sync.wake = self.nudge
         backlog, orphans = 0, set()
         for ref, owner in list(context.inventory.owners.items()):
             if owner.kind == "Ingress":
-                if owner.key not in context.plans and context.settings.options.watches(owner.key):
+                if owner.key not in context.members and context.settings.options.watches(owner.key):
                     orphans.add(owner.key)
                     backlog += 1
             elif ref.kind != "firewalls" and not self.is_needed(ref, owner):
@@ -105,7 +105,7 @@ class Collector:
 
     def _confirmer(self, ref: Ref, owner: Owner) -> Confirm:
         async def still_garbage() -> bool:
-            await self._context.plans.settle()
+            await self._context.members.settle()
             return not (self.suspended or self.is_needed(ref, owner))
 
         return still_garbage
@@ -123,8 +123,8 @@ class Collector:
             self.nudge()
         elif new and old is None and (owner := self._context.inventory.owners.get(ref)):
             # Whoever asked for it may have gone while it was being created.
-            plans = self._context.plans
-            if not (owner.key in plans if owner.kind == "Ingress" else plans.claimants(ref)):
+            members = self._context.members
+            if not (owner.key in members if owner.kind == "Ingress" else members.claimants(ref)):
                 self._orphans.discard(owner.key)
                 self.nudge()
 

@@ -177,7 +177,7 @@ class Health:
         if watched is None or not (watched.ingresses or watched.waiters):
             self._watched.pop(service, None)
             return
-        members, doubted = self._context.members, sync.now < watched.doubted_until
+        members, doubted = self._context.groups, sync.now < watched.doubted_until
         groups = [
             g for g in groups_of(self._context.inventory.get(service)) if members.of(g) != set()
         ]
@@ -192,7 +192,7 @@ class Health:
             self.changed(ingress)
         if self.is_healthy(service) != before[1]:
             for ingress in watched.waiters:
-                self._context.plans.changed(ingress)
+                self._context.members.changed(ingress)
 
         if watched.changed_at is None:
             watched.changed_at = sync.now
@@ -214,7 +214,7 @@ class Health:
                 states += await self._ask(service, group)
             else:
                 with contextlib.suppress(NotFound, NotReady):
-                    await self._context.members.read(group, fresh=POLL)
+                    await self._context.groups.read(group, fresh=POLL)
                     states += self._listed(service, group)
             if HEALTHY in states:
                 return HEALTHY
@@ -228,5 +228,5 @@ class Health:
         return [each.get("healthState") for each in reply.get("healthStatus", ())]
 
     def _listed(self, service: Ref, group: Ref) -> list[str]:
-        endpoints = self._context.members.health(group).values()
+        endpoints = self._context.groups.health(group).values()
         return [states[service] for states in endpoints if service in states]

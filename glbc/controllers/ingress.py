@@ -6,7 +6,7 @@ from aiogce.refs import Ref
 from glbc.controllers.context import Context
 from glbc.controllers.frontend import Frontend
 from glbc.controllers.health import Health
-from glbc.controllers.ingress_health import HealthReports
+from glbc.controllers.ingress_health import IngressHealth
 from glbc.controllers.ingress_status import Published, Status
 from glbc.controllers.pruning import Pruner, inputs
 from glbc.controllers.routing import Routing
@@ -16,15 +16,15 @@ from glbc.model.identity import Flavor
 from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
-from glbc.model.member import Plan
-from glbc.model.records import stamp_of
+from glbc.model.member import Member
+from glbc.model.records import record_of
 from glbc.model.routes import Routes
 from kubeloop.api import Key
 
 
 class Ingresses:
     def __init__(
-        self, context: Context, status: Status, health: Health, reports: HealthReports
+        self, context: Context, status: Status, health: Health, reports: IngressHealth
     ) -> None:
         self.loop = Loop("ingress", self._reconcile, context.reporter)
         self._context = context
@@ -32,7 +32,7 @@ class Ingresses:
         self._health = health
         self._reports = reports
         self.loop.after = reports.announcer.after_sync
-        context.plans.changed = self.loop.add
+        context.members.changed = self.loop.add
         context.cluster.ingresses.listen(self._on_ingress)
 
     def resync(self) -> None:
@@ -41,7 +41,7 @@ class Ingresses:
             for key, each in self._context.cluster.ingresses.items()
             if self._status.is_held(each)
         )
-        for key in (*self._context.plans, *held):
+        for key in (*self._context.members, *held):
             self.loop.add(key)
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
@@ -49,43 +49,43 @@ class Ingresses:
         ingress = status.current(key)
         if ingress and status.is_held(ingress):
             sync.about = [ingress.target]
-        plan = context.plans.get(key)
-        if ingress is None or plan is None:
+        member = context.members.get(key)
+        if ingress is None or member is None:
             await self._release(key, ingress, sync)
             return
         sync.about = [ingress.target]
-        if context.plans.incomplete(key) and not plan.claim.frozen:
+        if context.members.incomplete(key) and not member.claim.frozen:
             return
         sync.result = "The load balancer is up to date"
-        if plan.claim.frozen:
-            sync.invalid(plan.claim.frozen)
+        if member.claim.frozen:
+            sync.invalid(member.claim.frozen)
             self._health.watch_for(key, set())
-            for regional in () if context.plans.incomplete(key) else (False, True):
-                self._guard(ingress, plan, regional, sync)
+            for regional in () if context.members.incomplete(key) else (False, True):
+                self._guard(ingress, member, regional, sync)
         else:
-            await self._build(ingress, plan, sync)
+            await self._build(ingress, member, sync)
 
-    async def _build(self, ingress: Ingress, plan: Plan, sync: Sync) -> None:
+    async def _build(self, ingress: Ingress, member: Member, sync: Sync) -> None:
         context, status = self._context, self._status
-        frontend = Frontend(context, ingress, plan, sync)
-        finalizer = frontend.finalizer(plan.claim.by_class_name)
-        if await status.hold(ingress, finalizer, plan.claim.claimed_as):
+        frontend = Frontend(context, ingress, member, sync)
+        finalizer = frontend.finalizer(member.claim.by_class_name)
+        if await status.hold(ingress, finalizer, member.claim.claimed_as):
             # The caches have moved on meanwhile, and the rest must see one moment of them.
             sync.provisioning("finalizer", "added")
             sync.wake()
             return
-        for problem in plan.problems:
-            sync.invalid(frontend.review.amend(problem))
-        if not plan.routes:
+        for diagnostic in member.diagnostics:
+            sync.invalid(frontend.review.amend(diagnostic))
+        if not member.routes:
             self._health.watch_for(ingress.key, set())
-        self._guard(ingress, plan, not plan.claim.flavor.regional, sync)
-        published = frontend.apply(*self._route(ingress.key, plan, frontend, sync))
+        self._guard(ingress, member, not member.claim.flavor.regional, sync)
+        published = frontend.apply(*self._route(ingress.key, member, frontend, sync))
         await status.publish(ingress, published)
         if published.ip:
             sync.result = f"The load balancer at {published.ip} is up to date"
-            self._reports.report_on(ingress.key, frontend.live_routes(), plan.fields)
+            self._reports.report_on(ingress.key, frontend.live_routes(), member.fields)
 
-    def _guard(self, ingress: Ingress, plan: Plan, regional: bool, sync: Sync) -> None:
+    def _guard(self, ingress: Ingress, member: Member, regional: bool, sync: Sync) -> None:
         """Look after a frontend that is frozen, or that serves on from an earlier class.
 
         It takes no edit, but its backends are protected, and routes that are not safe close.
@@ -95,19 +95,22 @@ class Ingresses:
         owned = context.inventory.owned_by("Ingress", key)
         built = any(ref.kind == "urlMaps" and bool(ref.location) == regional for ref in owned)
         for flavor in flavors if built else ():
-            claim, not_found = replace(plan.claim, flavor=flavor), context.plans.not_found(flavor)
-            guarded = Plan(claim, plan.frontend, None, {}, not_found, (), plan.unresolved)
+            claim, not_found = (
+                replace(member.claim, flavor=flavor),
+                context.members.not_found(flavor),
+            )
+            guarded = Member(claim, member.frontend, None, {}, not_found, (), member.unresolved)
             frontend = Frontend(context, ingress, guarded, sync)
             if frontend.live_routes():
                 frontend.close(self._route(key, guarded, frontend, sync)[1])
                 return
-        context.plans.leave(key, flavors[0])
+        context.members.leave(key, flavors[0])
 
     def _route(
-        self, key: Key, plan: Plan, frontend: Frontend, sync: Sync
+        self, key: Key, member: Member, frontend: Frontend, sync: Sync
     ) -> tuple[Routes[Ref] | None, Routes[Ref] | None]:
         live, migrated = frontend.live_routes(), frontend.is_migrated()
-        return Routing(self._context, self._health, key, plan, live, migrated, sync).decide()
+        return Routing(self._context, self._health, key, member, live, migrated, sync).decide()
 
     async def _release(self, key: Key, ingress: Ingress | None, sync: Sync) -> None:
         """The Ingress is gone, going, or of another class now."""
@@ -121,7 +124,7 @@ class Ingresses:
         self._health.watch_for(key, set())
         pruner = Pruner(context, key, ingress, sync)
         resources = list(filter(None, map(context.inventory.get, pruner.owned)))
-        if ingress and not ingress.deleting and resources and not any(map(stamp_of, resources)):
+        if ingress and not ingress.deleting and resources and not any(map(record_of, resources)):
             sync.invalid(never_ours(ingress))
             return
         if not (pruner.keep_proof() and pruner.give_away_named()):
@@ -142,7 +145,7 @@ class Ingresses:
     def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
         """A change to its plan arrives by another way. This catches all else that matters."""
         held = any(each and self._status.is_held(each) for each in (old, new))
-        if not held and key not in self._context.plans:
+        if not held and key not in self._context.members:
             return
         if old and new and (inputs(old), old.finalizers) == (inputs(new), new.finalizers):
             if Published.on(old) == Published.on(new) or self._status.is_own_write(new):

@@ -11,7 +11,7 @@ from glbc.controllers.ingress_status import Status
 from glbc.engine.announcer import Announcer
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
-from glbc.model.diagnostics import Problem, quote
+from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.inputs import annotations
 from glbc.model.records import NO_BACKEND
 from glbc.model.resources.backend_service import groups_of
@@ -30,7 +30,7 @@ class _Backends:
     routed: Mapping[Ref, str]  # those that get requests, each with the field that names it
 
 
-class HealthReports:
+class IngressHealth:
     def __init__(
         self, context: Context, health: Health, status: Status, is_blocked: Callable[[Key], bool]
     ) -> None:
@@ -62,7 +62,7 @@ class HealthReports:
     def note_overdue(self, service: Key, backends: set[Ref]) -> None:
         """These backends answer only from pods that their Service no longer lists."""
         for ref in backends ^ self._overdue.pop(service, set()):
-            for ingress in self._context.plans.claimants(ref):
+            for ingress in self._context.members.claimants(ref):
                 self.loop.add(ingress)
         if backends:
             self._overdue[service] = backends
@@ -89,7 +89,7 @@ class HealthReports:
                     f"its requests stay on former endpoints of Service {quote(str(owner.key))}, as "
                     "none that it has now is healthy; correct its selector, targetPort or pods"
                 )
-                sync.invalid(Problem("SwitchTimeout", "Ingress", key, place, message))
+                sync.invalid(Diagnostic("SwitchTimeout", "Ingress", key, place, message))
                 serving = False
                 self.announcer.unhealthy(key)
             if state == HEALTHY or owner is None or owner == NO_BACKEND:
@@ -110,7 +110,7 @@ class HealthReports:
                 f"requests for Service {quote(str(owner.key))} answer 502, as it has had no "
                 f"healthy endpoint for 5 minutes: {cause}; {remedy}"
             )
-            sync.invalid(Problem("NoHealthyEndpoints", "Ingress", key, place, message))
+            sync.invalid(Diagnostic("NoHealthyEndpoints", "Ingress", key, place, message))
         if serving:
             self.announcer.healthy(key)
 
@@ -123,4 +123,4 @@ class HealthReports:
         port = (each := context.cluster.services.get(service)) and each.port(
             context.inventory.owners[ref].port
         )
-        return ready and bool(port) and not any(map(context.members.of, groups))
+        return ready and bool(port) and not any(map(context.groups.of, groups))

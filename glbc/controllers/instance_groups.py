@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from aiogce.errors import Invalid, NotFound
 from aiogce.refs import Json, Ref
 from glbc.controllers.context import Context
-from glbc.engine.groups import Member
+from glbc.engine.groups import GroupMember
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import State, Sync
 from glbc.model.inputs.objects import Node
@@ -27,24 +27,24 @@ class InstanceGroups:
         context = self._context
         inventory = context.inventory
         ref = context.site.zonal(zone, "instanceGroups", context.identity.instance_group)
-        users, claimants = inventory.users.get(ref, set()), context.plans.claimants(ref)
+        users, claimants = inventory.users.get(ref, set()), context.members.claimants(ref)
         if ref not in inventory.owners or not (claimants or users):
             return
         if not context.changes.ready(ref):
             sync.provisioning(str(ref), "waiting for its operation")
             return
         nodes = [node for node in context.cluster.nodes.values() if node.zone == zone]
-        eligible = sorted(Member(node.instance) for node in nodes if node.eligible)
+        eligible = sorted(GroupMember(node.instance) for node in nodes if node.eligible)
         # In a full group, a new node does not push out one that is serving.
-        present = context.members.of(ref) or set()
+        present = context.groups.of(ref) or set()
         eligible.sort(key=lambda member: member not in present)
         wanted = set(eligible[: context.settings.max_group_size])
         # An L4 load balancer that shares the group chooses its nodes by rules of its own. And if no
         # node at all is ready, it is likelier that the control plane has lost touch with them.
         cut_off = not any(node.eligible for node in context.cluster.nodes.values())
         if cut_off or users - inventory.owners.keys():
-            wanted |= {Member(node.instance) for node in nodes} & present
-        context.members.converge(ref, wanted, sync)
+            wanted |= {GroupMember(node.instance) for node in nodes} & present
+        context.groups.converge(ref, wanted, sync)
         if sync.state is not State.CONVERGED:
             # Where only some nodes are refused, the others pass requests on to every pod.
             errors = [each.error for each in sync.outcomes.values() if each.error]
@@ -54,19 +54,21 @@ class InstanceGroups:
                 and all(isinstance(e, Invalid | NotFound) for e in errors)
             ):
                 refused = wanted - present
-                claimants = self._with_pods_on(n for n in nodes if Member(n.instance) in refused)
-                claimants &= context.plans.claimants(ref)
+                claimants = self._with_pods_on(
+                    n for n in nodes if GroupMember(n.instance) in refused
+                )
+                claimants &= context.members.claimants(ref)
             ingresses = map(context.cluster.ingresses.get, claimants)
             sync.about = [ingress.target for ingress in ingresses if ingress]
 
     def _with_pods_on(self, nodes: Iterable[Node]) -> set[Key]:
         """The Ingresses that lose pods with these nodes, if their Services keep traffic local."""
-        plans, slices = self._context.plans, self._context.cluster.slices
+        members, slices = self._context.members, self._context.cluster.slices
         services = {each.service for node in nodes for each in slices.find(node.name).values()}
         return {
             key
-            for key in plans
-            for backend in plans.backends(key)
+            for key in members
+            for backend in members.backends(key)
             if backend.service.node_port
             and backend.key in services
             and backend.key.namespace == key.namespace

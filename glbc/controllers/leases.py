@@ -11,13 +11,13 @@ from kubeloop.election import LEASES
 
 
 @dataclass(frozen=True)
-class Tenure:
+class Lease:
     lease: Key
     last_holder: str  # empty if it was released, or never taken
     expired: bool
 
     @classmethod
-    async def read(cls, kube: Api, lease: Key, settings: Settings) -> "Tenure":
+    async def read(cls, kube: Api, lease: Key, settings: Settings) -> "Lease":
         spec = (await kube.get(LEASES, lease) or {}).get("spec") or {}
         expired = False
         if renewed := spec.get("renewTime"):

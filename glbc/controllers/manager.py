@@ -17,24 +17,24 @@ from aiogce.operations import Operations, Spawn
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.controllers import takeover
 from glbc.controllers.context import Context
-from glbc.controllers.leases import Tenure
+from glbc.controllers.leases import Lease
 from glbc.controllers.reconcilers import Reconcilers
 from glbc.diagnose.check import Level, run_checks
 from glbc.engine.changes import Changes
-from glbc.engine.groups import Members
+from glbc.engine.groups import Groups
 from glbc.engine.loop import Reporter
 from glbc.engine.policies import Policies
 from glbc.engine.probing import Probing
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.ownership import Ownership
-from glbc.model.records import stamp_of
+from glbc.model.records import record_of
 from glbc.model.site import Site
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
 from glbc.state.inventory import LISTED_KINDS, Inventory
-from glbc.state.members import Plans
+from glbc.state.members import Members
 from glbc.telemetry import Telemetry
 from kubeloop import api
 from kubeloop.api import Api, ApiError
@@ -116,29 +116,29 @@ class Controller:
         await inventory.load()
 
         changes = Changes(inventory, compute, operations, spawn, settings.requeue)
-        members = Members(inventory, compute, operations, instances, spawn, settings.requeue)
+        groups = Groups(inventory, compute, operations, instances, spawn, settings.requeue)
         for operation in running:
             ref = Ref.parse(operation.get("targetLink", ""))
             listed = ref and ref.kind in LISTED_KINDS and ref.project == site.project
             if ref and (listed or ref.name == identity.firewall):
-                changes.inherit(ref, operation, members.doubt)
+                changes.inherit(ref, operation, groups.doubt)
         self.telemetry.metrics.pending_operations.set_function(operations.__len__)
-        plans = Plans(cluster, identity, site, settings.options)
+        members = Members(cluster, identity, site, settings.options)
         reporter = Reporter(self.telemetry, Recorder(cluster.api, "glbc"), settings.requeue)
         return Context(
             settings,
             identity,
             site,
             cluster,
-            plans,
+            members,
             compute,
             inventory,
             changes,
-            members,
+            groups,
             instances,
             reporter,
             Policies(compute, spawn),
-            Probing(cluster, inventory, members),
+            Probing(cluster, inventory, groups),
         )
 
     async def _contact(self) -> None:
@@ -178,14 +178,14 @@ class Controller:
         if not self.settings.leader_elect:
             with contextlib.suppress(ApiError):
                 lease = takeover.leases(self.settings)[0]
-                holders.add((await Tenure.read(self.cluster.api, lease, self.settings)).holder)
+                holders.add((await Lease.read(self.cluster.api, lease, self.settings)).holder)
         theirs = any(each and takeover.HOLDER_MARK not in each for each in holders)
         # ingress-gce also writes its own description over that of each backend service.
         return {
             ref
             for ref, check in inventory.of_kind("healthChecks").items()
-            if stamp_of(check) and (service := inventory.get(ref.sibling("backendServices")))
-            if theirs or not stamp_of(service)
+            if record_of(check) and (service := inventory.get(ref.sibling("backendServices")))
+            if theirs or not record_of(service)
         }
 
     async def _lead(self) -> None:

@@ -9,7 +9,7 @@ from glbc.controllers.service import GROUPS, is_taken, standalone_groups
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.engine.probing import VERDICT
-from glbc.model.diagnostics import BadInput, Problem
+from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs.objects import PODS, Pod, Service
 from glbc.model.member import Backend
 from glbc.model.resources.health_check import HEALTHY
@@ -23,7 +23,7 @@ _STALLED_POLL = 20.0
 Verdict = tuple[str, str]
 
 
-class Readiness:
+class Pods:
     def __init__(self, context: Context) -> None:
         self.loop = Loop("pod", self._reconcile, context.reporter)
         self._context = context
@@ -44,7 +44,7 @@ class Readiness:
         return pod if ours and pod and self._gate in pod.closed_gates and not pod.ending else None
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
-        await self._context.plans.settle()
+        await self._context.members.settle()
         pod = self._waiting(key)
         if pod is None:
             return
@@ -66,7 +66,7 @@ class Readiness:
             "that the rollout does not replace the pods that serve; roll back, or see with "
             "`glbc status` why it is not attached or fails the health check"
         )
-        sync.invalid(Problem("RolloutStalled", "Pod", pod.key, "spec.readinessGates", message))
+        sync.invalid(Diagnostic("RolloutStalled", "Pod", pod.key, "spec.readinessGates", message))
 
     async def _open(self, pod: Pod, reason: str, message: str) -> None:
         condition = {"type": self._gate, "status": "True", "reason": reason, "message": message}
@@ -87,10 +87,10 @@ class _Review:
         self.stalled = False
         self.services: list[Service] = []  # those of its Services that have endpoint groups
         self._context = context
-        self._members = context.members
+        self._groups = context.groups
         self._pod = pod
         self._sync = sync
-        self._groups: set[Ref] = set()
+        self._refs: set[Ref] = set()
         self._wanted: dict[Ref, Backend] = {}
         self._routed: set[Ref] = set()
         for service in context.cluster.services_of(pod):
@@ -101,7 +101,7 @@ class _Review:
         """Note each group, in any zone, that is wanted or in use, and the backends that use it."""
         context, users = self._context, self._context.inventory.users
         groups: set[Ref] = set()
-        for backend in context.plans.backends_of(service.key):
+        for backend in context.members.backends_of(service.key):
             if backend.endpoint_groups and (backend.service.settings or backend.ref in users):
                 self._wanted[backend.ref] = backend
                 groups.update(backend.service.groups)
@@ -114,11 +114,11 @@ class _Review:
                 groups.add(ref)
         if groups:
             self.services.append(service)
-            self._groups |= groups
+            self._refs |= groups
 
     def verdict(self) -> Verdict | None:
         pod, sync = self._pod, self._sync
-        if not self._groups:
+        if not self._refs:
             return "LoadBalancerNegReady", "No load balancer uses this pod"
         if not pod.ready:
             sync.again_in(_STALLED_POLL)
@@ -128,14 +128,14 @@ class _Review:
         interval = min(max(POLL, waited / 10), _SLOWEST_POLL) if in_time else _STALLED_POLL
         sync.again_in(interval)
         node = self._context.cluster.node(pod.node)
-        local = sorted(ref for ref in self._groups if node and ref.location == node.zone)
-        attached = [g for g in local if any(m.ip == pod.ip for m in self._members.of(g) or ())]
+        local = sorted(ref for ref in self._refs if node and ref.location == node.zone)
+        attached = [g for g in local if any(m.ip == pod.ip for m in self._groups.of(g) or ())]
         # Pods that wait on one group share its listing.
-        stale = [each for each in attached if not self._members.poll(each, interval, sync.wake)]
+        stale = [each for each in attached if not self._groups.poll(each, interval, sync.wake)]
         passed = {
             backend: group
             for group in attached
-            for member, states in self._members.health(group).items()
+            for member, states in self._groups.health(group).items()
             for backend, state in states.items()
             if member.ip == pod.ip and state == HEALTHY
         }
@@ -148,7 +148,7 @@ class _Review:
                 message = "The health check follows the older pods' probe until half are replaced"
                 return "LoadBalancerNegWithoutHealthCheck", message
         if not (self._wanted or self._routed) and not stale and local and attached == local:
-            listings = [self._members.health(group) for group in local]
+            listings = [self._groups.health(group) for group in local]
             listed = all(any(member.ip == pod.ip for member in each) for each in listings)
             if listed and not any(any(each.values()) for each in listings):
                 return "LoadBalancerNegWithoutHealthCheck", "No load balancer checks this pod yet"
@@ -156,8 +156,8 @@ class _Review:
 
     def _after_timeout(self) -> Verdict | None:
         """An open gate lets a rollout remove an old pod, which must not be one that serves."""
-        poll, wake = self._members.poll, self._sync.wake
-        stale = [each for each in self._groups if not poll(each, _STALLED_POLL, wake)]
+        poll, wake = self._groups.poll, self._sync.wake
+        stale = [each for each in self._refs if not poll(each, _STALLED_POLL, wake)]
         if not (stale or self._serving()):
             message = "The load balancer has found no pod of this Service healthy in 10 minutes"
             return "LoadBalancerNegTimeout", message
@@ -168,8 +168,8 @@ class _Review:
         """The backend services that matter and that have a healthy endpoint, as last listed."""
         healthy = {
             backend
-            for group in self._groups
-            for states in self._members.health(group).values()
+            for group in self._refs
+            for states in self._groups.health(group).values()
             for backend, state in states.items()
             if state == HEALTHY
         }

@@ -13,8 +13,8 @@ from glbc.model.diagnostics import annotation_field
 from glbc.model.identity import V1_FINALIZER, FrontendNames
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
-from glbc.model.records import Owner, Stamp
-from glbc.model.resources.base import Stamped
+from glbc.model.records import Owner, Record
+from glbc.model.resources.base import Recorded
 from glbc.model.resources.frontend import GivenAway
 from kubeloop.api import ApiError, Key
 
@@ -96,8 +96,8 @@ class Pruner:
 
     def keep_proof(self) -> bool:
         """Mark the URL maps as ours before all else that shows it is gone. True when done."""
-        stamp = Stamp(self._context.identity, self._owner)
-        maps = [Stamped(ref, stamp) for ref in self.owned - self._proven if ref.kind == "urlMaps"]
+        record = Record(self._context.identity, self._owner)
+        maps = [Recorded(ref, record) for ref in self.owned - self._proven if ref.kind == "urlMaps"]
         pending = [self._changes.ensure(want, self._sync) for want in maps]
         return not any(pending)
 
@@ -105,9 +105,9 @@ class Pruner:
         """An address that the Ingress names is the user's, whoever reserved it. True when done."""
         given = self._ingress.annotations if self._ingress else {}
         names = {given.get(annotations.GLOBAL_IP), given.get(annotations.REGIONAL_IP)}
-        stamp = Stamp(self._context.identity, self._owner)
+        record = Record(self._context.identity, self._owner)
         named = (ref for ref in self.owned if ref.kind == "addresses" and ref.name in names)
-        pending = [self._changes.ensure(GivenAway(ref, stamp), self._sync) for ref in named]
+        pending = [self._changes.ensure(GivenAway(ref, record), self._sync) for ref in named]
         return not any(pending)
 
     def replace_rule(self, rule: Ref, port: int, address: Ref) -> None:
@@ -171,7 +171,7 @@ class Pruner:
         """An address or certificate that someone else names or uses stays until they stop."""
         if ref.kind not in _LENDABLE:
             return False
-        return bool(self._context.plans.claimants(ref) or self._users(ref) - self.owned)
+        return bool(self._context.members.claimants(ref) or self._users(ref) - self.owned)
 
     async def _is_current(self) -> bool:
         """Nothing in the cloud refuses to delete a forwarding rule, so our cache must be right."""

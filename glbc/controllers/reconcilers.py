@@ -11,11 +11,11 @@ from glbc.controllers.firewall.rule import FirewallRule
 from glbc.controllers.gc import Collector
 from glbc.controllers.health import Health
 from glbc.controllers.ingress import Ingresses
-from glbc.controllers.ingress_health import HealthReports
+from glbc.controllers.ingress_health import IngressHealth
 from glbc.controllers.ingress_status import Status
 from glbc.controllers.instance_groups import InstanceGroups
-from glbc.controllers.pod import Readiness
-from glbc.controllers.service import Endpoints
+from glbc.controllers.pod import Pods
+from glbc.controllers.service import Services
 from glbc.controllers.service_negs import ServiceNegs
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
@@ -37,11 +37,11 @@ class Reconcilers:
         status = Status(context)
         self._firewall = FirewallRule(context)
         self._health = Health(context)
-        reports = HealthReports(context, self._health, status, self._firewall.warnings.has_told)
+        reports = IngressHealth(context, self._health, status, self._firewall.warnings.has_told)
         self._ingresses = Ingresses(context, status, self._health, reports)
-        self._endpoints = Endpoints(context)
+        self._endpoints = Services(context)
         self._endpoints.overdue = reports.note_overdue
-        self._readiness = Readiness(context)
+        self._readiness = Pods(context)
         self._groups = InstanceGroups(context)
         self._service_negs = ServiceNegs(context)
         self.collector = Collector(context, self._ingresses.loop.add)
@@ -58,12 +58,12 @@ class Reconcilers:
             self.collector.loop,
             self._drift,
         ]
-        context.plans.backends_changed = self._on_backends
-        context.members.changed = self._on_members
+        context.members.backends_changed = self._on_backends
+        context.groups.changed = self._on_members
         context.inventory.listen(self._on_resource)
 
     async def run(self) -> None:
-        await self._context.plans.settle()
+        await self._context.members.settle()
         partial = bool(self._context.inventory.silent_zones)
         try:
             self._resync(spread=0)
@@ -73,7 +73,7 @@ class Reconcilers:
         self.collector.suspended = partial
         self._drift.add("inventory", LISTING_RETRY if partial else self._drift_period())
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._context.plans.run())
+            tasks.create_task(self._context.members.run())
             for loop in self.loops:
                 tasks.create_task(loop.queue.run())
 
@@ -100,7 +100,7 @@ class Reconcilers:
             sync.again_in(LISTING_RETRY)
             if sync.now - self._resynced_at < self._drift_period():
                 return
-        context.members.expire()
+        context.groups.expire()
         context.changes.forget_abandoned()
         self._resync(spread=context.settings.sync_period * _REPAIR_SHARE / 2)
         sync.again_in(self._drift_period())
@@ -137,5 +137,5 @@ class Reconcilers:
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         """One key's read may find that a resource which others rely on has vanished."""
         if new is None:
-            for key in self._context.plans.claimants(ref):
+            for key in self._context.members.claimants(ref):
                 self._ingresses.loop.add(key)

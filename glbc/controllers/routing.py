@@ -13,8 +13,8 @@ from glbc.controllers.destinations import BUILD_PATIENCE, Destinations
 from glbc.controllers.health import Health
 from glbc.controllers.safety import INPUT_PATIENCE, Safety
 from glbc.engine.outcomes import Outcome, State, Sync
-from glbc.model.diagnostics import Problem, quote
-from glbc.model.member import Backend, Plan
+from glbc.model.diagnostics import Diagnostic, quote
+from glbc.model.member import Backend, Member
 from glbc.model.routes import Match, Routes
 from kubeloop.api import Key
 
@@ -36,7 +36,7 @@ class Routing:
         context: Context,
         health: Health,
         key: Key,
-        plan: Plan,
+        member: Member,
         live: Routes[Ref] | None,
         migrated: bool,
         sync: Sync,
@@ -45,11 +45,11 @@ class Routing:
         self._inventory = context.inventory
         self._health = health
         self._key = key
-        self._plan = plan
+        self._member = member
         self._live = live
         self._sync = sync
-        self._to = Destinations(context, health, key, plan, live, migrated, sync)
-        self._safety = Safety(context, plan, self._to, sync)
+        self._to = Destinations(context, health, key, member, live, migrated, sync)
+        self._safety = Safety(context, member, self._to, sync)
         self._holding = False
 
     def decide(self) -> tuple[Routes[Ref] | None, Routes[Ref] | None]:
@@ -59,7 +59,7 @@ class Routing:
         """
         self._to.build()
         self._safety.report(self._key)
-        table = self._table(self._plan.routes) if self._plan.routes else None
+        table = self._table(self._member.routes) if self._member.routes else None
         fallback = self._safety.fallback(self._live) if self._live else None
         self._to.finish()
         return table, fallback
@@ -122,9 +122,9 @@ class Routing:
         """Whether requests go on to `old`, which they reach by this route or a shorter one."""
         sync, moved = self._sync, self._is_live(match)
         if backend is None:
-            if moved and match in self._plan.mistaken and self._may_wait_for_port(match, old):
+            if moved and match in self._member.mistaken and self._may_wait_for_port(match, old):
                 return True
-            broken = moved and bool(self._plan.unresolved)
+            broken = moved and bool(self._member.unresolved)
             return broken and sync.within(INPUT_PATIENCE, sync.waited(match))
         # If the old backend lacks protection that is now asked for, the wait has an end.
         weaker = self._safety.is_weaker(old, backend)
@@ -147,7 +147,7 @@ class Routing:
         if not (limit and backend.has_selector):
             return False
         # A check on another port says nothing of whether requests would be answered.
-        misleading = any(each.reason == "UncheckedPort" for each in backend.problems)
+        misleading = any(each.reason == "UncheckedPort" for each in backend.diagnostics)
         # A rollback from a backend that fails needs no more proof than the last reading.
         relief = self._health.is_unhealthy(old) and self._health.is_healthy(backend.ref)
         if not misleading and (relief or self._to.is_proven(backend.ref)):
@@ -165,12 +165,14 @@ class Routing:
             f"its requests stay on Service {quote(self._inventory.owners[old].key.name)}, since "
             f"Service {quote(backend.key.name)} has no healthy endpoint: {cause}; {remedy}"
         )
-        field = next(self._plan.fields[r] for r, each in self._to.chosen.items() if each is backend)
-        sync.invalid(Problem("SwitchTimeout", "Ingress", self._key, field, message))
+        field = next(
+            self._member.fields[r] for r, each in self._to.chosen.items() if each is backend
+        )
+        sync.invalid(Diagnostic("SwitchTimeout", "Ingress", self._key, field, message))
         return True
 
     def _may_wait_for_port(self, match: Match, old: Ref) -> bool:
-        service, needs = self._plan.mistaken[match]
+        service, needs = self._member.mistaken[match]
         same = self._inventory.owners[old].key == service
         return (same or self._safety.gives(old, needs)) and self._is_healthy_yet(old)
 
@@ -187,5 +189,5 @@ class Routing:
         return self._inventory.owners[old].key == backend.key and kept.port == backend.port
 
     def _is_live(self, match: Match) -> bool:
-        lent = match._replace(host=self._plan.borrowed.get(match.host, match.host))
+        lent = match._replace(host=self._member.borrowed.get(match.host, match.host))
         return bool(self._live and (self._live.has(match) or self._live.has(lent)))

@@ -10,9 +10,9 @@ from glbc.controllers.destinations import Destinations
 from glbc.engine import policies
 from glbc.engine.outcomes import Sync
 from glbc.model.access import Access
-from glbc.model.diagnostics import Problem
+from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.protection import UNKNOWN, Shield
-from glbc.model.member import Backend, Plan
+from glbc.model.member import Backend, Member
 from glbc.model.resources.backend_service import (
     is_guarded,
     is_protected,
@@ -33,19 +33,19 @@ _CLOSING_PATIENCE = 90.0
 class Safety:
     """The work of one sync, once its destinations are built."""
 
-    def __init__(self, context: Context, plan: Plan, to: Destinations, sync: Sync) -> None:
+    def __init__(self, context: Context, member: Member, to: Destinations, sync: Sync) -> None:
         self.is_safe = cache(self._judge)
         self._context = context
         self._inventory = context.inventory
         self._to = to
         self._sync = sync
-        self._access = Access(plan, context.inventory.get, self._denies)
+        self._access = Access(member, context.inventory.get, self._denies)
         self._policies_fresh = True
         self._policies_unread = False
 
     def report(self, ingress: Key) -> None:
-        for problem in self._access.problems(ingress, list(self._to.chosen.values())):
-            self._sync.invalid(problem)
+        for diagnostic in self._access.diagnostics(ingress, list(self._to.chosen.values())):
+            self._sync.invalid(diagnostic)
 
     def admits(self, backend: Backend) -> bool | None:
         """Whether a new route may lead to it once it is built. None until a policy is read."""
@@ -88,7 +88,9 @@ class Safety:
             f"no route moves to {backend.ref.name}, which lacks the IAP or Cloud Armor set by "
             f"hand on {old.name}; set iap or securityPolicy in a BackendConfig, if only to off"
         )
-        self._sync.invalid(Problem("ProtectionNotCarried", "Service", backend.key, "spec", message))
+        self._sync.invalid(
+            Diagnostic("ProtectionNotCarried", "Service", backend.key, "spec", message)
+        )
         return True
 
     def fallback(self, live: Routes[Ref]) -> Routes[Ref] | None:

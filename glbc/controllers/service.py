@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from aiogce.refs import Json, Ref
 from glbc.controllers.context import Context
-from glbc.controllers.endpoints import Roster
+from glbc.controllers.endpoints import Endpoints
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.model.backends import BackendTranslator
-from glbc.model.diagnostics import BadInput, Problem
+from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs import annotations
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import SERVICES, Node, Pod, Service, Slice
@@ -35,7 +35,7 @@ def standalone_groups(context: Context, service: Service) -> list[EndpointGroup]
 
 def is_taken(context: Context, group: EndpointGroup) -> bool:
     """Whether its name is someone else's. Whoever has a name in one zone has it in all."""
-    inventory, owner = context.inventory, group.stamp.owner
+    inventory, owner = context.inventory, group.record.owner
     if inventory.get(group.ref):
         return not inventory.belongs(group.ref, owner)
     namesakes = (group.ref._replace(scope=f"zones/{zone}") for zone in context.cluster.zones())
@@ -43,7 +43,7 @@ def is_taken(context: Context, group: EndpointGroup) -> bool:
     return bool(ours) and not any(ours)
 
 
-class Endpoints:
+class Services:
     def __init__(self, context: Context) -> None:
         self.loop = Loop("service", self._reconcile, context.reporter)
         # Called with a Service, and those of its backends that are stuck on its former pods.
@@ -81,20 +81,20 @@ class Endpoints:
         return bool(
             ((annotated or (service and service.l4_groups)) and not context.identity.alongside)
             or key in self._told
-            or context.plans.uses(key)
+            or context.members.uses(key)
             or context.inventory.owned_by("Service", key)
         )
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
         context = self._context
-        await context.plans.settle()
+        await context.members.settle()
         service = self._cluster.services.get(key)
-        backends = list(context.plans.backends_of(key))
+        backends = list(context.members.backends_of(key))
         standalone = self._standalone(service, sync) if service else []
         wanted = [*(standalone or ()), *(g for each in backends for g in each.endpoint_groups)]
         for want in wanted:
             if context.changes.usable(want):
-                context.inventory.adopt(want.ref, want.stamp.owner)
+                context.inventory.adopt(want.ref, want.record.owner)
         self._fill(key, backends, sync)
         if service is None:
             self._told.pop(key, None)
@@ -105,24 +105,24 @@ class Endpoints:
                 "this L4 load balancer needs ingress-gce, which glbc has replaced; "
                 "go back to it, and run glbc with --alongside"
             )
-            sync.invalid(Problem("L4NotServed", "Service", key, "spec.type", message))
-        for problem in (problem for each in backends for problem in each.problems):
-            if problem.reason == "InvalidAnnotation":
-                sync.invalid(problem)
+            sync.invalid(Diagnostic("L4NotServed", "Service", key, "spec.type", message))
+        for diagnostic in (diagnostic for each in backends for diagnostic in each.diagnostics):
+            if diagnostic.reason == "InvalidAnnotation":
+                sync.invalid(diagnostic)
         for port in {
             each.port for each in backends if each.port and isinstance(each.port.target, str)
         }:
             if lack := unknown_target(port, self._cluster.pods_of(service)):
                 field, message = f"targetPort of port {port.number}", f"{lack}; correct either name"
-                sync.invalid(Problem("InvalidEndpoint", "Service", key, field, message))
+                sync.invalid(Diagnostic("InvalidEndpoint", "Service", key, field, message))
         self._explain(service, backends)
-        known = standalone is not None and (wanted or not context.plans.is_unresolved(key))
+        known = standalone is not None and (wanted or not context.members.is_unresolved(key))
         if known and not context.identity.alongside:
             await self._write_status(service, list(filter(self._may_publish, wanted)))
 
     def _may_publish(self, group: EndpointGroup) -> bool:
         """Others build on `neg-status`, so a custom name is shown only once it is the Service's."""
-        context, (_, service, port) = self._context, group.stamp.owner
+        context, (_, service, port) = self._context, group.record.owner
         if group.ref.name == context.identity.endpoint_group(service, port):
             return not is_taken(context, group)
         return context.changes.usable(group)
@@ -131,7 +131,9 @@ class Endpoints:
         try:
             groups = standalone_groups(self._context, service)
         except BadInput as bad:
-            sync.invalid(Problem("InvalidAnnotation", "Service", service.key, bad.field, str(bad)))
+            sync.invalid(
+                Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
+            )
             return None
         for want in groups:
             # Asking for one that is someone else's brings the Warning that says so.
@@ -150,18 +152,18 @@ class Endpoints:
         self._holding.discard(key)
         overdue: set[Ref] = set()
         for port, groups in by_port.items():
-            users = [each for each in backends if each.service.stamp.owner.port == port]
-            roster = Roster(context, key, port, users, sync)
-            for ref, members in roster.members(groups).items():
-                context.members.converge(ref, members, sync)
-            if roster.holding:
+            users = [each for each in backends if each.service.record.owner.port == port]
+            endpoints = Endpoints(context, key, port, users, sync)
+            for ref, members in endpoints.members(groups).items():
+                context.groups.converge(ref, members, sync)
+            if endpoints.holding:
                 self._holding.add(key)
-            overdue |= roster.overdue
+            overdue |= endpoints.overdue
         self.overdue(key, overdue)
         for backend in backends:
             if context.probing.review(backend, sync):
-                for ingress in context.plans.claimants(backend.ref):
-                    context.plans.changed(ingress)
+                for ingress in context.members.claimants(backend.ref):
+                    context.members.changed(ingress)
 
     def _explain(self, service: Service, backends: list[Backend]) -> None:
         """Normal Events, each told once: where health checks come from, and a missing gate."""
@@ -191,7 +193,7 @@ class Endpoints:
         status = None
         if groups:
             # A standalone group comes first, and its custom name is the one to show.
-            names = {str(each.stamp.owner.port): each.ref.name for each in reversed(groups)}
+            names = {str(each.record.owner.port): each.ref.name for each in reversed(groups)}
             zones = sorted({each.ref.location for each in groups})
             status = {"network_endpoint_groups": dict(sorted(names.items())), "zones": zones}
         value = status and json.dumps(status, separators=(",", ":"))

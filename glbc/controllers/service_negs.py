@@ -9,7 +9,7 @@ from glbc.controllers.context import Context
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.model.inputs.objects import SERVICE_NEGS
-from glbc.model.records import stamp_of
+from glbc.model.records import record_of
 from kubeloop.api import Key
 
 _FINALIZER = "networking.gke.io/neg-finalizer"
@@ -30,7 +30,7 @@ class ServiceNegs:
                 self.loop.add(key)
         recorded = {key.name: key.namespace for key in self._records}
         for ref, group in inventory.of_kind("networkEndpointGroups").items():
-            if ref.name in recorded and ref not in inventory.owners and not stamp_of(group):
+            if ref.name in recorded and ref not in inventory.owners and not record_of(group):
                 owner = inventory.ownership.group_owner(group)
                 if owner and owner.key.namespace == recorded[ref.name]:
                     inventory.adopt(ref, owner)

@@ -9,7 +9,7 @@ from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
-from glbc.model.records import described, stamp_of
+from glbc.model.records import described, record_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from kubeloop.api import Api, Key
@@ -110,7 +110,7 @@ async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
 
 def refuse_to_begin(context: Context) -> None:
     """Only the takeover is refused. After it, stopping would help no Service and hurt Ingresses."""
-    if not any(stamp_of(context.inventory.get(ref)) for ref in context.inventory.owners):
+    if not any(record_of(context.inventory.get(ref)) for ref in context.inventory.owners):
         refuse_l4(context.cluster, context.settings)
 
 
@@ -121,10 +121,10 @@ async def refuse_rivals(context: Context) -> None:
     nodes = {node.instance for node in context.cluster.nodes.values()}
     # ingress-gce's instance groups have no description, but their members are some cluster's.
     groups = inventory.of_kind("instanceGroups")
-    for ref in [ref for ref in groups if ref in inventory.owners and not stamp_of(groups[ref])]:
-        if context.members.of(ref) is None:
-            await context.members.read(ref)
-        members = {member.instance for member in context.members.of(ref) or ()}
+    for ref in [ref for ref in groups if ref in inventory.owners and not record_of(groups[ref])]:
+        if context.groups.of(ref) is None:
+            await context.groups.read(ref)
+        members = {member.instance for member in context.groups.of(ref) or ()}
         if members and nodes.isdisjoint(members):
             rivals.append(ref)
     if rivals:
@@ -140,7 +140,7 @@ def _gc_command(context: Context, rivals: list[Ref]) -> str:
     """For the cluster that built `rivals`, with its kube-system UID if a description gives one."""
     identity = context.identity
     marks = (
-        str(stamp_of(each).get("cluster") or described(each).get("cluster-uid"))
+        str(record_of(each).get("cluster") or described(each).get("cluster-uid"))
         for each in filter(None, map(context.inventory.get, rivals))
     )
     # Anyone in the project can write a description, and the user will paste this into a shell.

@@ -32,11 +32,11 @@ _DONE: Reply = 200, {"name": "rehearsed", "status": "DONE"}
 _OBJECT = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)/([^/]+)")
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, settings: Settings, kube: api.Transport, cloud: client.Transport) -> None:
         self._reads = _Reads()
-        self.cluster = RehearsedCluster(ReadOnlyCluster(kube), self._reads)
-        self.cloud = RehearsedCloud(ReadOnlyCloud(cloud), self._reads, Window(settings.read_budget))
+        self.cluster = DryRunCluster(ReadOnlyCluster(kube), self._reads)
+        self.cloud = DryRunCloud(ReadOnlyCloud(cloud), self._reads, Window(settings.read_budget))
         # What only paces the work is taken away. What decides it stays.
         self.settings = replace(
             settings,
@@ -111,7 +111,7 @@ class Edit:
     was_deleted: bool = False
 
 
-class RehearsedCloud:
+class DryRunCloud:
     def __init__(self, real: ReadOnlyCloud, reads: _Reads, budget: Window) -> None:
         self.writes = 0
         self.edits: dict[Ref, Edit] = {}
@@ -219,7 +219,7 @@ def _stored(ref: Ref, written: Json) -> Json:
     return resource | {"selfLink": ref.link}
 
 
-class RehearsedCluster:
+class DryRunCluster:
     """Its watches tell of the rehearsal's own writes, and of nothing else."""
 
     def __init__(self, real: ReadOnlyCluster, reads: _Reads) -> None:

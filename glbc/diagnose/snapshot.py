@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from aiogce import client
 from aiogce.errors import CloudError
 from glbc.controllers.context import Context
-from glbc.controllers.leases import Tenure
+from glbc.controllers.leases import Lease
 from glbc.controllers.manager import Controller
 from glbc.controllers.takeover import leases
 from glbc.diagnose.screen import printable
@@ -22,7 +22,7 @@ _SECRET_POLL = 0.02
 
 
 @contextlib.asynccontextmanager
-async def survey(
+async def snapshot(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
 ) -> AsyncIterator[Context]:
     """The caches follow the cluster for the length of the block. A failed call is a SetupError."""
@@ -34,10 +34,10 @@ async def survey(
             await informer.load()
         tasks.append(asyncio.create_task(controller.cluster.run()))
         context = await controller.prepare(lambda work: tasks.append(asyncio.create_task(work)))
-        await context.plans.settle()
-        while any(map(context.plans.incomplete, context.plans)):
+        await context.members.settle()
+        while any(map(context.members.incomplete, context.members)):
             await asyncio.sleep(_SECRET_POLL)
-            await context.plans.settle()
+            await context.members.settle()
         yield context
     except ApiError as error:
         raise SetupError(f"cannot use the Kubernetes API: {printable(str(error))}") from None
@@ -53,6 +53,6 @@ async def survey(
 async def lease_holder(kube: Api, settings: Settings) -> str | None:
     """Who holds the controller's Lease now. None if we may not know."""
     try:
-        return (await Tenure.read(kube, leases(settings)[0], settings)).holder
+        return (await Lease.read(kube, leases(settings)[0], settings)).holder
     except ApiError:
         return None

@@ -30,7 +30,7 @@ from glbc.engine.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
 from glbc.engine.troubles import Troubles
 from glbc.engine.unseen import UnseenWrites
 from glbc.model.records import Owner
-from glbc.model.resources.base import Want, Write, references
+from glbc.model.resources.base import Resource, Write, references
 from glbc.state.inventory import Inventory
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ class Changes:
         # A previous leader's writes that hide what they refer to: an update may read as done or as
         # not begun, and an insert may not show at all.
         self.inherited: set[Ref] = set()
-        self._verified: dict[Ref, tuple[Want, Json]] = {}
+        self._verified: dict[Ref, tuple[Resource, Json]] = {}
         inventory.listen(self._on_resource)
 
     def ready(self, ref: Ref) -> bool:
@@ -90,8 +90,8 @@ class Changes:
         settled = change is None or change.activity not in (_CREATING, _DELETING)
         return settled and self._inventory.get(ref) is not None
 
-    def usable(self, want: Want) -> bool:
-        return self.ready(want.ref) and self._inventory.belongs(want.ref, want.stamp.owner)
+    def usable(self, want: Resource) -> bool:
+        return self.ready(want.ref) and self._inventory.belongs(want.ref, want.record.owner)
 
     def in_use(self, ref: Ref) -> bool:
         return ref in self._inventory.users or self.awaited(ref)
@@ -111,12 +111,14 @@ class Changes:
         """Whether an attempt to change it has failed, and is likely to again."""
         return any(not each.outcome("").passing for each in self._troubles.of(ref))
 
-    def ensure(self, want: Want, sync: Sync, diagnose: Diagnose | None = None) -> Outcome | None:
+    def ensure(
+        self, want: Resource, sync: Sync, diagnose: Diagnose | None = None
+    ) -> Outcome | None:
         """None once the resource is as wanted."""
         ref, current = want.ref, self._inventory.get(want.ref)
-        ours = current is None or self._inventory.belongs(ref, want.stamp.owner)
+        ours = current is None or self._inventory.belongs(ref, want.record.owner)
         write = self._next_write(want, current) if ours else None
-        intent, owner = _intent(want, write), want.stamp.owner
+        intent, owner = _intent(want, write), want.record.owner
         met = ours and write is None
         if other := self._changes.get(ref):
             # Another owner's attempt on the name ends in a collision, which is for them to hear.
@@ -221,7 +223,7 @@ class Changes:
             self.inherited.discard(ref)
         self.unpinned(pins)
 
-    def _next_write(self, want: Want, current: Json | None) -> Write | None:
+    def _next_write(self, want: Resource, current: Json | None) -> Write | None:
         """Most syncs find most resources as they left them, and need not compare again."""
         if self._verified.get(want.ref) == (want, current):
             return None
@@ -309,11 +311,11 @@ class Changes:
         self._inventory.put(ref, current)
         return current
 
-    async def _converge(self, want: Want, change: _Change) -> None:
+    async def _converge(self, want: Resource, change: _Change) -> None:
         ref, inventory = want.ref, self._inventory
         known_absent = inventory.get(ref) is None and ref not in inventory.unsure
         current = None if known_absent else await self._read(ref)
-        if current and not inventory.belongs(ref, want.stamp.owner):
+        if current and not inventory.belongs(ref, want.record.owner):
             raise Collision("it exists and is not ours, so it is left alone")
         write = want.next_write(current)
         # If the fresh read calls for another kind of write, the next sync decides afresh.
@@ -355,17 +357,17 @@ class Changes:
             self._inventory.put(ref, write.after or None)
 
 
-def _intent(want: Want, write: Write | None) -> object:
+def _intent(want: Resource, write: Write | None) -> object:
     """What we are after, without what the server adds. A failure clock lasts as long as it."""
     ours = want.next_write(None) if write and write.method == "update" else write
     body = ours and (ours.body or {}) | {"fingerprint": None}
     return _asker(want), write and write.method, body
 
 
-def _asker(want: Want) -> object:
-    return type(want), want.stamp.owner
+def _asker(want: Resource) -> object:
+    return type(want), want.record.owner
 
 
-def _outlasts(intent: object, want: Want) -> bool:
+def _outlasts(intent: object, want: Resource) -> bool:
     """Whether it was after something else, and so is not settled by the want being met."""
     return intent == _READING or (isinstance(intent, tuple) and intent[0] != _asker(want))

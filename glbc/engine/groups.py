@@ -40,7 +40,7 @@ _METHODS = {
 }
 
 
-class Member(NamedTuple):
+class GroupMember(NamedTuple):
     instance: str
     ip: str = ""  # with `port`, for an endpoint only
     port: int = 0
@@ -68,20 +68,20 @@ class _Calls:
 
 @dataclass
 class _Group:
-    members: set[Member] | None  # None until listed
+    members: set[GroupMember] | None  # None until listed
     # For each endpoint as last listed, its state in each backend service that probes it.
-    health: dict[Member, dict[Ref, str]] = field(default_factory=dict)
+    health: dict[GroupMember, dict[Ref, str]] = field(default_factory=dict)
     listed_at: float = -math.inf
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     refreshing: bool = False
     doubted: bool = False  # a call of ours may or may not have taken effect
     calls: dict[bool, _Calls] = field(default_factory=lambda: {True: _Calls(), False: _Calls()})
-    moving: set[Member] = field(default_factory=set)
-    moved: set[Member] = field(default_factory=set)  # since the last listing began
-    troubles: dict[Member | None, Trouble] = field(default_factory=dict)  # None: the listing's
+    moving: set[GroupMember] = field(default_factory=set)
+    moved: set[GroupMember] = field(default_factory=set)  # since the last listing began
+    troubles: dict[GroupMember | None, Trouble] = field(default_factory=dict)  # None: the listing's
 
 
-class Members:
+class Groups:
     def __init__(
         self,
         inventory: Inventory,
@@ -104,10 +104,10 @@ class Members:
         self._expired_at = -math.inf
         inventory.listen(self._on_resource)
 
-    def of(self, ref: Ref) -> set[Member] | None:
+    def of(self, ref: Ref) -> set[GroupMember] | None:
         return self._group(ref).members
 
-    def health(self, ref: Ref) -> Mapping[Member, Mapping[Ref, str]]:
+    def health(self, ref: Ref) -> Mapping[GroupMember, Mapping[Ref, str]]:
         return self._group(ref).health
 
     def expire(self) -> None:
@@ -120,7 +120,7 @@ class Members:
             self._groups[ref].doubted = True
             self.changed(ref)
 
-    def converge(self, ref: Ref, wanted: set[Member], sync: Sync) -> None:
+    def converge(self, ref: Ref, wanted: set[GroupMember], sync: Sync) -> None:
         group = self._group(ref)
         self._refresh_if_due(ref, group, sync)
         if group.members is None:
@@ -216,7 +216,9 @@ class Members:
         group.refreshing = False
         wake()
 
-    def _send(self, ref: Ref, group: _Group, add: bool, batch: list[Member], sync: Sync) -> None:
+    def _send(
+        self, ref: Ref, group: _Group, add: bool, batch: list[GroupMember], sync: Sync
+    ) -> None:
         calls = group.calls[add]
         if calls.in_line >= _IN_LINE:
             calls.held_back = sync.wake
@@ -229,7 +231,7 @@ class Members:
                 self._spawn(self._move(ref, group, add, batch[start : start + _BATCH], sync.wake))
 
     async def _move(
-        self, ref: Ref, group: _Group, add: bool, batch: list[Member], wake: Waker
+        self, ref: Ref, group: _Group, add: bool, batch: list[GroupMember], wake: Waker
     ) -> None:
         act_for(self._inventory.namespace_of(ref))
         calls = group.calls[add]
@@ -249,7 +251,7 @@ class Members:
         ref: Ref,
         group: _Group,
         add: bool,
-        batch: list[Member],
+        batch: list[GroupMember],
         answered: Callable[[], None] = lambda: None,
     ) -> None:
         method = _METHODS[ref.kind][add]
@@ -272,7 +274,7 @@ class Members:
                 group.doubted = True
 
     async def _salvage(
-        self, ref: Ref, group: _Group, add: bool, batch: list[Member], error: CloudError
+        self, ref: Ref, group: _Group, add: bool, batch: list[GroupMember], error: CloudError
     ) -> None:
         """One bad member fails its whole batch. Find it, and let the others through."""
         listed = await self._list(ref)
@@ -293,7 +295,7 @@ class Members:
         parts = filter(None, (left[:half], left[half:]))
         await asyncio.gather(*(self._try(ref, group, add, part) for part in parts))
 
-    def _record(self, group: _Group, add: bool, batch: list[Member]) -> None:
+    def _record(self, group: _Group, add: bool, batch: list[GroupMember]) -> None:
         members = group.members or set()
         group.members = members.union(batch) if add else members.difference(batch)
         for member in batch:
@@ -302,7 +304,11 @@ class Members:
             group.troubles.pop(member, None)
 
     def _note(
-        self, group: _Group, batch: Iterable[Member | None], error: CloudError, stale: bool = False
+        self,
+        group: _Group,
+        batch: Iterable[GroupMember | None],
+        error: CloudError,
+        stale: bool = False,
     ) -> None:
         # Members that were refused together share a clock, and so go again in one call.
         now, trouble = self._clock(), None
@@ -312,14 +318,14 @@ class Members:
                 trouble.note(error, now, self._requeue, stale)
             group.troubles[member] = trouble
 
-    async def _list(self, ref: Ref) -> dict[Member, dict[Ref, str]]:
+    async def _list(self, ref: Ref) -> dict[GroupMember, dict[Ref, str]]:
         try:
             items = await self._compute.items(ref, *_LISTINGS[ref.kind])
         except NotFound:
             await self._inventory.reread(ref)
             raise
         if ref.kind == "instanceGroups":
-            return {Member(_last(item["instance"])): {} for item in items}
+            return {GroupMember(_last(item["instance"])): {} for item in items}
         listed = {}
         for item in items:
             endpoint = item["networkEndpoint"]
@@ -331,7 +337,7 @@ class Members:
             # A detached endpoint stays listed while it drains.
             if "DRAINING" not in states.values():
                 place = _last(endpoint.get("instance", "")), endpoint.get("ipAddress", "")
-                listed[Member(*place, endpoint.get("port", 0))] = states
+                listed[GroupMember(*place, endpoint.get("port", 0))] = states
         return listed
 
 
@@ -339,7 +345,7 @@ def _last(link: str) -> str:
     return link.rpartition("/")[2]
 
 
-def _body(ref: Ref, batch: list[Member]) -> Json:
+def _body(ref: Ref, batch: list[GroupMember]) -> Json:
     if ref.kind == "instanceGroups":
         return {
             "instances": [{"instance": ref.sibling("instances", m.instance).link} for m in batch]

@@ -15,7 +15,7 @@ from aiogce.errors import (
     Throttled,
     Unavailable,
 )
-from glbc.model.diagnostics import Problem
+from glbc.model.diagnostics import Diagnostic
 from kubeloop import retry
 from kubeloop.api import Target
 
@@ -152,14 +152,14 @@ class Sync:
         self.outcomes[outcome.subject] = outcome
         return outcome
 
-    def invalid(self, problem: Problem) -> Outcome:
+    def invalid(self, diagnostic: Diagnostic) -> Outcome:
         """Problems that share a field each get an outcome, and so an Event, of their own."""
-        subject, message = problem.place, str(problem)
+        subject, message = diagnostic.place, str(diagnostic)
         for number in range(2, _MOST_ON_A_FIELD + 1):
             if subject not in self.outcomes or self.outcomes[subject].message == message:
                 break
-            subject = f"{problem.place} ({number})"
-        return self.add(Outcome(State.INVALID, subject, message, problem.reason))
+            subject = f"{diagnostic.place} ({number})"
+        return self.add(Outcome(State.INVALID, subject, message, diagnostic.reason))
 
     def provisioning(self, subject: str, message: str, since: float | None = None) -> Outcome:
         return self.add(Outcome(State.PROVISIONING, subject, f"{subject}: {message}", since=since))

@@ -9,12 +9,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from aiogce.refs import Ref
-from glbc.engine.groups import Members
+from glbc.engine.groups import Groups
 from glbc.engine.outcomes import Sync
 from glbc.model.inputs.objects import Pod
 from glbc.model.inputs.probes import Probe, find_probe
 from glbc.model.member import Backend
-from glbc.model.records import stamp_of
+from glbc.model.records import record_of
 from glbc.model.resources.health_check import HEALTHY, HealthCheck, recorded_probe
 from glbc.state.cluster import Cluster
 from glbc.state.inventory import Inventory
@@ -48,12 +48,12 @@ class _Cohort:
 
 
 class Probing:
-    def __init__(self, cluster: Cluster, inventory: Inventory, members: Members) -> None:
+    def __init__(self, cluster: Cluster, inventory: Inventory, members: Groups) -> None:
         # The checks that ingress-gce has had since we last did, until we have looked at each.
         self.readopted: set[Ref] = set()
         self._cluster = cluster
         self._inventory = inventory
-        self._members = members
+        self._groups = members
         self._trials: dict[Ref, _Trial] = {}
 
     def check(self, backend: Backend) -> HealthCheck | None:
@@ -62,14 +62,14 @@ class Probing:
         current = self._inventory.get(check.ref) if check else None
         if check and check.ref in self.readopted:
             check = replace(check, readopted=True)
-        if not (check and stamp_of(current) and check.probes and backend.endpoint_groups):
+        if not (check and record_of(current) and check.probes and backend.endpoint_groups):
             return check
         trial, recorded = self._trials.get(check.ref), recorded_probe(current)
         probe = trial.probe if trial else recorded
         if probe in check.probes:
             return check.following(probe) if len(check.probes) > 1 else check
         # Pods that have left the Service may still be serving, until their successors pass.
-        if any(self._members.of(group) is None for group in backend.service.groups):
+        if any(self._groups.of(group) is None for group in backend.service.groups):
             return replace(check, frozen=True)
         return check.following(probe) if probe in self._cohorts(backend) else check
 
@@ -92,7 +92,7 @@ class Probing:
             self._trials.pop(check.ref, None)
         elif any(check.aims_elsewhere(probe, current) for probe in cohorts):
             for group in backend.service.groups:
-                self._members.poll(group, _POLL / 2, sync.wake)
+                self._groups.poll(group, _POLL / 2, sync.wake)
             sync.again_in(_POLL)
             self._consider(backend, check, sync)
         due = self.check(backend)
@@ -136,8 +136,8 @@ class Probing:
     def _cohorts(self, backend: Backend) -> dict[Probe | None, _Cohort]:
         found: dict[Probe | None, _Cohort] = defaultdict(_Cohort)
         for group in backend.service.groups:
-            health = self._members.health(group)
-            for member in self._members.of(group) or ():
+            health = self._groups.health(group)
+            for member in self._groups.of(group) or ():
                 if pod := self._cluster.ready_pod(backend.key.namespace, member.ip):
                     cohort = found[probe_of(backend, pod, member.port)]
                     cohort.pods.append(pod)

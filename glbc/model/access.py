@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
+from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations, protection
 from glbc.model.inputs.foreign import admits_everyone
 from glbc.model.inputs.objects import Config, Service
 from glbc.model.inputs.protection import Protection, Shield
-from glbc.model.member import Backend, Plan
+from glbc.model.member import Backend, Member
 from glbc.model.resources.backend_service import protection_by_hand, protection_of
 from kubeloop.api import Key
 
@@ -31,16 +31,18 @@ def denies_by_default(policy: Json) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    plan: Plan
+    member: Member
     resource: Callable[[Ref], Json | None]
     denies: Callable[[Ref], bool]  # whether a Cloud Armor policy denies by default
 
     def needs(self, backend: Backend) -> list[Shield]:
         """What a new route to it requires, besides the protection that its own config asks."""
         needs = list(backend.implied)
-        if backend.key not in self.plan.solvers:
-            rules = (each for each in self.plan.access_rules if each.service in (None, backend.key))
-            needs += [*self.plan.implied, *(each.satisfied_by for each in rules)]
+        if backend.key not in self.member.solvers:
+            rules = (
+                each for each in self.member.access_rules if each.service in (None, backend.key)
+            )
+            needs += [*self.member.implied, *(each.satisfied_by for each in rules)]
         return needs
 
     def admits(self, backend: Backend) -> bool:
@@ -69,10 +71,10 @@ class Access:
         policy = service.sibling("securityPolicies", has.security_policy)
         return Shield.POLICY in need or (Shield.DENYING_POLICY in need and self.denies(policy))
 
-    def problems(self, ingress: Key, backends: list[Backend]) -> Iterator[Problem]:
+    def diagnostics(self, ingress: Key, backends: list[Backend]) -> Iterator[Diagnostic]:
         """One for each access rule of another controller that some backend does not make up for."""
-        guarded = [each for each in backends if each.key not in self.plan.solvers]
-        for key, need, service in self.plan.access_rules:
+        guarded = [each for each in backends if each.key not in self.member.solvers]
+        for key, need, service in self.member.access_rules:
             ruled = (each for each in guarded if service in (None, each.key))
             if lacking := sorted({b.key.name for b in ruled if not self.satisfies(b, need)}):
                 message = (
@@ -83,12 +85,12 @@ class Access:
                     f"{annotations.IGNORE}"
                 )
                 kind, field = "Service" if service else "Ingress", annotation_field(key)
-                yield Problem("AccessRuleIgnored", kind, service or ingress, field, message)
+                yield Diagnostic("AccessRuleIgnored", kind, service or ingress, field, message)
 
 
 def unused_protection(
     configs: Mapping[Key, Config], services: Mapping[Key, Service]
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     """The BackendConfigs that ask for IAP or Cloud Armor, and apply to no Service's port."""
     used = set()
     for key, service in services.items():
@@ -104,4 +106,4 @@ def unused_protection(
                 "no Service's port uses this BackendConfig, so it protects nothing; name it in a "
                 f"Service's {annotations.BACKEND_CONFIG[0]} annotation, or delete it"
             )
-            yield Problem("InvalidBackendConfig", "BackendConfig", key, field, message, True)
+            yield Diagnostic("InvalidBackendConfig", "BackendConfig", key, field, message, True)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from aiogce.refs import Json, Ref
 from glbc.model import lint
-from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
+from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.identity import Flavor, Identity, node_port_of
 from glbc.model.inputs import annotations, configs, protection
 from glbc.model.inputs.annotations import ConfigChoice, ProtocolChoice
@@ -18,7 +18,7 @@ from glbc.model.inputs.options import Options
 from glbc.model.inputs.probes import find_probes
 from glbc.model.inputs.protection import Protection, Shield
 from glbc.model.member import Backend, View
-from glbc.model.records import NO_BACKEND, Owner, Stamp
+from glbc.model.records import NO_BACKEND, Owner, Record
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.resources.health_check import TRANSPARENT, HealthCheck
@@ -33,7 +33,7 @@ class _Reading:
     """What is wrong with one Service port's inputs, and what follows from it."""
 
     service: Service
-    problems: list[Problem] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     implied: set[Shield] = field(default_factory=set)
     implied_policies: set[str] = field(default_factory=set)
     unusable: bool = False  # No backend can be built, and a live one keeps its settings.
@@ -50,7 +50,7 @@ class _Reading:
     def report(self, bad: BadInput, effect: str = "") -> None:
         message = f"{bad}. {effect}" if effect else str(bad)
         key = self.service.key
-        self.problems.append(Problem("InvalidAnnotation", "Service", key, bad.field, message))
+        self.diagnostics.append(Diagnostic("InvalidAnnotation", "Service", key, bad.field, message))
 
     def doubt(self, implied: Iterable[Shield] = ()) -> None:
         self.implied.update(implied)
@@ -98,7 +98,7 @@ class BackendTranslator:
                 found.append(self.backend(service, port, flavor))
         name = self.identity.backend(NO_BACKEND.key, 0, flavor)
         ref = self.site.ref(flavor.regional, "backendServices", name)
-        return *found, Backend(BackendService(ref, Stamp(self.identity, NO_BACKEND), flavor))
+        return *found, Backend(BackendService(ref, Record(self.identity, NO_BACKEND), flavor))
 
     def standalone_groups(self, service: Service) -> list[EndpointGroup]:
         """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
@@ -147,9 +147,9 @@ class BackendTranslator:
     ) -> tuple[EndpointGroup, ...]:
         """One in every zone, pods or not, so that a pod in a new zone need not wait for one."""
         name = name or self.identity.endpoint_group(service, port)
-        stamp = Stamp(self.identity, Owner("Service", service, port))
+        record = Record(self.identity, Owner("Service", service, port))
         return tuple(
-            EndpointGroup(self.site.zonal(zone, "networkEndpointGroups", name), stamp, self.site)
+            EndpointGroup(self.site.zonal(zone, "networkEndpointGroups", name), record, self.site)
             for zone in sorted({*self.view.zones(), *more_zones})
         )
 
@@ -159,7 +159,7 @@ class BackendTranslator:
         identity, options, service = self.identity, self.options, reading.service
         for miss in near_misses(service):
             implied = self.implied_by(service.key.namespace, miss)
-            reading.problems.append(miss.problem(service, closes=bool(implied)))
+            reading.diagnostics.append(miss.diagnostic(service, closes=bool(implied)))
             reading.implied |= implied
             if implied:
                 meant = _configs_in(service.key.namespace, miss.value)
@@ -187,7 +187,7 @@ class BackendTranslator:
             negs = self.endpoint_groups(service.key, port.number)
             groups = tuple(group.ref for group in negs)
         ref = self.site.ref(flavor.regional, "backendServices", name)
-        stamp = Stamp(identity, Owner("Service", service.key, 0 if node_port else port.number))
+        record = Record(identity, Owner("Service", service.key, 0 if node_port else port.number))
         pods = self.view.pods(service)
         health_check = None
         if not reading.unusable:
@@ -195,15 +195,15 @@ class BackendTranslator:
             path = options.default_backend_check_path if system else options.health_check_path
             probes = find_probes(pods, port.target, protocol, any_port=not node_port)
             health_check = HealthCheck(
-                ref.sibling("healthChecks"), stamp, protocol, node_port, path, probes, check
+                ref.sibling("healthChecks"), record, protocol, node_port, path, probes, check
             )
             if not node_port and check != TRANSPARENT:
                 lack = lint.unchecked_port(service, port, pods, health_check.ports)
-                reading.problems += filter(None, [lack])
+                reading.diagnostics += filter(None, [lack])
         backend = Backend(
             BackendService(
                 ref,
-                stamp,
+                record,
                 flavor,
                 service_port=port.number,
                 node_port=node_port,
@@ -220,7 +220,7 @@ class BackendTranslator:
             frozenset(reading.implied),
             frozenset(reading.implied_policies),
             has_selector=bool(service.selector),
-            problems=tuple(reading.problems),
+            diagnostics=tuple(reading.diagnostics),
         )
         return backend.frozen() if reading.doubtful else backend
 
@@ -246,8 +246,8 @@ class BackendTranslator:
             message = (
                 f"BackendConfig {quote(key.name)} was not found; create it, and its CRD if need be"
             )
-            reading.problems.append(
-                Problem("InvalidBackendConfig", "Service", reading.service.key, place, message)
+            reading.diagnostics.append(
+                Diagnostic("InvalidBackendConfig", "Service", reading.service.key, place, message)
             )
             reading.doubt([protection.UNKNOWN])
             return None, Protection(), Guard()
@@ -261,8 +261,8 @@ class BackendTranslator:
         except BadInput as bad:
             errors.append(bad)
         if errors:
-            reading.problems += (
-                Problem("InvalidBackendConfig", "BackendConfig", key, bad.field, str(bad))
+            reading.diagnostics += (
+                Diagnostic("InvalidBackendConfig", "BackendConfig", key, bad.field, str(bad))
                 for bad in errors
             )
             reading.doubt(self._named_by_config(key))
@@ -297,7 +297,7 @@ def _protocol(reading: _Reading, port: ServicePort) -> str:
     if choice.strays and not choice.own_entry:
         reading.doubt()
     if choice.protocol == "HTTP" and not choice.own_entry:
-        reading.problems += filter(None, [lint.unspoken_protocol(reading.service, port)])
+        reading.diagnostics += filter(None, [lint.unspoken_protocol(reading.service, port)])
     return choice.protocol
 
 

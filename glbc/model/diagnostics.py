@@ -15,7 +15,7 @@ class BadInput(ValueError):
 
 
 @dataclass(frozen=True)
-class Problem:
+class Diagnostic:
     reason: str  # of the Warning Event
     kind: str
     key: Key

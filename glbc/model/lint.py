@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from aiogce.refs import Json, Ref
-from glbc.model.diagnostics import Problem, quote
+from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Pod, Service, ServicePort
 from glbc.model.resources.health_check import read_check
@@ -32,7 +32,7 @@ def unknown_target(port: ServicePort | None, pods: Sequence[Pod]) -> str | None:
 
 def unchecked_port(
     service: Service, port: ServicePort, pods: Sequence[Pod], checked: set[int]
-) -> Problem | None:
+) -> Diagnostic | None:
     """A check on another port passes even where nothing listens on the `targetPort`."""
     if isinstance(port.target, str) or not pods or not (others := checked - {port.target}):
         return None
@@ -44,10 +44,10 @@ def unchecked_port(
         f"declare containerPort {port.target}"
     )
     field = f"spec.ports[{port.position}].targetPort"
-    return Problem("UncheckedPort", "Service", service.key, field, message, True)
+    return Diagnostic("UncheckedPort", "Service", service.key, field, message, True)
 
 
-def unspoken_protocol(service: Service, port: ServicePort) -> Problem | None:
+def unspoken_protocol(service: Service, port: ServicePort) -> Diagnostic | None:
     if not _NOT_HTTP1.fullmatch(port.app_protocol):
         return None
     message = (
@@ -56,20 +56,20 @@ def unspoken_protocol(service: Service, port: ServicePort) -> Problem | None:
         f'{{{quote(port.name)}: "HTTP2"}}, or to "HTTP" if they take HTTP/1.1 too'
     )
     field = f"spec.ports[{port.position}].appProtocol"
-    return Problem("UnsupportedProtocol", "Service", service.key, field, message, True)
+    return Diagnostic("UnsupportedProtocol", "Service", service.key, field, message, True)
 
 
-def regex_paths(ingress: Ingress) -> Iterator[Problem]:
+def regex_paths(ingress: Ingress) -> Iterator[Diagnostic]:
     for path in ingress.paths:
         if path.type != "Exact" and _REGEX.search(path.path[:1024]):
             message = (
                 f"{quote(path.path)} reads like a regular expression, but is matched letter for "
                 "letter; use pathType Prefix with a plain path, or Exact if that is meant"
             )
-            yield Problem("LiteralPath", "Ingress", ingress.key, path.field, message, True)
+            yield Diagnostic("LiteralPath", "Ingress", ingress.key, path.field, message, True)
 
 
-def bare_roots(ingress: Ingress, routes: Routes[Ref | None]) -> Iterator[Problem]:
+def bare_roots(ingress: Ingress, routes: Routes[Ref | None]) -> Iterator[Diagnostic]:
     """Other controllers take an ImplementationSpecific `/` for a prefix. ingress-gce does not."""
     for path in ingress.paths if ingress.default_backend is None else ():
         bare = (path.type, path.path) == ("ImplementationSpecific", "/")
@@ -78,7 +78,7 @@ def bare_roots(ingress: Ingress, routes: Routes[Ref | None]) -> Iterator[Problem
                 'with pathType ImplementationSpecific, "/" matches only "/", so paths such as '
                 "/index.html answer 404; use pathType Prefix, or Exact if that is meant"
             )
-            yield Problem("LiteralPath", "Ingress", ingress.key, path.field, message, True)
+            yield Diagnostic("LiteralPath", "Ingress", ingress.key, path.field, message, True)
 
 
 def why_unhealthy(

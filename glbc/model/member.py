@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from aiogce.refs import Ref
-from glbc.model.diagnostics import Problem
+from glbc.model.diagnostics import Diagnostic
 from glbc.model.identity import Flavor
 from glbc.model.inputs.certificates import KeyPair
 from glbc.model.inputs.classes import Claim
@@ -52,7 +52,7 @@ class Backend:
     implied: frozenset[Shield] = frozenset()
     implied_policies: frozenset[str] = frozenset()  # Any one of these will do.
     has_selector: bool = False
-    problems: tuple[Problem, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
     # The instance-group form, for when the annotation that chooses the form cannot be read.
     alternative: "Backend | None" = None
 
@@ -63,7 +63,7 @@ class Backend:
     @property
     def key(self) -> Key:
         """The Service's."""
-        return self.service.stamp.owner.key
+        return self.service.record.owner.key
 
     def managed(self) -> "Backend":
         """Its twin for a global load balancer that was migrated to the EXTERNAL_MANAGED scheme.
@@ -71,7 +71,7 @@ class Backend:
         A scheme is fixed, and such a load balancer cannot use a backend of the classic one.
         """
         service, check = self.service, self.health_check
-        identity, node_port = service.stamp.identity, service.node_port
+        identity, node_port = service.record.identity, service.node_port
         name = identity.backend(self.key, service.service_port, Flavor.REGIONAL)
         ref = self.ref._replace(
             name=identity.node_port_backend(node_port, True) if node_port else name
@@ -124,14 +124,14 @@ class Frontend:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Member:
     claim: Claim
     frontend: Frontend
     # A route to None goes to the 404 backend. No routes at all: they exceed Google's limits.
     routes: Routes[Ref | None] | None
     backends: Mapping[Ref, Backend]  # those that the routes name
     not_found: tuple[Backend, ...]  # the 404 backend, then the empty one that stands in for it
-    problems: tuple[Problem, ...]
+    diagnostics: tuple[Diagnostic, ...]
     # Named in the spec but not resolved. Whatever was built for them is not garbage.
     unresolved: frozenset[Key]
     fields: Mapping[Ref, str] = field(default_factory=dict)  # where each backend is first named

@@ -18,7 +18,7 @@ from glbc.model.records import (
     SERVICE_PORT,
     Owner,
     described,
-    stamp_of,
+    record_of,
 )
 from kubeloop.api import Key
 
@@ -51,8 +51,8 @@ class Ownership:
         """The owner, if the resource's own description proves one."""
         if is_given_away(resource):
             return None
-        if stamp := stamp_of(resource):
-            return self._stamped(ref, stamp)
+        if record := record_of(resource):
+            return self._recorded_owner(ref, record)
         if self.identity.alongside:
             return None
         if ref.kind in ("instanceGroups", "firewalls"):
@@ -67,8 +67,8 @@ class Ownership:
         """Whether a resource is `owner`'s, given a live object or sibling that yields its name."""
         if is_given_away(resource):
             return False
-        if stamp := stamp_of(resource):
-            return self._stamped(ref, stamp) == owner
+        if record := record_of(resource):
+            return self._recorded_owner(ref, record) == owner
         if self.identity.alongside:
             return False
         text = resource.get("description", "")
@@ -96,7 +96,7 @@ class Ownership:
                 or (ref.name.endswith(f"--{identity.uid}") and not identity.alongside)
             ):
                 continue
-            cluster = stamp_of(resource).get("cluster") or described(resource).get("cluster-uid")
+            cluster = record_of(resource).get("cluster") or described(resource).get("cluster-uid")
             if cluster not in (None, identity.cluster):
                 found.append(ref)
             found += [
@@ -106,18 +106,21 @@ class Ownership:
             ]
         return sorted(set(found))
 
-    def _stamped(self, ref: Ref, stamp: Json) -> Owner | None:
-        if (stamp.get("cluster"), stamp.get("mode")) != (self.identity.cluster, self.identity.mode):
+    def _recorded_owner(self, ref: Ref, record: Json) -> Owner | None:
+        if (record.get("cluster"), record.get("mode")) != (
+            self.identity.cluster,
+            self.identity.mode,
+        ):
             return None
-        port = stamp.get("port", 0)
+        port = record.get("port", 0)
         if ref.kind not in (*FRONTEND_KINDS, *BACKEND_KINDS):
             owner = CLUSTER
         elif isinstance(port, int):
             kind = "Ingress" if ref.kind in FRONTEND_KINDS else "Service"
-            owner = Owner(kind, Key.parse(str(stamp.get("for", ""))), port)
+            owner = Owner(kind, Key.parse(str(record.get("for", ""))), port)
         else:
             return None
-        custom = ref.kind == "networkEndpointGroups" and stamp.get("name") == ref.name
+        custom = ref.kind == "networkEndpointGroups" and record.get("name") == ref.name
         return owner if custom or self.names(owner, ref) else None
 
     def _as_ingress_gce_describes(self, ref: Ref, resource: Json) -> Owner | None:

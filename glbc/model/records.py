@@ -43,19 +43,19 @@ def described(resource: Json | None) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def stamp_of(resource: Json | None) -> Json:
-    stamp = described(resource).get("glbc")
-    return stamp if isinstance(stamp, dict) else {}
+def record_of(resource: Json | None) -> Json:
+    record = described(resource).get("glbc")
+    return record if isinstance(record, dict) else {}
 
 
 @dataclass(frozen=True)
-class Stamp:
+class Record:
     identity: Identity
     owner: Owner
 
     def description(self, theirs: Json | None = None, **notes: object) -> str:
         """`theirs` are ingress-gce's keys. `notes` say what we set; empty ones are left out."""
-        stamp: Json = {"v": FORMAT, "cluster": self.identity.cluster, "mode": self.identity.mode}
+        record: Json = {"v": FORMAT, "cluster": self.identity.cluster, "mode": self.identity.mode}
         more = {"for": str(self.owner.key), "port": self.owner.port} | notes
-        stamp |= {name: value for name, value in more.items() if value}
-        return json.dumps((theirs or {}) | {"glbc": stamp}, separators=(",", ":"))
+        record |= {name: value for name, value in more.items() if value}
+        return json.dumps((theirs or {}) | {"glbc": record}, separators=(",", ":"))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from aiogce.refs import Json, Ref
-from glbc.model.diagnostics import Problem, annotation_field, quote
+from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations
 from glbc.model.inputs.certificates import Leaf, read_leaf
 from glbc.model.member import Frontend, TlsSource
-from glbc.model.records import stamp_of
+from glbc.model.records import record_of
 from kubeloop.api import Key
 
 SITE_DOWN = "HTTP redirects to HTTPS, so the site is down until the Secret holds a certificate"
@@ -21,19 +21,19 @@ class Review:
     kept: dict[str, list[Ref]] = field(default_factory=dict)
     withheld: set[str] = field(default_factory=set)  # the sources not to serve at all
     lapsed: set[Ref] = field(default_factory=set)  # those in service that would hide a valid one
-    problems: list[Problem] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
     dead_end: bool = False  # HTTP redirects to a port on which nothing listens.
 
-    def amend(self, problem: Problem) -> Problem:
+    def amend(self, diagnostic: Diagnostic) -> Diagnostic:
         """Add to the problem of an unusable Secret that it takes the site down, if it does."""
-        if self.dead_end and problem.reason == "InvalidCertificate":
-            return replace(problem, message=f"{problem.message}. {SITE_DOWN}")
-        return problem
+        if self.dead_end and diagnostic.reason == "InvalidCertificate":
+            return replace(diagnostic, message=f"{diagnostic.message}. {SITE_DOWN}")
+        return diagnostic
 
 
 def origin(ref: Ref, certificate: Json | None) -> str:
     """The Secret that a certificate came from, or else its own name."""
-    return str(stamp_of(certificate).get("secret", ref.name))
+    return str(record_of(certificate).get("secret", ref.name))
 
 
 def review(
@@ -91,7 +91,7 @@ def review(
         if stays and lapse:
             result.withheld.add(source.name)
         if lapse or lost:
-            result.problems.append(_unfit(ingress, source, lapse, lost, stays))
+            result.diagnostics.append(_unfit(ingress, source, lapse, lost, stays))
     certified = leaves or spare or any(each.shared for each in asked.tls)
     # The redirect stays, since its author wants no plain text. They are told what that costs.
     result.dead_end = bool(asked.allow_http and asked.redirect and not certified)
@@ -101,15 +101,15 @@ def review(
             "one; add spec.tls, or turn off redirectToHttps"
         )
         place = annotation_field(annotations.FRONTEND_CONFIG)
-        result.problems.append(
-            Problem("RedirectWithoutTls", "Ingress", ingress, place, message, True)
+        result.diagnostics.append(
+            Diagnostic("RedirectWithoutTls", "Ingress", ingress, place, message, True)
         )
     return result
 
 
 def _unfit(
     ingress: Key, source: TlsSource, lapse: str | None, lost: set[str], stays: bool
-) -> Problem:
+) -> Diagnostic:
     fault = lapse or f"is not for {', '.join(map(quote, sorted(lost)[:5]))}"
     effect = "the one in service stays while it is valid" if stays else "clients will refuse it"
     remedy = "renew it" if lapse else "issue it for that host too, or take the host out"
@@ -118,4 +118,4 @@ def _unfit(
     else:
         kind, key, place = "Ingress", ingress, annotation_field(annotations.PRE_SHARED)
     message = f"certificate {quote(source.name)} {fault}, so {effect}; {remedy}"
-    return Problem("InvalidCertificate", kind, key, place, message, True)
+    return Diagnostic("InvalidCertificate", kind, key, place, message, True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from aiogce.refs import Ref
 from glbc.model import lint, routes
 from glbc.model.backends import BackendTranslator
-from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
+from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations, certificates, classes, configs, foreign
 from glbc.model.inputs.configs import FrontendSettings
@@ -13,7 +13,7 @@ from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import Ingress, PortRef, Service
 from glbc.model.inputs.options import Options
 from glbc.model.inputs.protection import Shield
-from glbc.model.member import Backend, Frontend, Plan, TlsSource, View
+from glbc.model.member import Backend, Frontend, Member, TlsSource, View
 from glbc.model.resources import wildcards
 from glbc.model.routes import ACME, DEFAULT, Match, Routes
 from glbc.model.site import Site
@@ -24,12 +24,12 @@ MOST_CERTIFICATES = 15
 
 def translate(
     ingress: Ingress, identity: Identity, site: Site, options: Options, view: View
-) -> Plan | None:
+) -> Member | None:
     """None if the Ingress is not ours, or is being deleted."""
     claim = classes.claim(ingress, identity, options, view.class_controller)
     if claim is None or ingress.deleting:
         return None
-    return _Translation(ingress, claim, BackendTranslator(identity, site, options, view)).plan()
+    return _Translation(ingress, claim, BackendTranslator(identity, site, options, view)).member()
 
 
 class _Translation:
@@ -39,14 +39,14 @@ class _Translation:
         self._flavor = claim.flavor
         self._translator = backends
         self._view = backends.view
-        self._problems: list[Problem] = []
+        self._diagnostics: list[Diagnostic] = []
         self._backends: dict[tuple[Key, int], Backend] = {}
         self._unresolved: set[Key] = set()
         self._fields: dict[Ref, str] = {}
         self._mistaken: dict[Match, tuple[Key, frozenset[Shield]]] = {}
         self._near_misses = near_misses(ingress)
 
-    def plan(self) -> Plan:
+    def member(self) -> Member:
         ingress, claim, translator = self._ingress, self._claim, self._translator
         table = self._routes()
         named = frozenset(self._unresolved.union(key for key, _ in self._backends))
@@ -54,8 +54,8 @@ class _Translation:
         if claim.frozen:
             # It asks for nothing, and keeps whatever it has.
             kept = named if classes.was_built(ingress, translator.identity) else frozenset()
-            return Plan(claim, self._frontend(), None, {}, not_found, (), kept)
-        self._problems += lint.bare_roots(ingress, table)
+            return Member(claim, self._frontend(), None, {}, not_found, (), kept)
+        self._diagnostics += lint.bare_roots(ingress, table)
         borrowed = self._borrowed(table)
         hosts = {
             h: {**table.hosts.get(borrowed.get(h, ""), {}), **own} for h, own in table.hosts.items()
@@ -63,7 +63,9 @@ class _Translation:
         table = Routes(table.default, hosts)
         routed = {target for _, target in table.items()}
         backends = {each.ref: each for each in self._backends.values() if each.ref in routed}
-        self._problems += [problem for each in backends.values() for problem in each.problems]
+        self._diagnostics += [
+            diagnostic for each in backends.values() for diagnostic in each.diagnostics
+        ]
         fits = True
         try:
             self._check_limits(table)
@@ -71,13 +73,13 @@ class _Translation:
             self._report("TooLarge", bad)
             fits = False
         frontend, implied = self._frontend(), self._read_other_annotations()
-        return Plan(
+        return Member(
             claim,
             frontend,
             table if fits else None,
             backends if fits else {},
             not_found,
-            tuple(dict.fromkeys(self._problems)),
+            tuple(dict.fromkeys(self._diagnostics)),
             frozenset(self._unresolved) if fits else named,
             self._fields,
             self._mistaken,
@@ -105,9 +107,13 @@ class _Translation:
         ingress, implied = self._ingress, set[Shield]()
         for miss in self._near_misses:
             named = self._translator.implied_by(ingress.key.namespace, miss)
-            self._problems.append(miss.problem(ingress, closes=bool(named)))
+            self._diagnostics.append(miss.diagnostic(ingress, closes=bool(named)))
             implied |= named
-        refused = {problem.field for problem in self._problems if problem.reason == "InvalidPath"}
+        refused = {
+            diagnostic.field
+            for diagnostic in self._diagnostics
+            if diagnostic.reason == "InvalidPath"
+        }
         literal = [each for each in lint.regex_paths(ingress) if each.field not in refused]
         if keys := foreign.ignored(ingress, self._flavor):
             effect = ", so paths are matched letter for letter" if literal else ""
@@ -116,8 +122,10 @@ class _Translation:
                 f"{', '.join(keys[:30])}; remove them, or list them in {annotations.IGNORE}"
             )
             field = annotation_field(keys[0])
-            literal = [Problem("AnnotationsIgnored", "Ingress", ingress.key, field, message, True)]
-        self._problems += literal
+            literal = [
+                Diagnostic("AnnotationsIgnored", "Ingress", ingress.key, field, message, True)
+            ]
+        self._diagnostics += literal
         return frozenset(implied)
 
     def _access_rules(self) -> tuple[foreign.AccessRule, ...]:
@@ -140,7 +148,7 @@ class _Translation:
 
     def _report(self, reason: str, bad: BadInput, kind: str = "Ingress", name: str = "") -> None:
         key = self._local(name) if name else self._ingress.key
-        self._problems.append(Problem(reason, kind, key, bad.field, str(bad)))
+        self._diagnostics.append(Diagnostic(reason, kind, key, bad.field, str(bad)))
 
     def _local(self, name: str) -> Key:
         return Key(self._ingress.key.namespace, name)

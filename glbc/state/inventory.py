@@ -12,7 +12,7 @@ from aiogce.client import Compute
 from aiogce.errors import Unavailable
 from aiogce.refs import Json, Ref
 from glbc.model.ownership import FRONTEND_KINDS, Ownership
-from glbc.model.records import CLUSTER, Owner, stamp_of
+from glbc.model.records import CLUSTER, Owner, record_of
 from glbc.model.resources.base import linked, references
 from glbc.model.site import Site
 from kubeloop.api import Key
@@ -80,7 +80,7 @@ class Inventory:
         if ref.kind == "healthChecks":
             service = ref.sibling("backendServices")
             used = service in self.users.get(ref, ()) and self.owners.get(service) == owner
-            return used and not stamp_of(resource)
+            return used and not record_of(resource)
         onward = linked(resource, "target") or linked(resource, "urlMap")
         if onward is None or resource.get("description"):
             return False

@@ -12,7 +12,7 @@ from glbc.model.backends import BackendTranslator
 from glbc.model.identity import Flavor, Identity
 from glbc.model.inputs.objects import Config, Pod, Secret, Service
 from glbc.model.inputs.options import Options
-from glbc.model.member import Backend, Plan
+from glbc.model.member import Backend, Member
 from glbc.model.records import Owner
 from glbc.model.site import Site
 from glbc.model.translate import translate
@@ -85,7 +85,7 @@ class _Index(Generic[T]):
 
 @dataclass(frozen=True)
 class _Entry:
-    plan: Plan | None = None
+    member: Member | None = None
     incomplete: bool = False
     broken: bool = False
     stand_ins: tuple[Backend, ...] = ()
@@ -95,26 +95,26 @@ class _Entry:
     kept: tuple[Backend, ...] = ()
 
     def unplanned(self) -> dict[Ref, tuple[Owner, Flavor]]:
-        planned = self.plan.backends.values() if self.plan else ()
+        planned = self.member.backends.values() if self.member else ()
         refs = {each.ref for backend in planned for each in (backend, backend.alternative) if each}
         return {ref: each for ref, each in self.routed.items() if ref not in refs}
 
     def backends(self) -> list[Backend]:
-        used = (*self.kept, *self.plan.in_use(), *self.stand_ins) if self.plan else ()
+        used = (*self.kept, *self.member.in_use(), *self.stand_ins) if self.member else ()
         return list({backend.ref: backend for backend in used}.values())
 
     def claims(self) -> set[Ref]:
         stand_ins = {ref for backend in (*self.kept, *self.stand_ins) for ref in backend.claims()}
-        return self.plan.claims() | stand_ins if self.plan else set()
+        return self.member.claims() | stand_ins if self.member else set()
 
     def services(self) -> set[Key]:
         return {backend.key for backend in self.backends()}
 
     def unresolved(self) -> set[Key]:
-        return set(self.plan.unresolved if self.plan else ())
+        return set(self.member.unresolved if self.member else ())
 
 
-class Plans:
+class Members:
     def __init__(self, cluster: Cluster, identity: Identity, site: Site, options: Options) -> None:
         # Called with an Ingress whose plan has changed.
         self.changed: Callable[[Key], None] = lambda _: None
@@ -158,14 +158,14 @@ class Plans:
             if self._stale:
                 await asyncio.sleep(0)
 
-    def get(self, key: Key) -> Plan | None:
+    def get(self, key: Key) -> Member | None:
         if key in self._stale:
             self._stale.remove(key)
             self._refresh(key)
         entry = self._entries.get(key, _Entry())
         if entry.broken:
             raise RuntimeError(f"Ingress {key} could not be translated")
-        return entry.plan
+        return entry.member
 
     def incomplete(self, key: Key) -> bool:
         """A Secret that it names is still being fetched."""
@@ -174,7 +174,7 @@ class Plans:
     def __contains__(self, key: Key) -> bool:
         """Whether the Ingress is ours, as of its last translation."""
         entry = self._entries.get(key)
-        return entry is not None and bool(entry.plan or entry.broken)
+        return entry is not None and bool(entry.member or entry.broken)
 
     def __iter__(self) -> Iterator[Key]:
         return iter([key for key in self._entries if key in self])
@@ -241,16 +241,16 @@ class Plans:
     def _kept(self, entry: _Entry, view: ClusterView) -> tuple[Backend, ...]:
         translator = BackendTranslator(*self._context, view)
         found = (translator.existing(ref, *each) for ref, each in sorted(entry.unplanned().items()))
-        frozen = entry.plan and entry.plan.claim.frozen
+        frozen = entry.member and entry.member.claim.frozen
         return tuple(each.frozen() if frozen else each for each in found if each)
 
     def _refresh(self, key: Key) -> None:
         old = self._entries.get(key, _Entry())
         ingress, view = self._cluster.ingresses.get(key), ClusterView(self._cluster)
         try:
-            plan = translate(ingress, *self._context, view) if ingress else None
-            routed = old.routed if plan else {}
-            kept = self._kept(_Entry(plan, routed=routed), view)
+            member = translate(ingress, *self._context, view) if ingress else None
+            routed = old.routed if member else {}
+            kept = self._kept(_Entry(member, routed=routed), view)
         except Exception:
             # Its last plan goes on protecting what it has, and no other Ingress is held up.
             log.exception("cannot translate Ingress %s", key)
@@ -258,8 +258,8 @@ class Plans:
         else:
             secrets = (name for kind, name in view.read if kind == "secret")
             incomplete = any(map(self._cluster.secrets.pending, secrets))
-            stand_ins = old.stand_ins if plan else ()
-            new = _Entry(plan, incomplete, False, stand_ins, view.read, routed, kept)
+            stand_ins = old.stand_ins if member else ()
+            new = _Entry(member, incomplete, False, stand_ins, view.read, routed, kept)
         for kind, name in self._readers.move(key, old.read, new.read):
             if kind == "secret":
                 self._cluster.secrets.forget(name)

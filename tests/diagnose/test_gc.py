@@ -6,7 +6,7 @@ import pytest
 
 from fakegce import errors
 from glbc.diagnose.gc import orphans
-from glbc.diagnose.gc.deleted_cluster import VanishedCluster
+from glbc.diagnose.gc.deleted_cluster import DeletedCluster
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.sim.objects import app, ingress, tls_secret
@@ -37,7 +37,7 @@ def resources(garbage):
 def as_vanished(connections, kube_system_uid, cluster_uid=None):
     settings, site, _, cloud = connections
     cluster_uid = cluster_uid or Identity.derived(kube_system_uid).uid
-    return settings, site, VanishedCluster(kube_system_uid, cluster_uid), cloud
+    return settings, site, DeletedCluster(kube_system_uid, cluster_uid), cloud
 
 
 async def lose_nodes(world):

@@ -7,13 +7,13 @@ import pytest
 
 from glbc.controllers.addressing import Addressing
 from glbc.controllers.destinations import Destinations
-from glbc.controllers.endpoints import Roster
+from glbc.controllers.endpoints import Endpoints
 from glbc.controllers.firewall.rule import FirewallRule
 from glbc.controllers.gc import Collector
 from glbc.controllers.safety import Safety
 from glbc.model.access import Access
 from glbc.state.inventory import Inventory
-from glbc.state.members import Plans
+from glbc.state.members import Members
 from kubeloop.events import Recorder
 from tests.faults.history import live_through
 from tests.faults.invariants import Violation
@@ -50,7 +50,7 @@ def with_a_bad_port(self, backend, needs=FirewallRule._needs):
 
 
 def blind_to_claims(*arguments, is_needed=Collector.is_needed):
-    with mock.patch.object(Plans, "claimants", always(set())):
+    with mock.patch.object(Members, "claimants", always(set())):
         return is_needed(*arguments)
 
 
@@ -109,7 +109,7 @@ GUARDS = {
     ),
     "an unready pod is not attached": (
         "unready pod served",
-        (Roster, "_may_serve", always(True)),
+        (Endpoints, "_may_serve", always(True)),
         [*SERVING, ("deploy", "apple", Deployment(health=UNREADY))],
     ),
     "a route waits for a healthy Service": (
@@ -123,7 +123,7 @@ GUARDS = {
     ),
     "the last healthy pods outlast a selector switch": (
         "route broken",
-        (Roster, "_hold_last_healthy", always(None)),
+        (Endpoints, "_hold_last_healthy", always(None)),
         [
             *SERVING,
             ("switch_selector", "apple", Deployment(health=SICK)),

@@ -8,7 +8,7 @@ import pytest
 from aiogce.refs import Ref
 from glbc.model.identity import Identity
 from glbc.model.ownership import Ownership
-from glbc.model.records import CLUSTER, Owner, Stamp
+from glbc.model.records import CLUSTER, Owner, Record
 from kubeloop.api import Key
 
 US = Identity("kubesystem-uid1", "0123456789abcdef", "0123456789abcdef")
@@ -42,7 +42,7 @@ def ref(kind, name):
 
 
 def stamped(owner, identity=US):
-    return {"description": Stamp(identity, owner).description()}
+    return {"description": Record(identity, owner).description()}
 
 
 def their_backend(port="Name:,Number:80,", **more):

@@ -13,7 +13,7 @@ from glbc.model.identity import Flavor, Identity
 from glbc.model.inputs.configs import BackendSettings
 from glbc.model.inputs.probes import Probe
 from glbc.model.ownership import Ownership
-from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Stamp, described, stamp_of
+from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Record, described, record_of
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.health_check import HealthCheck, read_check
 from kubeloop.api import Key
@@ -61,13 +61,13 @@ def ref(kind, name=BACKEND):
 
 
 def check(*probes):
-    return HealthCheck(ref("healthChecks"), Stamp(US, SERVICE), "HTTP", 0, "/", probes, {})
+    return HealthCheck(ref("healthChecks"), Record(US, SERVICE), "HTTP", 0, "/", probes, {})
 
 
 def backend(**fields):
     settings = BackendSettings(fields=fields)
     return BackendService(
-        ref("backendServices"), Stamp(US, SERVICE), Flavor.GLOBAL, 80, settings=settings
+        ref("backendServices"), Record(US, SERVICE), Flavor.GLOBAL, 80, settings=settings
     )
 
 
@@ -104,8 +104,8 @@ def test_a_version_1_description_written_alongside_names_its_owner():
 
 
 def test_version_1_is_what_is_written():
-    assert Stamp(US, CLUSTER).description() == FOR_CLUSTER
-    assert Stamp(US, INGRESS).description() == FOR_INGRESS
+    assert Record(US, CLUSTER).description() == FOR_CLUSTER
+    assert Record(US, INGRESS).description() == FOR_INGRESS
     assert backend(timeoutSec=60).next_write(None).body["description"] == BACKEND_SERVICE
     probe = Probe(path="/ready", host="a.test", period=10, timeout=2, port=9000, scheme="HTTPS")
     assert check(probe).next_write(None).body["description"] == PROBED_CHECK
@@ -139,4 +139,4 @@ def test_keys_from_a_later_release_do_not_hide_the_owner():
 
 @pytest.mark.parametrize("text", [None, "", "by hand", "null", "[]", '"glbc"', "{"])
 def test_any_other_description_holds_no_stamp(text):
-    assert described({"description": text}) == stamp_of({"description": text}) == {}
+    assert described({"description": text}) == record_of({"description": text}) == {}

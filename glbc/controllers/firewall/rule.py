@@ -18,7 +18,7 @@ from glbc.engine.outcomes import Outcome, Sync
 from glbc.model.identity import node_port_of
 from glbc.model.inputs.objects import Slice
 from glbc.model.member import Backend
-from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Stamp
+from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Record
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.base import linked
 from glbc.model.resources.firewall import PORTS, Firewall, Opening
@@ -35,7 +35,7 @@ _SUBNET_RETRY = 60.0
 
 def is_needed(context: Context) -> bool:
     """Whether any backend, wanted or only still there, has pods to be reached."""
-    return bool(_built(context) or context.plans.services() - {NO_BACKEND.key})
+    return bool(_built(context) or context.members.services() - {NO_BACKEND.key})
 
 
 def _built(context: Context) -> list[tuple[Ref, Owner]]:
@@ -78,9 +78,9 @@ class FirewallRule:
 
     async def _reconcile(self, _: str, sync: Sync) -> None:
         context = self._context
-        await context.plans.settle()
+        await context.members.settle()
         tags, subnet_trouble = await self._look_up(sync)
-        await context.plans.settle()
+        await context.members.settle()
         if not is_needed(context):
             if self._ref in context.inventory.owners or self._ref in context.inventory.unsure:
                 context.changes.remove(self._ref, CLUSTER, self._is_unused, sync)
@@ -107,19 +107,19 @@ class FirewallRule:
         opening = Opening.union([opening, held, Opening(tags=tags.found)])
         want = trouble = None
         if opening.complete:
-            stamp, network = Stamp(context.identity, CLUSTER), context.site.network_ref
+            record, network = Record(context.identity, CLUSTER), context.site.network_ref
             # Until the rule has been read, `held` may lack some of what it has to keep.
             doubts = subnet_trouble or tags.missed or not all(n.complete for n in every.values())
             unread = self._ref in context.inventory.unsure
             only_add = bool(context.settings.options.namespace or (doubts and unread))
-            want = Firewall(self._ref, stamp, network, opening, only_add)
+            want = Firewall(self._ref, record, network, opening, only_add)
             trouble = context.changes.ensure(want, sync)
         unknown_subnet = None if self._proxy_ranges else subnet_trouble
         await self.warnings.tell(Findings(needs, tags, unknown_subnet, want, trouble), sync)
 
     def _backends(self) -> dict[Ref, Backend]:
-        plans = self._context.plans
-        return {each.ref: each for key in plans for each in plans.backends(key)}
+        members = self._context.members
+        return {each.ref: each for key in members for each in members.backends(key)}
 
     async def _look_up(self, sync: Sync) -> tuple[NodeTags, Outcome | None]:
         """The target tags and the proxy-only subnet, if there is any backend to need them."""
@@ -173,7 +173,7 @@ class FirewallRule:
         if service and (port := service.port(owner.port)):
             ports |= context.cluster.target_ports(owner.key, port)
         groups = filter(context.inventory.owners.get, groups_of(context.inventory.get(ref)))
-        members = list(map(context.members.of, groups))
+        members = list(map(context.groups.of, groups))
         ports |= {member.port for each in members for member in each or ()}
         # Endpoints that are yet to be listed may be on a port that the Service has left.
         return replace(self._need(ref, ports), complete=None not in members)
@@ -218,13 +218,13 @@ class FirewallRule:
         return self._ref in self._context.inventory.owners
 
     async def _is_unused(self) -> bool:
-        await self._context.plans.settle()
+        await self._context.members.settle()
         return not is_needed(self._context)
 
     def _on_slice(self, _: Key, old: Slice | None, new: Slice | None) -> None:
         either = new or old
         if either and (old and old.ports) != (new and new.ports):
-            if self._context.plans.uses(either.service):
+            if self._context.members.uses(either.service):
                 self.touch()
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:

@@ -106,8 +106,8 @@ class FirewallWarnings:
     ) -> Iterator[tuple[_Topic, _Warning]]:
         context, needs = self._context, findings.needs
         opened = Opening.of(context.inventory.get(self._ref))
-        for ingress in filter(None, map(context.cluster.ingresses.get, context.plans)):
-            backends = [each for each in context.plans.backends(ingress.key) if each.ref in needs]
+        for ingress in filter(None, map(context.cluster.ingresses.get, context.members)):
+            backends = [each for each in context.members.backends(ingress.key) if each.ref in needs]
             found = [w for b in backends for w in self._own(b, findings, unreached, opened)]
             found += self._about_the_write(ingress, backends, findings, opened)
             for each in found:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from glbc.controllers import takeover
-from glbc.controllers.leases import Tenure
+from glbc.controllers.leases import Lease
 from glbc.controllers.takeover import leases
 from glbc.diagnose.check.findings import Finding, Level
 from glbc.errors import SetupError
@@ -36,8 +36,8 @@ async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
     try:
         takeover.refuse_l4(cluster, settings)
     except SetupError as error:
-        tenure = await Tenure.read(cluster.api, leases(settings)[-1], settings)
-        level = Level.WARNING if takeover.HOLDER_MARK in tenure.last_holder else Level.FAILED
+        state = await Lease.read(cluster.api, leases(settings)[-1], settings)
+        level = Level.WARNING if takeover.HOLDER_MARK in state.last_holder else Level.FAILED
         return [replace(refusal("identity", error), level=level)]
     return []
 
@@ -71,18 +71,18 @@ def _some(keys: list[Key]) -> str:
 
 
 async def lease_holders(cluster: Cluster, settings: Settings) -> list[Finding]:
-    tenures = [await Tenure.read(cluster.api, key, settings) for key in leases(settings)]
-    return [_lease(each, settings) for each in tenures]
+    states = [await Lease.read(cluster.api, key, settings) for key in leases(settings)]
+    return [_lease(each, settings) for each in states]
 
 
-def _lease(tenure: Tenure, settings: Settings) -> Finding:
-    if tenure.holder and not settings.leader_elect:
+def _lease(state: Lease, settings: Settings) -> Finding:
+    if state.holder and not settings.leader_elect:
         remedy = "stop that controller, or drop --leader-elect=false: both would act at once"
-        return Finding("leases", Level.FAILED, str(tenure), remedy)
-    if tenure.holder and not tenure.ours:
+        return Finding("leases", Level.FAILED, str(state), remedy)
+    if state.holder and not state.ours:
         remedy = "glbc stands by until that controller stops; to run both, use --alongside"
-        return Finding("leases", Level.WARNING, str(tenure), remedy)
-    return Finding("leases", Level.OK, str(tenure))
+        return Finding("leases", Level.WARNING, str(state), remedy)
+    return Finding("leases", Level.OK, str(state))
 
 
 async def classes(cluster: Cluster, settings: Settings) -> list[Finding]:

@@ -17,7 +17,7 @@ from kubeloop import api
 _GROUPS = ("instanceGroups", "networkEndpointGroups")
 
 
-class VanishedCluster:
+class DeletedCluster:
     """A Kubernetes API that holds a cluster's identity and nothing else."""
 
     def __init__(self, kube_system_uid: str, cluster_uid: str, provider_uid: str = "") -> None:
@@ -58,8 +58,8 @@ def without_nodes(site: Site) -> Site:
 async def refuse_living(context: Context) -> None:
     """With no cluster to ask, everything looks like garbage. A VM that still serves says not."""
     for group in sorted(_groups(context)):
-        await context.members.read(group)
-        for name in sorted({member.instance for member in context.members.of(group) or ()}):
+        await context.groups.read(group)
+        for name in sorted({member.instance for member in context.groups.of(group) or ()}):
             if await context.instances.get(group.location, name):
                 raise SetupError(
                     f"the cluster seems to exist: VM {name} is in {group}. Pass its "

@@ -19,15 +19,15 @@ from glbc.controllers.firewall import rule
 from glbc.controllers.gc import Collector
 from glbc.controllers.pruning import Pruner
 from glbc.controllers.service_negs import ServiceNegs
-from glbc.diagnose.dry_run import Rehearsal
-from glbc.diagnose.gc.deleted_cluster import VanishedCluster, refuse_living
+from glbc.diagnose.dry_run import DryRun
+from glbc.diagnose.gc.deleted_cluster import DeletedCluster, refuse_living
 from glbc.diagnose.readonly import ReadOnlyCluster
 from glbc.diagnose.screen import Screen, count
-from glbc.diagnose.snapshot import survey
+from glbc.diagnose.snapshot import snapshot
 from glbc.engine.outcomes import Sync
 from glbc.errors import SetupError
 from glbc.model.inputs.objects import Ingress
-from glbc.model.records import CLUSTER, NO_BACKEND, Owner, stamp_of
+from glbc.model.records import CLUSTER, NO_BACKEND, Owner, record_of
 from glbc.model.site import Site
 from glbc.settings import Settings
 from kubeloop import api
@@ -58,10 +58,10 @@ class Garbage:
 async def find(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
 ) -> Garbage:
-    rehearsal = Rehearsal(settings, kube, cloud)
-    async with survey(rehearsal.settings, site, rehearsal.cluster, rehearsal.cloud) as context:
-        sweep = await _Sweep.prepared(context, isinstance(kube, VanishedCluster))
-        with rehearsal.without_waits():
+    dry_run = DryRun(settings, kube, cloud)
+    async with snapshot(dry_run.settings, site, dry_run.cluster, dry_run.cloud) as context:
+        sweep = await _Sweep.prepared(context, isinstance(kube, DeletedCluster))
+        with dry_run.without_waits():
             errors = await sweep.run(lambda _: True, lambda _: None)
         return Garbage(site.project, context.identity.uid, sweep.deleted, errors=errors)
 
@@ -76,8 +76,8 @@ async def delete(
 ) -> None:
     """Delete those of the listed orphans that a fresh look still finds to be orphans."""
     listed = {(each.project, each.resource) for each in garbage.orphans}
-    async with survey(settings, site, ReadOnlyCluster(kube), cloud) as context:
-        sweep = await _Sweep.prepared(context, isinstance(kube, VanishedCluster))
+    async with snapshot(settings, site, ReadOnlyCluster(kube), cloud) as context:
+        sweep = await _Sweep.prepared(context, isinstance(kube, DeletedCluster))
         garbage.errors = await sweep.run(lambda ref: (ref.project, str(ref)) in listed, tell)
     garbage.deleted = [each.resource for each in sweep.deleted]
     garbage.kept = [
@@ -134,7 +134,7 @@ class _Sweep:
         self._inventory.listen(on_resource)
         told: set[str] = set()
         while True:
-            await self._context.plans.settle()
+            await self._context.members.settle()
             woken.clear()
             sync = Sync(woken.set, self._clock(), {})
             self._take_frontends(allowed, sync)
@@ -152,7 +152,7 @@ class _Sweep:
         context = self._context
         keys = {owner.key for owner in self._inventory.owners.values() if owner.kind == "Ingress"}
         for key in sorted(keys):
-            if key in context.plans or not context.settings.options.watches(key):
+            if key in context.members or not context.settings.options.watches(key):
                 continue
             ingress = context.cluster.ingresses.get(key)
             pruner = Pruner(context, key, ingress, sync)
@@ -170,7 +170,7 @@ class _Sweep:
             return f"Ingress {key} is being deleted"
         # A controller with other flags than ours may be serving it. If not, that one releases it.
         held = set(ingress.finalizers) & set(self._context.identity.finalizers)
-        if held or not any(stamp_of(self._inventory.get(ref)) for ref in owned):
+        if held or not any(record_of(self._inventory.get(ref)) for ref in owned):
             return None
         return f"Ingress {key} has another class now"
 
@@ -201,15 +201,15 @@ class _Sweep:
 
     def _may_stand_in(self, owner: Owner) -> bool:
         """The controller claims a 404 backend for as long as another backend cannot serve."""
-        plans, options = self._context.plans, self._context.settings.options
+        members, options = self._context.members, self._context.settings.options
         return owner.key in (*options.default_backends, NO_BACKEND.key) and any(
-            backend.problems or backend.ref not in self._inventory.users
-            for key in plans
-            for backend in plans.backends(key)
+            backend.diagnostics or backend.ref not in self._inventory.users
+            for key in members
+            for backend in members.backends(key)
         )
 
     async def _is_still_garbage(self, ref: Ref, owner: Owner) -> bool:
-        await self._context.plans.settle()
+        await self._context.members.settle()
         return not self._is_needed(ref, owner)
 
     def _unused(self, owner: Owner) -> str:

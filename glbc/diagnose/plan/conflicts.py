@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 from aiogce.refs import Ref
-from glbc.model.diagnostics import Problem, annotation_field, quote
+from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Pod, Service
-from glbc.model.member import Plan
+from glbc.model.member import Member
 from glbc.model.resources.groups import EndpointGroup
 from kubeloop.api import Key
 
 
-def shared_addresses(plans: Mapping[Key, Plan]) -> Iterator[Problem]:
+def shared_addresses(members: Mapping[Key, Member]) -> Iterator[Diagnostic]:
     """Two forwarding rules cannot have one IP and port, nor two namespaces one IP."""
     holders: dict[Ref, dict[Key, set[int]]] = defaultdict(dict)
-    for key, plan in plans.items():
-        asked = plan.frontend
+    for key, member in members.items():
+        asked = member.frontend
         if (address := asked.address) is None:
             continue
         ports = {port for port, wanted in ((80, asked.allow_http), (443, asked.tls)) if wanted}
@@ -29,23 +29,23 @@ def shared_addresses(plans: Mapping[Key, Plan]) -> Iterator[Problem]:
                     f"Ingress {other} needs {part}address {quote(address.name)} too, and only one "
                     "can have it; give each Ingress an address of its own"
                 )
-                yield Problem("AddressInUse", "Ingress", key, annotation_field(name), message)
+                yield Diagnostic("AddressInUse", "Ingress", key, annotation_field(name), message)
                 break
         holders[address][key] = ports
 
 
-def shared_group_names(groups: list[EndpointGroup]) -> Iterator[Problem]:
+def shared_group_names(groups: list[EndpointGroup]) -> Iterator[Diagnostic]:
     holders: dict[str, Key] = {}
     for group in groups:
-        key = group.stamp.owner.key
+        key = group.record.owner.key
         if (first := holders.setdefault(group.ref.name, key)) != key:
             message = f"Service {first} names its group {quote(group.ref.name)} too; rename one"
-            yield Problem(
+            yield Diagnostic(
                 "NameCollision", "Service", key, annotation_field(annotations.NEG), message
             )
 
 
-def misspelt_selector(service: Service, pods: list[Pod]) -> Iterator[Problem]:
+def misspelt_selector(service: Service, pods: list[Pod]) -> Iterator[Diagnostic]:
     """A Service's pods may be defined elsewhere, so only a near miss of these ones counts."""
     if not service.selector or any(map(service.selects, pods)):
         return
@@ -61,7 +61,7 @@ def misspelt_selector(service: Service, pods: list[Pod]) -> Iterator[Problem]:
                 f"selects no pod in the files, so its routes would answer 502; did you mean "
                 f"{name}: {quote(theirs)}?"
             )
-            yield Problem(
+            yield Diagnostic(
                 "NoHealthyEndpoints", "Service", service.key, "spec.selector", message, True
             )
             return

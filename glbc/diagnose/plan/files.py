@@ -12,12 +12,12 @@ from glbc.diagnose.screen import Screen, count
 from glbc.model import tls
 from glbc.model.access import Access, unused_protection
 from glbc.model.backends import BackendTranslator
-from glbc.model.diagnostics import BadInput, Problem, annotation_field, quote
+from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Service
 from glbc.model.lint import awaited_certificates, unknown_target
-from glbc.model.member import Backend, Plan, TlsSource
+from glbc.model.member import Backend, Member, TlsSource
 from glbc.model.records import Owner
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.routes import DEFAULT
@@ -84,7 +84,7 @@ class _Planner:
         self._identity = identity
         self._report = FilePlan(problems=list(manifests.findings))
         self._shared: dict[Ref, Resource] = {}
-        self._plans: dict[Key, Plan] = {}
+        self._members: dict[Key, Member] = {}
 
     def report(self) -> FilePlan:
         report, manifests = self._report, self._manifests
@@ -92,10 +92,10 @@ class _Planner:
             self._add_ingress(ingress, document)
         groups = [group for each in manifests.services.values() for group in self._standalone(each)]
         for group in groups:
-            detail = f"standalone, for {group.stamp.owner}"
+            detail = f"standalone, for {group.record.owner}"
             self._shared.setdefault(group.ref, _resource(group.ref, detail))
         for problem in (
-            *conflicts.shared_addresses(self._plans),
+            *conflicts.shared_addresses(self._members),
             *conflicts.shared_group_names(groups),
             *unused_protection(manifests.backend_configs(), manifests.services),
         ):
@@ -116,41 +116,41 @@ class _Planner:
     def _add_ingress(self, ingress: Ingress, document: Document) -> None:
         manifests, options = self._manifests, self._settings.options
         manifests.assumed_secrets.clear()
-        plan = translate(ingress, self._identity, _SITE, options, manifests)
-        frozen = plan and plan.claim.frozen
+        member = translate(ingress, self._identity, _SITE, options, manifests)
+        frozen = member and member.claim.frozen
         if frozen:
             self._add_problem(frozen)
-        if plan is None or (frozen and frozen.advisory):
+        if member is None or (frozen and frozen.advisory):
             self._report.skipped.append(Skipped(str(ingress.key), self._skip(ingress)))
-        if plan is None or frozen:
+        if member is None or frozen:
             return
-        self._plans[ingress.key] = plan
+        self._members[ingress.key] = member
         # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
-        access = Access(plan, lambda _: None, lambda _: True)
-        self._add_problems(ingress, plan, document)
-        for problem in access.problems(ingress.key, list(plan.backends.values())):
+        access = Access(member, lambda _: None, lambda _: True)
+        self._add_problems(ingress, member, document)
+        for problem in access.diagnostics(ingress.key, list(member.backends.values())):
             self._add_problem(problem)
         # A backend whose settings cannot be read is not built, and its routes answer 404.
-        built = {ref: each for ref, each in plan.backends.items() if each.service.settings}
+        built = {ref: each for ref, each in member.backends.items() if each.service.settings}
         opened = {ref: each for ref, each in built.items() if access.admits(each)}
         routes = [
             Route(match.host or "*", match.pattern, *_destination(opened.get(to) if to else None))
-            for match, to in (plan.routes.items() if plan.routes else ())
+            for match, to in (member.routes.items() if member.routes else ())
         ]
         lost = any(route.service is None for route in routes)
-        for backend in (*built.values(), *(plan.not_found[:1] if lost else ())):
+        for backend in (*built.values(), *(member.not_found[:1] if lost else ())):
             self._add_backend(backend)
-        for problem in plan.not_found[0].problems if lost else ():
+        for problem in member.not_found[0].diagnostics if lost else ():
             note = f"{problem.message}; until then, unmatched paths of {ingress.key} may answer 502"
             self._add_problem(replace(problem, message=note), document)
-        name = next(n for n, each in self._identity.classes.items() if each is plan.claim.flavor)
+        name = next(n for n, each in self._identity.classes.items() if each is member.claim.flavor)
         self._report.load_balancers.append(
             LoadBalancer(
                 str(ingress.key),
                 document.file,
                 name,
                 routes[1:] + routes[:1],
-                list(self._frontend(ingress, plan)) if routes else [],
+                list(self._frontend(ingress, member)) if routes else [],
             )
         )
 
@@ -163,13 +163,13 @@ class _Planner:
         if not name:
             return "it names no class"
         other = replace(identity, alongside=not identity.alongside)
-        plan = translate(ingress, other, _SITE, self._settings.options, self._manifests)
-        if plan and not plan.claim.frozen:
+        member = translate(ingress, other, _SITE, self._settings.options, self._manifests)
+        if member and not member.claim.frozen:
             need = "needs --alongside" if other.alongside else "is not served with --alongside"
             return f"class {quote(name)} {need}"
         return f"class {quote(name)} is not glbc's"
 
-    def _add_problems(self, ingress: Ingress, plan: Plan, document: Document) -> None:
+    def _add_problems(self, ingress: Ingress, member: Member, document: Document) -> None:
         manifests, namespace = self._manifests, ingress.key.namespace
         named = filter(None, (ingress.default_backend, *(path.backend for path in ingress.paths)))
         # These Services are in the files, and their own faults have been told.
@@ -178,18 +178,18 @@ class _Planner:
             for each in named
             if ("Service", Key(namespace, each.service or "")) in manifests.rejected
         }
-        review = tls.review(ingress.key, plan.frontend, (), lambda _: None, datetime.now(UTC))
-        for problem in map(review.amend, plan.problems):
+        review = tls.review(ingress.key, member.frontend, (), lambda _: None, datetime.now(UTC))
+        for problem in map(review.amend, member.diagnostics):
             if problem.kind == "Secret" and self._is_awaited(problem.key):
                 manifests.assumed_secrets.add(problem.key)
             elif not (problem.kind == "Ingress" and problem.field in echoes):
                 self._add_problem(problem, document)
-        for backend in plan.backends.values():
+        for backend in member.backends.values():
             self._check_pods(backend)
-        for problem in review.problems:
+        for problem in review.diagnostics:
             self._add_problem(problem, document)
         if awaited_certificates(ingress):
-            served = plan.frontend.allow_http or plan.frontend.tls
+            served = member.frontend.allow_http or member.frontend.tls
             message = (
                 f"{'these are not' if served else 'nothing is'} served until GKE's certificate "
                 f"controller names them in {annotations.PRE_SHARED}; glbc does not issue them"
@@ -221,24 +221,24 @@ class _Planner:
                 f"spec.ports[{port.position}].targetPort",
                 f"{lack}; correct either name",
             )
-            self._add_problem(Problem("InvalidEndpoint", "Service", service.key, field, message))
+            self._add_problem(Diagnostic("InvalidEndpoint", "Service", service.key, field, message))
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether a TLS Secret is absent, or a placeholder for an issuer to fill."""
         secret = self._manifests.document("Secret", key) and self._manifests.secret(key)
         return not (secret and any(secret.data.values()))
 
-    def _add_problem(self, problem: Problem, fallback: Document | None = None) -> None:
+    def _add_problem(self, problem: Diagnostic, fallback: Document | None = None) -> None:
         document = self._manifests.document(problem.kind, problem.key) or fallback
         assert document
         severity = "warning" if problem.advisory else "error"
         self._report.problems.append(document.finding(problem.field, problem.message, severity))
 
-    def _frontend(self, ingress: Ingress, plan: Plan) -> Iterator[Resource]:
-        names, asked = self._identity.frontend(ingress.key), plan.frontend
+    def _frontend(self, ingress: Ingress, member: Member) -> Iterator[Resource]:
+        names, asked = self._identity.frontend(ingress.key), member.frontend
 
         def resource(kind: str, name: str, detail: str = "") -> Resource:
-            return _resource(_SITE.ref(plan.claim.flavor.regional, kind, name), detail)
+            return _resource(_SITE.ref(member.claim.flavor.regional, kind, name), detail)
 
         if asked.address:
             yield resource("addresses", asked.address.name, "yours; it must exist")
@@ -294,7 +294,7 @@ class _Planner:
             return translator.standalone_groups(service)
         except BadInput as bad:
             self._add_problem(
-                Problem("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
+                Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
             )
             return []
 

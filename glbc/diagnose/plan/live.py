@@ -10,7 +10,7 @@ from aiogce.refs import Json, Ref
 from glbc.controllers.manager import Controller
 from glbc.controllers.takeover import find_identity, leases
 from glbc.diagnose.check.cluster import other_mode
-from glbc.diagnose.dry_run import Edit, Rehearsal
+from glbc.diagnose.dry_run import DryRun, Edit
 from glbc.diagnose.plan import differences
 from glbc.diagnose.plan.rollback import Stranded, stranded
 from glbc.diagnose.readonly import ReadOnlyCloud
@@ -20,7 +20,7 @@ from glbc.errors import SetupError
 from glbc.model.access import unused_protection
 from glbc.model.identity import Identity
 from glbc.model.ownership import BACKEND_KINDS, FRONTEND_KINDS
-from glbc.model.records import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, stamp_of
+from glbc.model.records import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, record_of
 from glbc.model.resources.base import linked
 from glbc.model.site import Site
 from glbc.settings import Settings
@@ -78,47 +78,45 @@ class LivePlan:
 async def plan_live(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
 ) -> LivePlan:
-    rehearsal = Rehearsal(settings, kube, cloud)
-    controller = Controller(
-        rehearsal.settings, site, rehearsal.cluster, rehearsal.cloud, Telemetry()
-    )
+    dry_run = DryRun(settings, kube, cloud)
+    controller = Controller(dry_run.settings, site, dry_run.cluster, dry_run.cloud, Telemetry())
     plan = LivePlan(site.project, lease=str(leases(settings)[0]))
     try:
-        with rehearsal.without_waits():
-            await _run_until_settled(controller, rehearsal)
+        with dry_run.without_waits():
+            await _run_until_settled(controller, dry_run)
     except SetupError as error:
         # Without all the facts, it is we who cannot go on, and `run` may have other rights.
-        if rehearsal.failures or not controller.cluster.nodes.filled.is_set():
-            read = "".join(f" ({each.partition(': ')[0]})" for each in rehearsal.failures[:1])
+        if dry_run.failures or not controller.cluster.nodes.filled.is_set():
+            read = "".join(f" ({each.partition(': ')[0]})" for each in dry_run.failures[:1])
             raise SetupError(printable(f"{error}{read}")) from None
         plan.refusal = str(error)
     if not (plan.refusal or controller.acting.is_set()):
-        if rehearsal.failures:
-            raise SetupError(f"cannot {printable(rehearsal.failures[0])} (try `glbc check`)")
+        if dry_run.failures:
+            raise SetupError(f"cannot {printable(dry_run.failures[0])} (try `glbc check`)")
         plan.refusal = "it would wait for a Node that is a VM of this project, to learn the network"
-    plan.unread = rehearsal.failures
-    plan.cloud = list(_cloud_changes(rehearsal))
-    plan.cluster = list(filter(None, map(_object_change, rehearsal.cluster.edits.values())))
+    plan.unread = dry_run.failures
+    plan.cloud = list(_cloud_changes(dry_run))
+    plan.cluster = list(filter(None, map(_object_change, dry_run.cluster.edits.values())))
     plan.cluster.sort(key=lambda change: change.resource)
-    warnings = (_complaint(each) for each in rehearsal.cluster.events if each["type"] == "Warning")
+    warnings = (_complaint(each) for each in dry_run.cluster.events if each["type"] == "Warning")
     plan.warnings = sorted(set(warnings), key=lambda each: (each.object, each.message))
     plan.cautions = [str(each) for each in await other_mode(controller.cluster, settings)]
     unused = unused_protection(controller.cluster.backend_configs, controller.cluster.services)
     plan.cautions += (str(each) for each in unused if settings.options.watches(each.key))
-    await _look_up_policies(plan, rehearsal, ReadOnlyCloud(cloud))
+    await _look_up_policies(plan, dry_run, ReadOnlyCloud(cloud))
     if not settings.alongside:
-        plan.no_way_back = await _no_way_back(controller, rehearsal)
+        plan.no_way_back = await _no_way_back(controller, dry_run)
     plan.lease_holder = await lease_holder(controller.cluster.api, settings) or None
     return plan
 
 
-async def _look_up_policies(plan: LivePlan, rehearsal: Rehearsal, cloud: ReadOnlyCloud) -> None:
+async def _look_up_policies(plan: LivePlan, dry_run: DryRun, cloud: ReadOnlyCloud) -> None:
     """A rehearsed write cannot fail, but attaching a missing policy does, and costs the routes.
 
     glbc's role may not read policies, so a refusal here does not make the plan incomplete.
     """
     owners: dict[Ref, set[str]] = {}
-    for ref, edit in rehearsal.cloud.edits.items():
+    for ref, edit in dry_run.cloud.edits.items():
         old, new = (linked(each or {}, "securityPolicy") for each in (edit.before, edit.after))
         if new and new != old:
             owners.setdefault(new, set()).add(_owner(ref, edit))
@@ -142,7 +140,7 @@ async def _look_up_policies(plan: LivePlan, rehearsal: Rehearsal, cloud: ReadOnl
                 )
 
 
-async def _no_way_back(controller: Controller, rehearsal: Rehearsal) -> list[Stranded]:
+async def _no_way_back(controller: Controller, dry_run: DryRun) -> list[Stranded]:
     cluster, settings, site = controller.cluster, controller.settings, controller.site
     # After a refusal there are no checks to name, and no UID changes the other findings.
     identity, checks = Identity.derived(""), {}
@@ -152,19 +150,19 @@ async def _no_way_back(controller: Controller, rehearsal: Rehearsal) -> list[Str
             scope = site.ref(regional, "healthChecks")
             for check in await controller.compute.items(scope):
                 checks[site.ref(regional, "healthChecks", check["name"])] = check
-        checks |= {ref: edit.after for ref, edit in rehearsal.cloud.edits.items() if edit.after}
+        checks |= {ref: edit.after for ref, edit in dry_run.cloud.edits.items() if edit.after}
     return stranded(cluster, identity, site, settings.options, checks)
 
 
-async def _run_until_settled(controller: Controller, rehearsal: Rehearsal) -> None:
+async def _run_until_settled(controller: Controller, dry_run: DryRun) -> None:
     running = asyncio.create_task(controller.run())
     try:
         for _ in range(int(_LONGEST / _QUIET)):
-            before = rehearsal.progress
+            before = dry_run.progress
             await asyncio.wait([running], timeout=_QUIET)
             if running.done():
                 return running.result()
-            if before is not None and rehearsal.progress == before:
+            if before is not None and dry_run.progress == before:
                 return None
         raise SetupError("its changes would not come to an end; --log-level=debug shows them")
     finally:
@@ -172,8 +170,8 @@ async def _run_until_settled(controller: Controller, rehearsal: Rehearsal) -> No
         await asyncio.wait([running])
 
 
-def _cloud_changes(rehearsal: Rehearsal) -> Iterator[Change]:
-    edits, members = rehearsal.cloud.edits, rehearsal.cloud.members
+def _cloud_changes(dry_run: DryRun) -> Iterator[Change]:
+    edits, members = dry_run.cloud.edits, dry_run.cloud.members
     for ref in sorted({*edits, *members}, key=lambda ref: (_ORDER.index(ref.kind), ref)):
         edit, details = edits.get(ref), _moves(members.get(ref, {}))
         action = _action(edit) if edit else "update"
@@ -205,7 +203,7 @@ def _moves(members: dict[str, Json | None]) -> list[str]:
 def _owner(ref: Ref, edit: Edit | None) -> str:
     resource = (edit.after or edit.before) if edit else None
     theirs = described(resource)
-    name = stamp_of(resource).get("for") or theirs.get(INGRESS_NAME) or theirs.get(SERVICE_NAME)
+    name = record_of(resource).get("for") or theirs.get(INGRESS_NAME) or theirs.get(SERVICE_NAME)
     if name == str(NO_BACKEND.key):
         return "the stand-in for a 404 Service"
     return f"{'Ingress' if ref.kind in FRONTEND_KINDS else 'Service'} {name}" if name else ""

@@ -40,14 +40,14 @@ def stranded(
     found = []
     backends: dict[Key, list[Backend]] = {}
     for key, ingress in sorted(cluster.ingresses.items()):
-        if (plan := translate(ingress, identity, site, options, view)) is None:
+        if (member := translate(ingress, identity, site, options, view)) is None:
             continue
-        if plan.claim.by_class_name:
+        if member.claim.by_class_name:
             reason = "ingress-gce ignores spec.ingressClassName"
             found.append(
-                _fix("Ingress", key, reason, annotations.CLASS, classes[plan.claim.flavor])
+                _fix("Ingress", key, reason, annotations.CLASS, classes[member.claim.flavor])
             )
-        for backend in plan.backends.values():
+        for backend in member.backends.values():
             backends.setdefault(backend.key, []).append(backend)
     for key in sorted(backends.keys() - options.default_backends):
         found += _of_service(cluster.services[key], backends[key])

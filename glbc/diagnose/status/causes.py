@@ -14,14 +14,14 @@ from glbc.diagnose.status.health import NOT_CHECKED, GroupHealth, group_health
 from glbc.engine.outcomes import Sync
 from glbc.model import tls
 from glbc.model.access import Access
-from glbc.model.diagnostics import Problem
+from glbc.model.diagnostics import Diagnostic
 from glbc.model.firewall_rules import Rule, admits
 from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
 from glbc.model.lint import awaited_certificates, unknown_target, why_unhealthy
-from glbc.model.member import Backend, Plan, TlsSource
-from glbc.model.records import NO_BACKEND, Owner, stamp_of
+from glbc.model.member import Backend, Member, TlsSource
+from glbc.model.records import NO_BACKEND, Owner, record_of
 from glbc.model.resources.backend_service import groups_of, is_guarded, is_protected, protection_of
 from glbc.model.resources.base import linked
 from glbc.model.resources.firewall import Opening
@@ -43,9 +43,9 @@ class Cause:
     remedy: str = ""  # empty where the message ends with it
 
 
-def _failing(problem: Problem) -> Cause:
-    subject = problem.field if problem.kind == "Ingress" else problem.place
-    return Cause(FAILING, subject, problem.message)
+def _failing(diagnostic: Diagnostic) -> Cause:
+    subject = diagnostic.field if diagnostic.kind == "Ingress" else diagnostic.place
+    return Cause(FAILING, subject, diagnostic.message)
 
 
 class Inspection:
@@ -54,7 +54,7 @@ class Inspection:
         self._inventory = context.inventory
         self._ingress = ingress
         self._rules = rules
-        self._plan = context.plans.get(ingress.key)
+        self._member = context.members.get(ingress.key)
         pruner = Pruner(context, ingress.key, ingress, Sync(lambda: None, 0, {}))
         self.owned = {
             ref: each for ref in sorted(pruner.owned) if (each := self._inventory.get(ref))
@@ -70,23 +70,23 @@ class Inspection:
 
     async def read(self) -> None:
         """Read the health of its backends, and the policies that its access rules rest on."""
-        context, plan = self._context, self._plan
+        context, member = self._context, self._member
         tables = filter(None, map(read_routes, self._of_kind("urlMaps").values()))
         for ref in {target for table in tables for _, target in table.items()}:
             groups = groups_of(self._inventory.get(ref))
             self.health[ref] = [await group_health(context, ref, group) for group in groups]
-        ruled = plan.backends.values() if plan and plan.access_rules else ()
+        ruled = member.backends.values() if member and member.access_rules else ()
         for backend in map(self._form, ruled):
             has = protection_of(self._inventory.get(backend.ref) or {})
             for name in {backend.protection.security_policy, has.security_policy} - {""}:
                 await context.policies.read(backend.ref.sibling("securityPolicies", name))
 
     def causes(self) -> list[Cause]:
-        return list(self._causes(self._plan) if self._plan else self._remains())
+        return list(self._causes(self._member) if self._member else self._remains())
 
     def is_being_removed(self) -> bool:
-        stamped = any(map(stamp_of, self.owned.values()))
-        return not self._plan and (self._ingress.deleting or stamped or not self.owned)
+        recorded = any(map(record_of, self.owned.values()))
+        return not self._member and (self._ingress.deleting or recorded or not self.owned)
 
     def _of_kind(self, kind: str) -> dict[Ref, Json]:
         return {ref: each for ref, each in self.owned.items() if ref.kind == kind}
@@ -101,37 +101,39 @@ class Inspection:
         left = ", ".join(sorted({ref.kind for ref in self.owned})) or "its finalizer"
         yield Cause(WAITING, "load balancer", f"being removed; still there: {left}", _PATIENCE)
 
-    def _causes(self, plan: Plan) -> Iterator[Cause]:
-        if plan.claim.frozen:
-            yield _failing(plan.claim.frozen)
+    def _causes(self, member: Member) -> Iterator[Cause]:
+        if member.claim.frozen:
+            yield _failing(member.claim.frozen)
             return
-        key, backends = self._ingress.key, list(map(self._form, plan.backends.values()))
+        key, backends = self._ingress.key, list(map(self._form, member.backends.values()))
         denies = self._context.policies.denies
-        access = Access(plan, self._inventory.get, lambda policy: bool(denies(policy)))
+        access = Access(member, self._inventory.get, lambda policy: bool(denies(policy)))
         review = tls.review(
-            key, plan.frontend, self._spare(plan), self._inventory.get, datetime.now(UTC)
+            key, member.frontend, self._spare(member), self._inventory.get, datetime.now(UTC)
         )
-        problems = *map(review.amend, plan.problems), *review.problems
-        yield from map(_failing, (*problems, *access.problems(key, backends)))
+        diagnostics = *map(review.amend, member.diagnostics), *review.diagnostics
+        yield from map(_failing, (*diagnostics, *access.diagnostics(key, backends)))
         if any(self._inventory.owners.get(ref) == NO_BACKEND for ref in self._routed):
-            yield _failing(no_default_backend(self._context, key, list(plan.not_found[:-1])))
-        yield from self._provided(plan)
-        for ref in sorted(self._busy & {*self.owned, *plan.claims()}):
+            yield _failing(no_default_backend(self._context, key, list(member.not_found[:-1])))
+        yield from self._provided(member)
+        for ref in sorted(self._busy & {*self.owned, *member.claims()}):
             yield Cause(WAITING, str(ref), "an operation is running", "wait for Google to finish")
-        yield from self._frontend(plan)
+        yield from self._frontend(member)
         for backend in backends:
             yield from self._backend(backend)
-        for backend in map(self._form, plan.not_found[:-1]):
+        for backend in map(self._form, member.not_found[:-1]):
             causes = self._backend(backend) if backend.ref in self._routed else ()
             yield from (each for each in causes if each.state == FAILING)
 
-    def _provided(self, plan: Plan) -> Iterator[Cause]:
+    def _provided(self, member: Member) -> Iterator[Cause]:
         """The address and the certificates that the user is to create."""
-        asked, key, inventory = plan.frontend, self._ingress.key, self._inventory
+        asked, key, inventory = member.frontend, self._ingress.key, self._inventory
         shared = [source.shared for source in asked.tls if source.shared]
         refusals = [trespass.on_certificate(inventory, key, ref) for ref in shared]
         if asked.address:
-            refusals.append(trespass.on_address(inventory, self._context.plans, key, asked.address))
+            refusals.append(
+                trespass.on_address(inventory, self._context.members, key, asked.address)
+            )
         yield from map(_failing, filter(None, refusals))
         for name in awaited_certificates(self._ingress):
             message = f"GKE's certificate controller has not named it in {annotations.PRE_SHARED}"
@@ -150,8 +152,8 @@ class Inspection:
                 remedy = "point the DNS of each of its domains at this Ingress's address"
                 yield Cause(WAITING, str(ref), f"Google has not issued it ({state})", remedy)
 
-    def _frontend(self, plan: Plan) -> Iterator[Cause]:
-        asked, uploaded = plan.frontend, self._inventory.of_kind("sslCertificates")
+    def _frontend(self, member: Member) -> Iterator[Cause]:
+        asked, uploaded = member.frontend, self._inventory.of_kind("sslCertificates")
         usable = [each for each in asked.tls if each.pair or each.shared in uploaded]
         rules = self._of_kind("forwardingRules").values()
         ports = {rule.get("portRange", "").partition("-")[0] for rule in rules}
@@ -172,8 +174,8 @@ class Inspection:
                 yield Cause(WAITING, f"certificate {source.name}", "not served yet", _PATIENCE)
         if rules and not self._ingress.ip:
             yield Cause(WAITING, "address", "not published yet", _PATIENCE)
-        if plan.routes and self._live:
-            if behind := self._routes_behind(plan, plan.routes, self._live):
+        if member.routes and self._live:
+            if behind := self._routes_behind(member, member.routes, self._live):
                 more = f" and {len(behind) - 1} more" if len(behind) > 1 else ""
                 message = f"{behind[0]}{more}: not yet as the Ingress says"
                 yield Cause(WAITING, "routes", message, _PATIENCE)
@@ -182,8 +184,8 @@ class Inspection:
         proxies = self._of_kind("targetHttpsProxies").values()
         return [ref for proxy in proxies for ref in served_certificates(proxy)]
 
-    def _spare(self, plan: Plan) -> list[Ref]:
-        current = {name for source in plan.frontend.tls for name in self._names_of(source)}
+    def _spare(self, member: Member) -> list[Ref]:
+        current = {name for source in member.frontend.tls for name in self._names_of(source)}
         return [ref for ref in self._served() if ref.name not in current]
 
     def _names_of(self, source: TlsSource) -> set[str]:
@@ -193,13 +195,13 @@ class Inspection:
         }
 
     def _routes_behind(
-        self, plan: Plan, wanted: Routes[Ref | None], live: Routes[Ref]
+        self, member: Member, wanted: Routes[Ref | None], live: Routes[Ref]
     ) -> list[str]:
-        not_found = {form.ref for each in plan.not_found for form in each.forms()}
+        not_found = {form.ref for each in member.not_found for form in each.forms()}
         behind = []
         for match in dict.fromkeys(match for table in (wanted, live) for match, _ in table.items()):
             target = wanted.lookup(match)
-            backend = plan.backends[target] if target else None
+            backend = member.backends[target] if target else None
             fitting = {form.ref for form in backend.forms()} if backend else not_found
             excused = match.host == STAGING_HOST or (backend and not backend.service.settings)
             if live.lookup(match) not in fitting and not excused:

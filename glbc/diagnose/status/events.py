@@ -74,13 +74,13 @@ class Event:
         )
 
 
-Stamped = tuple[tuple[str, str], Event]  # These sort by time.
+Timed = tuple[tuple[str, str], Event]  # These sort by time.
 
 
-async def read_events(kube: Api) -> dict[str, list[Stamped]]:
+async def read_events(kube: Api) -> dict[str, list[Timed]]:
     """By the UID of their object."""
 
-    def parse(obj: Json) -> tuple[str, Stamped]:
+    def parse(obj: Json) -> tuple[str, Timed]:
         event = Event.parse(obj)
         # Times are in whole seconds. Within one, the order of the writes decides.
         when = event.last_seen, obj["metadata"]["resourceVersion"].zfill(20)
@@ -88,9 +88,9 @@ async def read_events(kube: Api) -> dict[str, list[Stamped]]:
 
     listing = Informer(kube, EVENTS, parse)
     await listing.load()
-    found: dict[str, list[Stamped]] = defaultdict(list)
-    for uid, stamped in listing.values():
-        found[uid].append(stamped)
+    found: dict[str, list[Timed]] = defaultdict(list)
+    for uid, timed in listing.values():
+        found[uid].append(timed)
     return found
 
 

@@ -24,7 +24,7 @@ class GroupHealth:
 
 
 async def group_health(context: Context, service: Ref, group: Ref) -> GroupHealth:
-    members, states = context.members, {}
+    members, states = context.groups, {}
     with contextlib.suppress(NotFound, NotReady):
         if members.of(group) != set():
             await members.read(group, fresh=_FRESH)

@@ -8,12 +8,12 @@ from aiogce import client
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
 from glbc.controllers.context import Context
-from glbc.controllers.leases import Tenure
+from glbc.controllers.leases import Lease
 from glbc.controllers.takeover import leases
 from glbc.diagnose.readonly import ReadOnlyCloud, ReadOnlyCluster
-from glbc.diagnose.snapshot import survey
+from glbc.diagnose.snapshot import snapshot
 from glbc.diagnose.status.causes import FAILING, Cause, Inspection
-from glbc.diagnose.status.events import Event, Stamped, read_events, unanswered
+from glbc.diagnose.status.events import Event, Timed, read_events, unanswered
 from glbc.diagnose.status.tree import Part, build_tree
 from glbc.errors import SetupError
 from glbc.model.access import unused_protection
@@ -21,7 +21,7 @@ from glbc.model.diagnostics import quote
 from glbc.model.firewall_rules import Rule, read_rules
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
-from glbc.model.member import Plan
+from glbc.model.member import Member
 from glbc.model.site import Site
 from glbc.settings import Settings
 from kubeloop import api
@@ -56,14 +56,16 @@ async def read_status(
     cloud: client.Transport,
     only: Key | None = None,
 ) -> Status:
-    async with survey(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as context:
+    async with snapshot(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as context:
         ingresses, status = context.cluster.ingresses, Status()
         ours = [
             ingress
             for key, ingress in sorted(ingresses.items())
             if only in (None, key)
             and settings.options.watches(key)
-            and (key in context.plans or set(ingress.finalizers) & set(context.identity.finalizers))
+            and (
+                key in context.members or set(ingress.finalizers) & set(context.identity.finalizers)
+            )
         ]
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
@@ -74,10 +76,12 @@ async def read_status(
         except ApiError as error:
             events = {}
             status.notes.append(f"Events are left out, and with them the cloud's refusals: {error}")
-        for problem in unused_protection(context.cluster.backend_configs, context.cluster.services):
-            key = problem.key
+        for diagnostic in unused_protection(
+            context.cluster.backend_configs, context.cluster.services
+        ):
+            key = diagnostic.key
             if settings.options.watches(key) and key.namespace == (only or key).namespace:
-                status.notes.append(str(problem))
+                status.notes.append(str(diagnostic))
         rules = await _firewall(context)
         status.ingresses = await asyncio.gather(
             *(_status_of(context, each, rules, events) for each in ours)
@@ -99,12 +103,12 @@ async def _why_idle(context: Context) -> str | None:
     """None if a glbc leads, or if we may not read the Leases."""
     settings = context.settings
     try:
-        tenures = [await Tenure.read(context.cluster.api, k, settings) for k in leases(settings)]
+        states = [await Lease.read(context.cluster.api, k, settings) for k in leases(settings)]
     except ApiError:
         return None
-    if theirs := next((each for each in tenures if each.holder and not each.ours), None):
+    if theirs := next((each for each in states if each.holder and not each.ours), None):
         return f"Lease {theirs}, so glbc changes nothing until that controller stops."
-    if vacant := next((each for each in tenures if not each.holder), None):
+    if vacant := next((each for each in states if not each.holder), None):
         return f"No controller leads: Lease {vacant}. Is `glbc run` running?"
     return None
 
@@ -123,11 +127,11 @@ async def _firewall(context: Context) -> list[Rule] | None:
 
 
 async def _status_of(
-    context: Context, ingress: Ingress, rules: list[Rule] | None, events: dict[str, list[Stamped]]
+    context: Context, ingress: Ingress, rules: list[Rule] | None, events: dict[str, list[Timed]]
 ) -> IngressStatus:
-    inspection, plan = Inspection(context, ingress, rules), context.plans.get(ingress.key)
+    inspection, member = Inspection(context, ingress, rules), context.members.get(ingress.key)
     await inspection.read()
-    keys = {each.key for each in plan.backends.values()} | plan.unresolved if plan else set()
+    keys = {each.key for each in member.backends.values()} | member.unresolved if member else set()
     services = filter(None, map(context.cluster.services.get, sorted(keys)))
     uids = ingress.uid, *(each.uid for each in services)
     latest = sorted((each for uid in uids for each in events.get(uid, ())), reverse=True)
@@ -135,7 +139,7 @@ async def _status_of(
     warnings = [event for event in told if event.type == "Warning"]
 
     causes = inspection.causes()
-    own = {problem.reason for problem in plan.problems} if plan else set()
+    own = {diagnostic.reason for diagnostic in member.diagnostics} if member else set()
     standing = [*unanswered(told, context.identity, troubled=bool(causes))]
     standing += (each for each in warnings if _is_stalled(context, each))
     causes += (
@@ -151,7 +155,7 @@ async def _status_of(
     ]
     return IngressStatus(
         str(ingress.key),
-        _class_of(context, plan),
+        _class_of(context, member),
         ingress.ip,
         DELETING if inspection.is_being_removed() else causes[0].state if causes else READY,
         sum(group.healthy for group in counted),
@@ -171,9 +175,9 @@ def _is_stalled(context: Context, event: Event) -> bool:
     return any(pod.ready and context.identity.readiness_gate in pod.closed_gates for pod in pods)
 
 
-def _class_of(context: Context, plan: Plan | None) -> str:
-    if plan is None or (plan.claim.frozen and plan.claim.frozen.reason == "ClassUnknown"):
+def _class_of(context: Context, member: Member | None) -> str:
+    if member is None or (member.claim.frozen and member.claim.frozen.reason == "ClassUnknown"):
         return ""
     return next(
-        name for name, each in context.identity.classes.items() if each is plan.claim.flavor
+        name for name, each in context.identity.classes.items() if each is member.claim.flavor
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from aiogce.refs import Json, Ref
 from glbc.diagnose.status.health import GroupHealth
-from glbc.model.records import NO_BACKEND, stamp_of
+from glbc.model.records import NO_BACKEND, record_of
 from glbc.model.resources.base import linked
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.health_check import read_check
@@ -71,7 +71,7 @@ class _Builder:
                 port = resource.get("portRange", "").partition("-")[0]
                 return [f"{resource.get('IPAddress')}:{port}"]
             case "sslCertificates":
-                secret, expiry = stamp_of(resource).get("secret"), resource.get("expireTime")
+                secret, expiry = record_of(resource).get("secret"), resource.get("expireTime")
                 return [
                     secret and f"from Secret {secret}",
                     resource.get("managed", {}).get("status"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
-from glbc.model.diagnostics import Problem, annotation_field, quote
+from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.identity import DOMAIN, Flavor, Identity
 from glbc.model.inputs import annotations, foreign
 from glbc.model.inputs.near_misses import hidden_by, near_misses
@@ -21,7 +21,7 @@ class Claim:
     # tells an edit of the class from a change to what the class means.
     claimed_as: str | None = None
     # Why the load balancer must stay just as it is.
-    frozen: Problem | None = None
+    frozen: Diagnostic | None = None
 
     def one_label(self, identity: Identity) -> bool:
         """Whether a wildcard host matches one label, as Kubernetes specifies.
@@ -51,9 +51,9 @@ def claim(
     else:
         flavor = identity.classes.get(name)
 
-    def frozen(reason: str, message: str) -> Problem:
+    def frozen(reason: str, message: str) -> Diagnostic:
         field = "spec.ingressClassName" if by_class_name else annotation_field(annotations.CLASS)
-        return Problem(reason, "Ingress", ingress.key, field, message)
+        return Diagnostic(reason, "Ingress", ingress.key, field, message)
 
     before = ingress.annotations.get(annotations.CLAIMED_AS)
     was = next((each for each in Flavor if before == f"{name}:{each.value}"), None)
@@ -75,8 +75,8 @@ def claim(
             return None
         # A slip of the hand must not cost a live load balancer and its IP.
         message = f"nothing is built, changed or deleted, since {slip}?"
-        problem = replace(frozen("ClassUnknown", message), advisory=True)
-        return Claim(Flavor.GLOBAL, by_class_name, before, problem)
+        diagnostic = replace(frozen("ClassUnknown", message), advisory=True)
+        return Claim(Flavor.GLOBAL, by_class_name, before, diagnostic)
     claimed_as = f"{name}:{flavor.value}" if by_class_name or name not in identity.classes else None
     if flavor in options.disabled:
         message = (
@@ -90,8 +90,10 @@ def claim(
             "get none, so none is built; delete this Ingress, or list the key in "
             f"{annotations.IGNORE}"
         )
-        problem = Problem("CanaryNotServed", "Ingress", ingress.key, annotation_field(key), message)
-        return Claim(flavor, by_class_name, claimed_as, problem)
+        diagnostic = Diagnostic(
+            "CanaryNotServed", "Ingress", ingress.key, annotation_field(key), message
+        )
+        return Claim(flavor, by_class_name, claimed_as, diagnostic)
     return Claim(flavor, by_class_name, claimed_as)
 
 
@@ -102,17 +104,17 @@ def was_built(ingress: Ingress, identity: Identity) -> bool:
     return held or ingress.annotations.get(annotations.URL_MAP, "") in url_maps
 
 
-def never_ours(ingress: Ingress) -> Problem:
+def never_ours(ingress: Ingress) -> Diagnostic:
     message = (
         "ingress-gce built a load balancer for this class, which glbc does not serve, so it is "
         "left as it is; pass --ingress-class to serve it, or delete the Ingress to remove it"
     )
-    return Problem(
+    return Diagnostic(
         "ClassUnknown", "Ingress", ingress.key, annotation_field(annotations.CLASS), message
     )
 
 
-def _misspelt_key(ingress: Ingress, identity: Identity) -> Problem | None:
+def _misspelt_key(ingress: Ingress, identity: Identity) -> Diagnostic | None:
     """With its class unread, an Ingress that was meant to be internal would be public."""
     miss = hidden_by(near_misses(ingress), annotations.CLASS)
     if miss is None:
@@ -121,9 +123,9 @@ def _misspelt_key(ingress: Ingress, identity: Identity) -> Problem | None:
         doubtful = miss.value in identity.classes or was_built(ingress, identity)
     else:
         doubtful = miss.value != identity.mode
-    problem = miss.problem(ingress)
-    message = f"{problem.message}. Until then, nothing is built, changed or deleted"
-    return replace(problem, message=message) if doubtful else None
+    diagnostic = miss.diagnostic(ingress)
+    message = f"{diagnostic.message}. Until then, nothing is built, changed or deleted"
+    return replace(diagnostic, message=message) if doubtful else None
 
 
 def _slip(name: str, controller: str | None, identity: Identity) -> str | None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from glbc.model.diagnostics import BadInput, Problem, annotation_field
+from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Service
 from glbc.model.inputs.spelling import nearest
@@ -46,12 +46,12 @@ class NearMiss(NamedTuple):
             message = f"has no effect here; the key is {self.meant}, and it belongs on {home}"
         return BadInput(annotation_field(self.key), message)
 
-    def problem(self, obj: Ingress | Service, closes: bool = False) -> Problem:
+    def diagnostic(self, obj: Ingress | Service, closes: bool = False) -> Diagnostic:
         """`closes` says that its value names protection."""
         error = self.error()
         message = f"{error}. It names protection, so new routes answer 404" if closes else error
         kind, advisory = obj.target.kind.name, not (self.hides or closes)
-        return Problem("InvalidAnnotation", kind, obj.key, error.field, str(message), advisory)
+        return Diagnostic("InvalidAnnotation", kind, obj.key, error.field, str(message), advisory)
 
 
 def near_misses(obj: Ingress | Service) -> list[NearMiss]:

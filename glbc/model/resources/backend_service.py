@@ -9,8 +9,8 @@ from aiogce.refs import Json, Ref
 from glbc.model.identity import Flavor
 from glbc.model.inputs.configs import BackendSettings, Guard
 from glbc.model.inputs.protection import Protection
-from glbc.model.records import SERVICE_NAME, SERVICE_PORT, described, stamp_of
-from glbc.model.resources.base import Want, Write, linked, references, same
+from glbc.model.records import SERVICE_NAME, SERVICE_PORT, described, record_of
+from glbc.model.resources.base import Resource, Write, linked, references, same
 
 MANAGED = "EXTERNAL_MANAGED"
 
@@ -52,7 +52,7 @@ def protection_by_hand(service: Json, settings: BackendSettings | None) -> Prote
 
 def is_half_built(service: Json) -> bool:
     """It is meant to have a security policy, which takes a second call that has not succeeded."""
-    meant = _POLICY in _recorded(service) or "attaching" in stamp_of(service)
+    meant = _POLICY in _recorded(service) or "attaching" in record_of(service)
     return meant and not service.get(_POLICY)
 
 
@@ -69,7 +69,7 @@ def groups_of(service: Json | None) -> list[Ref]:
 
 
 @dataclass(frozen=True)
-class BackendService(Want):
+class BackendService(Resource):
     flavor: Flavor
     service_port: int = 0
     node_port: int = 0
@@ -124,7 +124,7 @@ class BackendService(Want):
         has, guard, recorded = protection_of(current), self.guard, _recorded(current)
         attaching = guard.security_policy if guard.security_policy != has.security_policy else ""
         # Without a record made beforehand, a crash would leave a policy that passes for hand-set.
-        unrecorded = _POLICY not in recorded and stamp_of(current).get("attaching") != attaching
+        unrecorded = _POLICY not in recorded and record_of(current).get("attaching") != attaching
         fields: Json = {}
         if guard.iap and not has.iap:
             fields["iap"] = guard.iap
@@ -132,7 +132,7 @@ class BackendService(Want):
             if "enableCDN" in {*recorded, *(self.settings.fields if self.settings else ())}:
                 fields["enableCDN"] = False  # Google refuses IAP beside CDN.
         if fields or (attaching and unrecorded):
-            fields["description"] = self.stamp.description(
+            fields["description"] = self.record.description(
                 described(current), fields=sorted(recorded), attaching=attaching
             )
             return self._put(current, fields, _CLIENT in recorded)
@@ -163,7 +163,7 @@ class BackendService(Want):
         }
         scaling = {name: _SCALING[name] for name in recorded & _SCALING.keys()} | dict(self.scaling)
         fields |= settings.fields | {
-            "description": self.stamp.description(self._their_keys(settings), fields=sorted(ours)),
+            "description": self.record.description(self._their_keys(settings), fields=sorted(ours)),
             "protocol": self.protocol,
             "backends": self._backends(actual, scaling),
         }
@@ -216,13 +216,13 @@ class BackendService(Want):
         }
         used = [name for name, on in features.items() if on]
         return {
-            SERVICE_NAME: str(self.stamp.owner.key),
+            SERVICE_NAME: str(self.record.owner.key),
             SERVICE_PORT: f"&ServiceBackendPort{{Name:,Number:{self.service_port},}}",
         } | ({"x-features": used} if used else {})
 
 
 @dataclass(frozen=True)
-class Emptied(Want):
+class Emptied(Resource):
     """A backend service without its groups, which refuses every request."""
 
     def next_write(self, current: Json | None) -> Write | None:
@@ -244,9 +244,9 @@ def _set_policy(current: Json, link: str) -> Write:
 
 def _recorded(service: Json) -> set[str]:
     """The fields that we set. A policy is among them once the one that we meant is attached."""
-    stamp, policy = stamp_of(service), linked(service, _POLICY)
-    attached = policy and policy.name == stamp.get("attaching")
-    return {*stamp.get("fields", ()), *([_POLICY] if attached else ())}
+    record, policy = record_of(service), linked(service, _POLICY)
+    attached = policy and policy.name == record.get("attaching")
+    return {*record.get("fields", ()), *([_POLICY] if attached else ())}
 
 
 def _key_names(service: Json) -> list[str]:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 from aiogce.refs import LINK_PREFIX, Json, Ref
-from glbc.model.records import Stamp, described, stamp_of
+from glbc.model.records import Record, described, record_of
 
 _REFERRING = {
     "forwardingRules": ("target",),
@@ -33,9 +33,9 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Want(abc.ABC):
+class Resource(abc.ABC):
     ref: Ref
-    stamp: Stamp
+    record: Record
 
     @abc.abstractmethod
     def next_write(self, current: Json | None) -> Write | None:
@@ -47,13 +47,13 @@ class Want(abc.ABC):
 
 
 @dataclass(frozen=True)
-class Stamped(Want):
+class Recorded(Resource):
     """A resource of ingress-gce's, marked as ours before the sibling that proves it is deleted."""
 
     def next_write(self, current: Json | None) -> Write | None:
-        if current is None or stamp_of(current):
+        if current is None or record_of(current):
             return None
-        description = self.stamp.description(described(current))
+        description = self.record.description(described(current))
         return Write.whole(self.ref, current, {"description": description})
 
 

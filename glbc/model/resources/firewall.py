@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from aiogce.refs import Json, Ref
-from glbc.model.resources.base import Want, Write
+from glbc.model.resources.base import Resource, Write
 
 PORTS = range(1, 65536)
 _MOST_PORTS = 100  # entries in one rule
@@ -73,7 +73,7 @@ def _within_limit(ports: frozenset[str]) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
-class Firewall(Want):
+class Firewall(Resource):
     network: Ref
     opening: Opening
     only_add: bool = False  # namespaces that we do not watch rely on the rule too
@@ -87,7 +87,7 @@ class Firewall(Want):
         if current and Opening.of(current) == opening and len(current["allowed"]) == 1:
             return None
         fields = {
-            "description": self.stamp.description(),
+            "description": self.record.description(),
             "network": self.network.link,
             "sourceRanges": sorted(opening.sources),
             "allowed": [{"IPProtocol": "tcp", "ports": sorted(opening.ports, key=port_span)}],
@@ -101,7 +101,7 @@ class Firewall(Want):
         words = ["gcloud", "compute", "firewall-rules", "update" if current else "create"]
         words += [self.ref.name, "--project", self.ref.project]
         if not current:
-            words += ["--network", self.network.name, "--description", self.stamp.description()]
+            words += ["--network", self.network.name, "--description", self.record.description()]
         words += [
             "--allow",
             ",".join(f"tcp:{port}" for port in sorted(opening.ports, key=port_span)),

@@ -6,13 +6,13 @@ from aiogce.refs import Json, Ref
 from glbc.model.identity import Flavor
 from glbc.model.inputs.certificates import KeyPair
 from glbc.model.ownership import KEEP_LABEL, is_given_away
-from glbc.model.records import INGRESS_NAME, Stamp, stamp_of
-from glbc.model.resources.base import Want, Write, linked
+from glbc.model.records import INGRESS_NAME, Record, record_of
+from glbc.model.resources.base import Resource, Write, linked
 from glbc.model.site import Site
 
 
-def _description(stamp: Stamp, **notes: object) -> str:
-    return stamp.description({INGRESS_NAME: str(stamp.owner.key)}, **notes)
+def _description(record: Record, **notes: object) -> str:
+    return record.description({INGRESS_NAME: str(record.owner.key)}, **notes)
 
 
 def served_certificates(proxy: Json | None) -> tuple[Ref, ...]:
@@ -24,7 +24,7 @@ def suits(address: Json, flavor: Flavor) -> bool:
 
 
 @dataclass(frozen=True)
-class Address(Want):
+class Address(Resource):
     flavor: Flavor
     subnetwork: Ref
     ip: str | None = None  # an ephemeral address to promote
@@ -33,7 +33,7 @@ class Address(Want):
     def next_write(self, current: Json | None) -> Write | None:
         if current:
             return None
-        fields: Json = {"description": self.stamp.description(), "address": self.ip}
+        fields: Json = {"description": self.record.description(), "address": self.ip}
         if self.flavor is Flavor.INTERNAL:
             # Only with this purpose can ports 80 and 443 share an internal address.
             fields |= {
@@ -47,7 +47,7 @@ class Address(Want):
 
 
 @dataclass(frozen=True)
-class GivenAway(Want):
+class GivenAway(Resource):
     """An address of ours that is now the user's. Only its labels can change to say so."""
 
     def next_write(self, current: Json | None) -> Write | None:
@@ -59,20 +59,20 @@ class GivenAway(Want):
 
 
 @dataclass(frozen=True)
-class Certificate(Want):
+class Certificate(Resource):
     secret: str
     pair: KeyPair
 
     def next_write(self, current: Json | None) -> Write | None:
         if current:
             return None
-        description = self.stamp.description(secret=self.secret)
+        description = self.record.description(secret=self.secret)
         after = {"name": self.ref.name, "description": description, "certificate": self.pair.chain}
         return Write("insert", after | {"privateKey": self.pair.key}, after)
 
 
 @dataclass(frozen=True)
-class HttpProxy(Want):
+class HttpProxy(Resource):
     url_map: Ref
 
     def next_write(self, current: Json | None) -> Write | None:
@@ -84,7 +84,7 @@ class HttpProxy(Want):
         return None
 
     def _fields(self) -> Json:
-        return {"description": _description(self.stamp), "urlMap": self.url_map.link}
+        return {"description": _description(self.record), "urlMap": self.url_map.link}
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class HttpsProxy(HttpProxy):
         if served_certificates(current) != self.certificates:
             body = {"sslCertificates": [ref.link for ref in self.certificates]}
             return Write("setSslCertificates", body, current | body)
-        ours, policy = bool(stamp_of(current).get("fields")), self._policy()
+        ours, policy = bool(record_of(current).get("fields")), self._policy()
         if self.keep_policy or (self.ssl_policy is None and not ours):
             return None
         if linked(current, "sslPolicy") == policy and ours == bool(policy):
@@ -115,14 +115,14 @@ class HttpsProxy(HttpProxy):
     def _fields(self) -> Json:
         policy = self._policy()
         return super()._fields() | {
-            "description": _description(self.stamp, fields=policy and ["sslPolicy"]),
+            "description": _description(self.record, fields=policy and ["sslPolicy"]),
             "sslCertificates": [ref.link for ref in self.certificates],
             "sslPolicy": policy and policy.link,
         }
 
 
 @dataclass(frozen=True)
-class Rule(Want):
+class Rule(Resource):
     site: Site
     flavor: Flavor
     port: int
@@ -137,7 +137,7 @@ class Rule(Want):
         if current:
             return Write("setTarget", fields, current | fields)
         fields |= {
-            "description": _description(self.stamp),
+            "description": _description(self.record),
             "IPAddress": self.address["address"],
             "IPProtocol": "TCP",
             "portRange": f"{self.port}-{self.port}",

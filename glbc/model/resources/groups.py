@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from aiogce.refs import Json
-from glbc.model.resources.base import Want, Write
+from glbc.model.resources.base import Resource, Write
 from glbc.model.site import Site
 
 
@@ -14,13 +14,13 @@ def named_ports(group: Json | None) -> set[int]:
 
 
 @dataclass(frozen=True)
-class EndpointGroup(Want):
+class EndpointGroup(Resource):
     site: Site
 
     def next_write(self, current: Json | None) -> Write | None:
         if current:
             return None
-        identity, (_, service, port) = self.stamp.identity, self.stamp.owner
+        identity, (_, service, port) = self.record.identity, self.record.owner
         theirs = {
             "cluster-uid": identity.cluster,
             "namespace": service.namespace,
@@ -29,7 +29,7 @@ class EndpointGroup(Want):
         }
         custom = self.ref.name != identity.endpoint_group(service, port)
         fields = {
-            "description": self.stamp.description(theirs, name=custom and self.ref.name),
+            "description": self.record.description(theirs, name=custom and self.ref.name),
             "networkEndpointType": "GCE_VM_IP_PORT",
             "network": self.site.network_ref.link,
             "subnetwork": self.site.subnetwork_ref.link,
@@ -38,7 +38,7 @@ class EndpointGroup(Want):
 
 
 @dataclass(frozen=True)
-class InstanceGroup(Want):
+class InstanceGroup(Resource):
     ports: frozenset[int]
 
     def next_write(self, current: Json | None) -> Write | None:
@@ -49,7 +49,7 @@ class InstanceGroup(Want):
         ]
         fields: Json = {"namedPorts": ports + [{"name": n, "port": p} for n, p in missing.items()]}
         if current is None:
-            return Write.whole(self.ref, None, fields | {"description": self.stamp.description()})
+            return Write.whole(self.ref, None, fields | {"description": self.record.description()})
         if not missing:
             return None
         guarded = fields | {"fingerprint": current.get("fingerprint")}

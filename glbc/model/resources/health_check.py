@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from aiogce.refs import Json
 from glbc.model.identity import digest
 from glbc.model.inputs.probes import Probe
-from glbc.model.records import stamp_of
-from glbc.model.resources.base import Want, Write
+from glbc.model.records import record_of
+from glbc.model.resources.base import Resource, Write
 
 HEALTHY = "HEALTHY"
 TRANSPARENT = {
@@ -45,12 +45,12 @@ def read_check(check: Json) -> Json:
 
 def recorded_probe(check: Json | None) -> Probe | None:
     """The readiness probe that a health check follows."""
-    recorded = stamp_of(check).get("probe")
+    recorded = record_of(check).get("probe")
     return Probe(*recorded) if recorded else None
 
 
 @dataclass(frozen=True)
-class HealthCheck(Want):
+class HealthCheck(Resource):
     protocol: str
     node_port: int
     default_path: str
@@ -70,7 +70,7 @@ class HealthCheck(Want):
         """Where the values come from, for an Event."""
         check = read_check(current or {})
         origin = "the readiness probe" if self._probe(current) else "the defaults"
-        if stamp_of(current).get("kept"):
+        if record_of(current).get("kept"):
             origin = "the settings that it had when it was adopted"
         if self.config:
             origin = (
@@ -101,7 +101,7 @@ class HealthCheck(Want):
         values["timeoutSec"] = min(values["timeoutSec"], values["checkIntervalSec"])
         if not values["host"] and not (recorded_probe(current) or Probe("", "", 0, 0)).host:
             values["host"] = actual["host"]  # We never set one, so any is somebody else's.
-        description = self.stamp.description(probe=probe, kept=kept)
+        description = self.record.description(probe=probe, kept=kept)
         if current and values == actual and current.get("description") == description:
             return None
         old = (current or {}).get(_BLOCKS.get(actual["type"], ""), {})
@@ -164,12 +164,12 @@ class HealthCheck(Want):
         }
         if current is None or actual["type"] not in _BLOCKS:
             return {}
-        stamp = stamp_of(current)
-        kept = stamp.get("kept", {})
-        if self.readopted or not stamp:
-            ours = self._base(recorded_probe(current)) if stamp else base
+        record = record_of(current)
+        kept = record.get("kept", {})
+        if self.readopted or not record:
+            ours = self._base(recorded_probe(current)) if record else base
             ours |= (
-                {"timeoutSec": min(ours["timeoutSec"], ours["checkIntervalSec"])} if stamp else {}
+                {"timeoutSec": min(ours["timeoutSec"], ours["checkIntervalSec"])} if record else {}
             )
             found = {name: _UNKNOWN for name in ours if ours[name] != actual[name]}
             if actual["type"] != self.protocol:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
 from glbc.model.inputs.configs import REDIRECT_CODES
-from glbc.model.records import stamp_of
+from glbc.model.records import record_of
 from glbc.model.resources import compaction, path_rules, wildcards
-from glbc.model.resources.base import Want, Write, linked
+from glbc.model.resources.base import Resource, Write, linked
 from glbc.model.routes import Match, Routes
 
 # Google may not probe a backend until a URL map leads to it. One that waits for its first healthy
@@ -43,7 +43,7 @@ def acme_routes(routes: Routes[Ref]) -> dict[str, dict[str, Ref]]:
 
 
 @dataclass(frozen=True)
-class UrlMap(Want):
+class UrlMap(Resource):
     default: Ref | str  # a backend service, or the response code of a redirect to HTTPS
     hosts: Mapping[str, Mapping[str, Ref]]
     # The live map may be at Google's size limit, so a write should not make it larger.
@@ -55,14 +55,14 @@ class UrlMap(Want):
         live = _matchers(current or {})
         if (
             current
-            and stamp_of(current)
+            and record_of(current)
             and live.keys() == self.hosts.keys()
             and all(map(self._has_our_default, (current, *live.values())))
             and all(self._has_our_paths(host, live) for host in live)
         ):
             return None
         matchers = {host: self._matcher(host, live) for host in self.hosts}
-        fields = self._default_fields() | {"description": self.stamp.description()}
+        fields = self._default_fields() | {"description": self.record.description()}
         if not self.compact:
             return Write.whole(self.ref, current, fields | _one_each(matchers))
         write = Write.whole(self.ref, current, fields | compaction.shared(matchers))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from fakegce import Cloud
 from glbc.model.inputs.objects import Ingress
-from glbc.model.records import stamp_of
+from glbc.model.records import record_of
 from kubeloop.api import Key
 
 
@@ -21,7 +21,7 @@ class Project:
             if resource["selfLink"] not in unborn:
                 kind = path.split("/")[-2]
                 self.counts[kind] += 1
-                self._kinds[stamp_of(resource).get("for", "")].add(kind)
+                self._kinds[record_of(resource).get("for", "")].add(kind)
 
     def stages(self, ingress: Ingress, services: Iterable[Key]) -> dict[str, bool]:
         own = self._kinds[str(ingress.key)]

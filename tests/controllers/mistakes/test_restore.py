@@ -7,7 +7,7 @@ import pytest
 
 from fakegce import REALISTIC, Delays, Quirks
 from glbc.diagnose.gc import orphans
-from glbc.diagnose.gc.deleted_cluster import VanishedCluster
+from glbc.diagnose.gc.deleted_cluster import DeletedCluster
 from glbc.errors import SetupError
 from glbc.sim.objects import app, config_map, deployment, ingress, service
 
@@ -59,7 +59,7 @@ def uids_in_the_project(cloud):
 
 async def clear(connections, cluster_uid, kube_system_uid):
     settings, site, _, cloud = connections
-    gone = settings, site, VanishedCluster(kube_system_uid, cluster_uid), cloud
+    gone = settings, site, DeletedCluster(kube_system_uid, cluster_uid), cloud
     garbage = await orphans.find(*gone)
     await orphans.delete(garbage, *gone)
     assert garbage.deleted and not garbage.kept and not garbage.errors

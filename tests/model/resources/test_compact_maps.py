@@ -7,13 +7,13 @@ import pytest
 
 from aiogce.refs import GLOBAL, Ref
 from glbc.model.identity import Identity
-from glbc.model.records import Owner, Stamp
+from glbc.model.records import Owner, Record
 from glbc.model.resources.url_map import UrlMap, read_routes
 from glbc.model.routes import Routes
 from kubeloop.api import Key
 
 MAP = Ref("demo-project", GLOBAL, "urlMaps", "shop")
-STAMP = Stamp(Identity.derived("uid"), Owner("Ingress", Key("default", "shop")))
+STAMP = Record(Identity.derived("uid"), Owner("Ingress", Key("default", "shop")))
 WEB, DEAD, HOME = (
     MAP.sibling("backendServices", f"k8s-be-{port}--0123456789abcdef")
     for port in (30001, 30002, 30003)
