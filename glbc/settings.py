@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from glbc.errors import SetupError
-from glbc.model.identity import Flavor
 from glbc.model.inputs.annotations import parse_bool
 from glbc.model.inputs.options import GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND, Options
+from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_EXTERNAL
 from kubeloop.api import Key
 from kubeloop.election import Timing
 
@@ -296,13 +296,13 @@ def _options(flags: argparse.Namespace) -> Options:
     defaults = Options()
     port = flags.default_backend_service_port
     enabled = {
-        Flavor.GLOBAL: flags.enable_ingress_global_external,
-        Flavor.REGIONAL: flags.enable_ingress_regional_external,
+        GLOBAL_CLASSIC: flags.enable_ingress_global_external,
+        REGIONAL_EXTERNAL: flags.enable_ingress_regional_external,
     }
     return Options(
         namespace=flags.watch_namespace,
         ingress_class=flags.ingress_class,
-        disabled=frozenset(flavor for flavor, on in enabled.items() if not on),
+        disabled=frozenset(lb_type for lb_type, on in enabled.items() if not on),
         default_backends=_default_backends(flags),
         default_backend_port=int(port) if port.isdecimal() else port,
         default_backend_check_path=flags.default_backend_health_check_path,

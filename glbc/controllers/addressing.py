@@ -7,6 +7,7 @@ from aiogce.refs import Json, Ref
 from glbc.controllers import trespass
 from glbc.controllers.context import Context
 from glbc.engine.outcomes import Sync
+from glbc.model.kinds import ADDRESSES
 from glbc.model.member import Member
 from glbc.model.ownership import is_given_away
 from glbc.model.records import Record
@@ -33,7 +34,7 @@ class Addressing:
         self._changes = context.changes
         self._members = context.members
         self._subnetwork = context.site.subnetwork_ref
-        self._flavor = member.claim.flavor
+        self._type = member.claim.type
         self._asked = member.frontend
         self._record = record
         self._own = own
@@ -79,7 +80,7 @@ class Addressing:
         promoted = serving.get(ip, {})
         tier = promoted.get("networkTier", "PREMIUM")
         want = Address(
-            self._own, self._record, self._flavor, self._subnetwork, promoted.get("IPAddress"), tier
+            self._own, self._record, self._type, self._subnetwork, promoted.get("IPAddress"), tier
         )
         self._changes.ensure(want, self._sync)
         held = self.ip_of(self._own) if self._changes.usable(want) else None
@@ -101,13 +102,13 @@ class Addressing:
             self._changes.ensure(GivenAway(named, Record(self._record.identity, owner)), self._sync)
 
     def _fault(self, address: Json) -> CloudError | None:
-        if not suits(address, self._flavor):
+        if not suits(address, self._type):
             kind = address.get("addressType", "EXTERNAL").lower()
             return Invalid(f"an {kind} address does not fit this Ingress class; name another")
         return None if address.get("address") else NotReady("it has no IP yet")
 
     def _reserved(self, ip: str) -> Ref | None:
-        for ref, address in self._inventory.of_kind("addresses").items():
+        for ref, address in self._inventory.of_kind(ADDRESSES).items():
             if address.get("address") == ip and ref.scope == self._own.scope:
-                return ref if suits(address, self._flavor) and self._changes.ready(ref) else None
+                return ref if suits(address, self._type) and self._changes.ready(ref) else None
         return None

@@ -6,10 +6,10 @@ from aiogce.refs import Json, Ref
 from glbc.controllers.context import Context
 from glbc.engine.changes import Confirm
 from glbc.engine.outcomes import Outcome, State, Sync
+from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, linked
 from glbc.model.member import Backend
 from glbc.model.records import CLUSTER, Owner, Record
 from glbc.model.resources.backend_service import (
-    MANAGED,
     Emptied,
     groups_of,
     is_guarded,
@@ -17,8 +17,9 @@ from glbc.model.resources.backend_service import (
     is_protected,
     protection_of,
 )
-from glbc.model.resources.base import Recorded, linked
+from glbc.model.resources.base import Recorded
 from glbc.model.resources.groups import InstanceGroup, named_ports
+from glbc.model.types import EXTERNAL_MANAGED
 
 
 class Backends:
@@ -77,8 +78,8 @@ class Backends:
 
     def retire(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
         """Delete a backend's resource, first passing on any proof that only it holds."""
-        check = Recorded(ref.sibling("healthChecks"), Record(self._context.identity, owner))
-        vouches = ref.kind == "backendServices" and self._changes.usable(check)
+        check = Recorded(HEALTH_CHECKS.beside(ref), Record(self._context.identity, owner))
+        vouches = ref in BACKEND_SERVICES and self._changes.usable(check)
         if vouches and (outcome := self._changes.ensure(check, sync)):
             return outcome
         return self._changes.remove(ref, owner, confirm, sync)
@@ -101,7 +102,7 @@ class Backends:
 
     def _are_migrated(self, routed: set[Ref]) -> bool:
         schemes = {(self._inventory.get(ref) or {}).get("loadBalancingScheme") for ref in routed}
-        return schemes == {MANAGED}
+        return schemes == {EXTERNAL_MANAGED}
 
     def _by_utilization(self, backend: Backend) -> bool:
         if not backend.service.node_port:
@@ -116,7 +117,7 @@ class Backends:
 
     def _take_node_port(self, backend: Backend, sync: Sync) -> Outcome | None:
         """Kubernetes reuses node ports. The last holder's backend goes, with all its settings."""
-        for ref in (backend.ref, backend.ref.sibling("healthChecks")):
+        for ref in (backend.ref, HEALTH_CHECKS.beside(backend.ref)):
             previous = self._inventory.owners.get(ref)
             if not backend.service.node_port or previous in (None, backend.service.record.owner):
                 continue

@@ -12,14 +12,10 @@ from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.identity import node_port_of
 from glbc.model.member import Backend, Member
 from glbc.model.records import NO_BACKEND
-from glbc.model.resources.backend_service import (
-    MANAGED,
-    is_guarded,
-    protection_of,
-    service_port_of,
-)
+from glbc.model.resources.backend_service import is_guarded, protection_of, service_port_of
 from glbc.model.resources.url_map import STAGING_HOST
 from glbc.model.routes import Routes
+from glbc.model.types import EXTERNAL_MANAGED
 from kubeloop.api import Key
 
 # How long a new load balancer waits for a backend that the cloud is slow to build. After that,
@@ -57,7 +53,7 @@ class Destinations:
         # For each backend in the plan, the form of it that is to serve.
         self.chosen = {ref: self._form(backend) for ref, backend in member.backends.items()}
         ours = {ref: inventory.owners[ref] for ref in self.reached if self.is_services(ref)}
-        kept = context.members.keep(key, ours, member.claim.flavor)
+        kept = context.members.keep(key, ours, member.claim.type)
         self.backends = {each.ref: each for each in (*kept, *self.chosen.values())}
         # For each, None if new routes may lead to it, else what stands in the way.
         self.obstacles: dict[Ref, Outcome | None] = {}
@@ -76,7 +72,7 @@ class Destinations:
 
     def finish(self) -> None:
         """Claim and watch what the routes have turned out to need."""
-        self._context.members.stand_in(self._key, tuple(self._stand_ins), self._member.claim.flavor)
+        self._context.members.stand_in(self._key, tuple(self._stand_ins), self._member.claim.type)
         if self._member.routes:
             self._health.watch_for(self._key, self._watched)
 
@@ -143,7 +139,7 @@ class Destinations:
             backend = other
         if self._migrated:
             twin, current = backend.managed(), self._inventory.get(backend.ref)
-            classic = current and current.get("loadBalancingScheme") != MANAGED
+            classic = current and current.get("loadBalancingScheme") != EXTERNAL_MANAGED
             return twin if classic or twin.ref in self._routed else backend
         return backend
 

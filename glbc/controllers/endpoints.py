@@ -9,6 +9,7 @@ from glbc.engine.outcomes import Sync
 from glbc.engine.probing import probe_of
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.objects import Endpoint, Service, ServicePort
+from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.member import Backend
 from glbc.model.resources.health_check import HEALTHY, read_check
 from kubeloop.api import Key
@@ -98,9 +99,7 @@ class Endpoints:
             return True
         # A pod that is not ready may join early only if the health check will keep requests away.
         for backend in self._backends:
-            check = read_check(
-                self._context.inventory.get(backend.ref.sibling("healthChecks")) or {}
-            )
+            check = read_check(self._context.inventory.get(HEALTH_CHECKS.beside(backend.ref)) or {})
             for pod in own:
                 probe = probe_of(backend, pod)
                 followed = probe and (probe.path, probe.port) == (

@@ -16,10 +16,10 @@ from glbc.model import tls
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import linked, references
 from glbc.model.member import Member, TlsSource
 from glbc.model.records import Owner, Record
-from glbc.model.resources.backend_service import MANAGED
-from glbc.model.resources.base import Resource, linked, references
+from glbc.model.resources.base import Resource
 from glbc.model.resources.frontend import (
     Certificate,
     HttpProxy,
@@ -30,7 +30,7 @@ from glbc.model.resources.frontend import (
 )
 from glbc.model.resources.url_map import UrlMap, acme_routes, read_routes, redirect_code
 from glbc.model.routes import Routes
-from glbc.model.translate import MOST_CERTIFICATES
+from glbc.model.types import EXTERNAL_MANAGED
 
 
 class Frontend:
@@ -41,9 +41,9 @@ class Frontend:
         self._inventory = context.inventory
         self._changes = context.changes
         self._ingress = ingress
-        self._flavor = member.claim.flavor
+        self._type = member.claim.type
         # What ingress-gce would claim keeps Google's wildcards, which live traffic may rely on.
-        self._one_label = member.claim.one_label(context.identity)
+        self._one_label = member.claim.one_label
         self._asked = member.frontend
         self._sync = sync
         self._record = Record(context.identity, Owner("Ingress", ingress.key))
@@ -71,21 +71,21 @@ class Frontend:
 
     def finalizer(self, by_class_name: bool) -> str:
         if by_class_name or self._context.identity.alongside:
-            return self._context.identity.own_finalizer
+            return self._context.identity.mode.finalizer
         return V1_FINALIZER if self.v1 else V2_FINALIZER
 
     def live_routes(self) -> Routes[Ref] | None:
         """What its URL map does now, unless it was built for the other regional class."""
         routes = read_routes(self._ours(self._url_map))
         default = routes and self._inventory.get(routes.default)
-        scheme = (default or {}).get("loadBalancingScheme", self._flavor.value)
-        return routes if scheme == self._flavor.value or not self._flavor.regional else None
+        scheme = (default or {}).get("loadBalancingScheme", self._type.scheme)
+        return routes if scheme == self._type.scheme or not self._type.regional else None
 
     def is_migrated(self) -> bool:
         """Whether it is a classic load balancer whose rules were moved to the newer scheme."""
         rules = filter(None, map(self._ours, self._rules.values()))
         schemes = {rule.get("loadBalancingScheme") for rule in rules}
-        return MANAGED in schemes and not self._flavor.regional
+        return EXTERNAL_MANAGED in schemes and not self._type.regional
 
     def close(self, fallback: Routes[Ref] | None) -> None:
         """Change nothing but the routes that must close, in both URL maps."""
@@ -93,7 +93,7 @@ class Frontend:
         live, redirect = self.live_routes(), self._ours(self._redirect_map)
         routed = {target for _, target in live.items()} if live else set()
         code = redirect_code(redirect)
-        if live and redirect and code and references("urlMaps", redirect) - routed:
+        if live and redirect and code and references(self._redirect_map, redirect) - routed:
             want = UrlMap(self._redirect_map, self._record, code, acme_routes(live))
             self._ensure(replace(want, one_label=self._one_label))
 
@@ -105,7 +105,7 @@ class Frontend:
             self._ensure(replace(want, compact=compact, one_label=self._one_label))
 
     def apply(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> Published:
-        if self._flavor.regional and self._clear_other_class():
+        if self._type.regional and self._clear_other_class():
             return self._published(None)
         address = self._addressing.choose()
         self._keep |= self._addressing.keep
@@ -137,7 +137,7 @@ class Frontend:
         return published
 
     def _ref(self, kind: str, name: str) -> Ref:
-        return self._context.site.ref(self._flavor.regional, kind, name)
+        return self._context.site.ref(self._type.regional, kind, name)
 
     def _ensure(self, want: Resource) -> bool:
         """True if others may refer to it, even while a change to it is pending or failing."""
@@ -151,9 +151,9 @@ class Frontend:
             ref
             for ref in self._rules.values()
             if (rule := self._ours(ref))
-            and rule.get("loadBalancingScheme", "EXTERNAL") != self._flavor.value
+            and rule.get("loadBalancingScheme", "EXTERNAL") != self._type.scheme
         }
-        if (address := self._ours(self._own_address)) and not suits(address, self._flavor):
+        if (address := self._ours(self._own_address)) and not suits(address, self._type):
             wrong.add(self._own_address)
         return bool(wrong) and not self._pruner.prune(self._pruner.owned - wrong)
 
@@ -189,7 +189,7 @@ class Frontend:
                 own = [each for each, origin in origins.items() if origin == source.name]
                 chosen += own or [each for each, origin in origins.items() if origin not in names]
         fit = (ref for ref in chosen if ref not in review.lapsed)
-        return tuple(dict.fromkeys(fit))[:MOST_CERTIFICATES]
+        return tuple(dict.fromkeys(fit))[: self._type.most_certificates]
 
     def _certificate_ref(self, source: TlsSource) -> Ref | None:
         if source.pair is None:
@@ -239,7 +239,7 @@ class Frontend:
         parts: Json = {
             k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
         }
-        want = Rule(ref, self._record, site, self._flavor, port, proxy.ref, address, parts)
+        want = Rule(ref, self._record, site, self._type, port, proxy.ref, address, parts)
         self._changes.ensure(want, self._sync, partial(self._pruner.refuse_holders, address, port))
 
     def _serves(self, address: Ref | None) -> bool:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from aiogce.refs import Json, Ref
 from glbc.controllers.backends import Backends
 from glbc.controllers.context import Context
-from glbc.controllers.service import GROUPS, standalone_groups
+from glbc.controllers.service import standalone_groups
 from glbc.engine.changes import Confirm
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.model.diagnostics import BadInput
+from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, FIREWALLS, URL_MAPS, references
 from glbc.model.records import NO_BACKEND, Owner, record_of
-from glbc.model.resources.base import references
 from kubeloop.api import Key
 
 _KEY = "garbage"
@@ -63,7 +63,7 @@ class Collector:
         if context.members.is_unresolved(owner.key) or not (shared or options.watches(owner.key)):
             return True
         service = context.cluster.services.get(owner.key)
-        if ref.kind != GROUPS or service is None:
+        if ref not in ENDPOINT_GROUPS or service is None:
             return False
         try:
             return any(want.ref.name == ref.name for want in standalone_groups(context, service))
@@ -77,7 +77,7 @@ class Collector:
             return
         inventory = context.inventory
         if any(
-            ref.kind == "urlMaps" and (ref in inventory.owners or inventory.get(ref) is None)
+            ref in URL_MAPS and (ref in inventory.owners or inventory.get(ref) is None)
             for ref in context.changes.inherited
         ):
             sync.provisioning("URL maps", "a previous leader's write is running")
@@ -91,10 +91,10 @@ class Collector:
                 if owner.key not in context.members and context.settings.options.watches(owner.key):
                     orphans.add(owner.key)
                     backlog += 1
-            elif ref.kind != "firewalls" and not self.is_needed(ref, owner):
+            elif ref not in FIREWALLS and not self.is_needed(ref, owner):
                 backlog += 1
                 unrouted_for = sync.now - self._unrouted_at.get(ref, self._started)
-                if ref.kind != "backendServices" or not sync.within(
+                if ref not in BACKEND_SERVICES or not sync.within(
                     context.settings.gc_grace, unrouted_for
                 ):
                     self._backends.retire(ref, owner, self._confirmer(ref, owner), sync)
@@ -111,13 +111,13 @@ class Collector:
         return still_garbage
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        before, after = references(ref.kind, old or {}), references(ref.kind, new or {})
-        if ref.kind == "urlMaps" and new:
+        before, after = references(ref, old), references(ref, new)
+        if ref in URL_MAPS and new:
             # Google's proxies learn of the change late, and go on sending requests meanwhile.
             self._unrouted_at |= dict.fromkeys(before - after, self._clock())
-        elif ref.kind == "backendServices" and new is None:
+        elif ref in BACKEND_SERVICES and new is None:
             self._unrouted_at.pop(ref, None)
-        elif ref.kind == "backendServices" and old is None:
+        elif ref in BACKEND_SERVICES and old is None:
             self._unrouted_at[ref] = float("-inf")
         if before - after:
             self.nudge()

@@ -18,9 +18,9 @@ from glbc.engine.outcomes import Sync
 from glbc.model import lint
 from glbc.model.identity import node_port_of
 from glbc.model.inputs.objects import Slice
+from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, INSTANCE_GROUPS, URL_MAPS, references
 from glbc.model.records import CLUSTER
 from glbc.model.resources.backend_service import groups_of
-from glbc.model.resources.base import references
 from glbc.model.resources.health_check import HEALTHY, read_check
 from kubeloop.api import Key
 
@@ -122,7 +122,7 @@ class Health:
             (p for p in ports if p.number == owner.port or 0 < node_port == p.node_port), None
         )
         pods = cluster.pods_of(service) if service else []
-        check = inventory.get(ref.sibling("healthChecks")) or {}
+        check = inventory.get(HEALTH_CHECKS.beside(ref)) or {}
         return lint.why_unhealthy(owner.key, service, pods, port, check)
 
     def members_changed(self, group: Ref) -> None:
@@ -148,13 +148,13 @@ class Health:
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         if ref in self._watched and set(groups_of(old)) != set(groups_of(new)):
             self.loop.add(ref)
-        if ref.kind == "urlMaps" and old:
-            left = (r for r in references(ref.kind, old) if r not in self._context.inventory.users)
+        if ref in URL_MAPS and old:
+            left = (r for r in references(ref, old) if r not in self._context.inventory.users)
             self._left_at |= dict.fromkeys(left, self._clock())
         elif new is None:
             self._left_at.pop(ref, None)
-        service = ref.sibling("backendServices")
-        if ref.kind == "healthChecks" and service in self._watched and old and new:
+        service = BACKEND_SERVICES.beside(ref)
+        if ref in HEALTH_CHECKS and service in self._watched and old and new:
             if read_check(old) != read_check(new):  # Endpoints that passed may now fail.
                 self._watched[service].doubted_until = self._clock() + _SLOWEST_VERDICT
                 self._watched[service].state = None
@@ -210,7 +210,7 @@ class Health:
         """Healthy if any endpoint is, so reading stops at the first that is."""
         states: list[str] = []
         for group in groups:
-            if group.kind == "instanceGroups":
+            if group in INSTANCE_GROUPS:
                 states += await self._ask(service, group)
             else:
                 with contextlib.suppress(NotFound, NotReady):

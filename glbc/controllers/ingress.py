@@ -12,13 +12,14 @@ from glbc.controllers.pruning import Pruner, inputs
 from glbc.controllers.routing import Routing
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
-from glbc.model.identity import Flavor
 from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import URL_MAPS
 from glbc.model.member import Member
 from glbc.model.records import record_of
 from glbc.model.routes import Routes
+from glbc.model.types import TYPES
 from kubeloop.api import Key
 
 
@@ -78,7 +79,7 @@ class Ingresses:
             sync.invalid(frontend.review.amend(diagnostic))
         if not member.routes:
             self._health.watch_for(ingress.key, set())
-        self._guard(ingress, member, not member.claim.flavor.regional, sync)
+        self._guard(ingress, member, not member.claim.type.regional, sync)
         published = frontend.apply(*self._route(ingress.key, member, frontend, sync))
         await status.publish(ingress, published)
         if published.ip:
@@ -91,20 +92,20 @@ class Ingresses:
         It takes no edit, but its backends are protected, and routes that are not safe close.
         """
         context, key = self._context, ingress.key
-        flavors = [each for each in Flavor if each.regional == regional]
+        types = [each for each in TYPES if each.regional == regional]
         owned = context.inventory.owned_by("Ingress", key)
-        built = any(ref.kind == "urlMaps" and bool(ref.location) == regional for ref in owned)
-        for flavor in flavors if built else ():
+        built = any(ref in URL_MAPS and bool(ref.location) == regional for ref in owned)
+        for lb_type in types if built else ():
             claim, not_found = (
-                replace(member.claim, flavor=flavor),
-                context.members.not_found(flavor),
+                replace(member.claim, type=lb_type),
+                context.members.not_found(lb_type),
             )
             guarded = Member(claim, member.frontend, None, {}, not_found, (), member.unresolved)
             frontend = Frontend(context, ingress, guarded, sync)
             if frontend.live_routes():
                 frontend.close(self._route(key, guarded, frontend, sync)[1])
                 return
-        context.members.leave(key, flavors[0])
+        context.members.leave(key, types[0])
 
     def _route(
         self, key: Key, member: Member, frontend: Frontend, sync: Sync

@@ -32,7 +32,7 @@ class Status:
 
     def __init__(self, context: Context) -> None:
         self._cluster = context.cluster
-        self._finalizers = context.identity.finalizers
+        self._finalizers = context.identity.mode.finalizers
         self._written: dict[Key, _Written] = {}
         self._published: dict[Key, Published] = {}
 

@@ -9,6 +9,7 @@ from glbc.engine.groups import GroupMember
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import State, Sync
 from glbc.model.inputs.objects import Node
+from glbc.model.kinds import INSTANCE_GROUPS
 from kubeloop.api import Key
 
 
@@ -20,13 +21,13 @@ class InstanceGroups:
         context.inventory.listen(self._on_resource)
 
     def resync(self) -> None:
-        for ref in self._context.inventory.of_kind("instanceGroups"):
+        for ref in self._context.inventory.of_kind(INSTANCE_GROUPS):
             self._on_resource(ref, None, None)
 
     async def _reconcile(self, zone: str, sync: Sync) -> None:
         context = self._context
         inventory = context.inventory
-        ref = context.site.zonal(zone, "instanceGroups", context.identity.instance_group)
+        ref = context.site.zonal(zone, INSTANCE_GROUPS.name, context.identity.instance_group)
         users, claimants = inventory.users.get(ref, set()), context.members.claimants(ref)
         if ref not in inventory.owners or not (claimants or users):
             return
@@ -80,5 +81,5 @@ class InstanceGroups:
                 self.loop.add(node.zone)
 
     def _on_resource(self, ref: Ref, *_: Json | None) -> None:
-        if ref.kind == "instanceGroups" and ref in self._context.inventory.owners:
+        if ref in INSTANCE_GROUPS and ref in self._context.inventory.owners:
             self.loop.add(ref.location)

@@ -1,13 +1,24 @@
-"""Who holds a Lease now."""
+"""The Leases that glbc takes, and who holds them now."""
 
+import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from glbc.controllers.takeover import HOLDER_MARK
 from glbc.model.diagnostics import quote
+from glbc.model.identity import mode_of
 from glbc.settings import Settings
 from kubeloop.api import Api, Key
 from kubeloop.election import LEASES
+
+HOLDER_MARK = "_glbc-"  # in the identity under which glbc holds a Lease
+
+
+def leases(settings: Settings) -> list[Key]:
+    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
+    first, *rest = mode_of(settings.alongside).leases
+    home = os.environ.get("POD_NAMESPACE", "glbc-system") if settings.alongside else "kube-system"
+    names = (settings.lease_name or first, *rest)
+    return [Key(settings.lease_namespace or home, name) for name in names]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from aiogce.operations import Operations, Spawn
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.controllers import takeover
 from glbc.controllers.context import Context
-from glbc.controllers.leases import Lease
+from glbc.controllers.leases import HOLDER_MARK, Lease, leases
 from glbc.controllers.reconcilers import Reconcilers
 from glbc.diagnose.check import Level, run_checks
 from glbc.engine.changes import Changes
@@ -27,13 +27,14 @@ from glbc.engine.policies import Policies
 from glbc.engine.probing import Probing
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
+from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, LISTED
 from glbc.model.ownership import Ownership
 from glbc.model.records import record_of
 from glbc.model.site import Site
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
-from glbc.state.inventory import LISTED_KINDS, Inventory
+from glbc.state.inventory import Inventory
 from glbc.state.members import Members
 from glbc.telemetry import Telemetry
 from kubeloop import api
@@ -69,10 +70,8 @@ class Controller:
             telemetry.metrics.observe_call,
             _method_limits(settings),
         )
-        holder = f"{socket.gethostname()}{takeover.HOLDER_MARK}{uuid.uuid4().hex[:8]}"
-        self.elector = Elector(
-            self.cluster.api, takeover.leases(settings), holder, settings.lease_timing
-        )
+        holder = f"{socket.gethostname()}{HOLDER_MARK}{uuid.uuid4().hex[:8]}"
+        self.elector = Elector(self.cluster.api, leases(settings), holder, settings.lease_timing)
         self.acting = asyncio.Event()
 
     @property
@@ -119,7 +118,7 @@ class Controller:
         groups = Groups(inventory, compute, operations, instances, spawn, settings.requeue)
         for operation in running:
             ref = Ref.parse(operation.get("targetLink", ""))
-            listed = ref and ref.kind in LISTED_KINDS and ref.project == site.project
+            listed = ref and ref.kind in LISTED and ref.project == site.project
             if ref and (listed or ref.name == identity.firewall):
                 changes.inherit(ref, operation, groups.doubt)
         self.telemetry.metrics.pending_operations.set_function(operations.__len__)
@@ -177,14 +176,14 @@ class Controller:
         holders = set(self.elector.predecessors)
         if not self.settings.leader_elect:
             with contextlib.suppress(ApiError):
-                lease = takeover.leases(self.settings)[0]
+                lease = leases(self.settings)[0]
                 holders.add((await Lease.read(self.cluster.api, lease, self.settings)).holder)
-        theirs = any(each and takeover.HOLDER_MARK not in each for each in holders)
+        theirs = any(each and HOLDER_MARK not in each for each in holders)
         # ingress-gce also writes its own description over that of each backend service.
         return {
             ref
-            for ref, check in inventory.of_kind("healthChecks").items()
-            if record_of(check) and (service := inventory.get(ref.sibling("backendServices")))
+            for ref, check in inventory.of_kind(HEALTH_CHECKS).items()
+            if record_of(check) and (service := inventory.get(BACKEND_SERVICES.beside(ref)))
             if theirs or not record_of(service)
         }
 

@@ -5,12 +5,13 @@ import contextlib
 from aiogce.refs import Ref
 from glbc.controllers.context import Context
 from glbc.controllers.health import POLL
-from glbc.controllers.service import GROUPS, is_taken, standalone_groups
+from glbc.controllers.service import is_taken, standalone_groups
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.engine.probing import VERDICT
 from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs.objects import PODS, Pod, Service
+from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.member import Backend
 from glbc.model.resources.health_check import HEALTHY
 from kubeloop.api import STRATEGIC, ApiError, Key, Target
@@ -27,7 +28,7 @@ class Pods:
     def __init__(self, context: Context) -> None:
         self.loop = Loop("pod", self._reconcile, context.reporter)
         self._context = context
-        self._gate = context.identity.readiness_gate
+        self._gate = context.identity.mode.readiness_gate
         context.cluster.pods.listen(lambda key, *_: self._touch(key))
 
     def resync(self) -> None:
@@ -109,7 +110,7 @@ class _Review:
             asked = standalone_groups(context, service)
             groups |= {each.ref for each in asked if not is_taken(context, each)}
         for ref in context.inventory.owned_by("Service", service.key):
-            if ref.kind == GROUPS and (routed := users.get(ref, set()) & users.keys()):
+            if ref in ENDPOINT_GROUPS and (routed := users.get(ref, set()) & users.keys()):
                 self._routed |= routed
                 groups.add(ref)
         if groups:

@@ -13,12 +13,11 @@ from glbc.model.diagnostics import annotation_field
 from glbc.model.identity import V1_FINALIZER, FrontendNames
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
+from glbc.model.kinds import ADDRESSES, CERTIFICATES, FORWARDING_RULES, KINDS, URL_MAPS
 from glbc.model.records import Owner, Record
 from glbc.model.resources.base import Recorded
 from glbc.model.resources.frontend import GivenAway
 from kubeloop.api import ApiError, Key
-
-_LENDABLE = ("addresses", "sslCertificates")
 
 
 def inputs(ingress: Ingress | None) -> Ingress | None:
@@ -51,7 +50,7 @@ class Pruner:
             return False
         # A finalizer may have been copied with the manifest, or never added. The IP is certain.
         named = self._fixed(identity.frontend(self._key, v1=True))
-        rules = (self._inventory.get(ref) for ref in named if ref.kind == "forwardingRules")
+        rules = (self._inventory.get(ref) for ref in named if ref in FORWARDING_RULES)
         ips = {rule.get("IPAddress") for rule in rules if rule}
         return ingress.ip in ips if ips else V1_FINALIZER in ingress.finalizers
 
@@ -81,13 +80,13 @@ class Pruner:
             return False
         for ref in sorted(doomed):
             # A URL map is the last proof of whose the resources without a description are.
-            proof = ref.kind == "urlMaps" and any(
-                each.kind != "urlMaps" and each.scope == ref.scope and each not in self._proven
+            proof = ref in URL_MAPS and any(
+                each not in URL_MAPS and each.scope == ref.scope and each not in self._proven
                 for each in doomed
             )
             if not (proof or self._users(ref) & self.owned or self._changes.awaited(ref)):
                 outcome = self._changes.remove(ref, self._owner, self._is_current, self._sync)
-                if outcome and isinstance(outcome.error, InUse) and ref.kind in _LENDABLE:
+                if outcome and isinstance(outcome.error, InUse) and KINDS[ref.kind].lendable:
                     # Something that we do not list uses it. That is no fault of the Ingress.
                     del self._sync.outcomes[outcome.subject]
                     self._sync.again_in(max((outcome.retry_at or math.inf) - self._sync.now, 0.01))
@@ -97,7 +96,7 @@ class Pruner:
     def keep_proof(self) -> bool:
         """Mark the URL maps as ours before all else that shows it is gone. True when done."""
         record = Record(self._context.identity, self._owner)
-        maps = [Recorded(ref, record) for ref in self.owned - self._proven if ref.kind == "urlMaps"]
+        maps = [Recorded(ref, record) for ref in self.owned - self._proven if ref in URL_MAPS]
         pending = [self._changes.ensure(want, self._sync) for want in maps]
         return not any(pending)
 
@@ -106,7 +105,7 @@ class Pruner:
         given = self._ingress.annotations if self._ingress else {}
         names = {given.get(annotations.GLOBAL_IP), given.get(annotations.REGIONAL_IP)}
         record = Record(self._context.identity, self._owner)
-        named = (ref for ref in self.owned if ref.kind == "addresses" and ref.name in names)
+        named = (ref for ref in self.owned if ref in ADDRESSES and ref.name in names)
         pending = [self._changes.ensure(GivenAway(ref, record), self._sync) for ref in named]
         return not any(pending)
 
@@ -128,7 +127,7 @@ class Pruner:
             user = Ref.parse(link)
             if user is None or user in self.owned:
                 continue
-            rule = user.kind == "forwardingRules" and await self._context.compute.get(user)
+            rule = user in FORWARDING_RULES and await self._context.compute.get(user)
             if rule and rule.get("portRange", f"{port}-{port}") != f"{port}-{port}":
                 continue
             holder, remedy = str(user), "free it, or name another address"
@@ -148,28 +147,32 @@ class Pruner:
 
     def _fixed(self, names: FrontendNames) -> list[Ref]:
         site = self._context.site
-        return [site.ref(regional, *each) for each in names.fixed for regional in (False, True)]
+        return [
+            site.ref(regional, kind.name, name)
+            for kind, name in names.fixed
+            for regional in (False, True)
+        ]
 
     def _candidates(self, names: FrontendNames) -> list[Ref]:
         return self._fixed(names) + [
             ref
-            for ref in self._inventory.of_kind("sslCertificates")
+            for ref in self._inventory.of_kind(CERTIFICATES)
             if ref.name.startswith((names.certificate_prefix, *names.old_certificates))
             and names.is_certificate(ref.name)
         ]
 
     def _users(self, ref: Ref) -> set[Ref]:
-        if ref.kind != "addresses":
+        if ref not in ADDRESSES:
             return self._inventory.users.get(ref, set())
         ip = (self._inventory.get(ref) or {}).get("address")
-        rules = self._inventory.of_kind("forwardingRules").items()
+        rules = self._inventory.of_kind(FORWARDING_RULES).items()
         return {
             each for each, rule in rules if rule.get("IPAddress") == ip and each.scope == ref.scope
         }
 
     def _is_lent(self, ref: Ref) -> bool:
         """An address or certificate that someone else names or uses stays until they stop."""
-        if ref.kind not in _LENDABLE:
+        if not KINDS[ref.kind].lendable:
             return False
         return bool(self._context.members.claimants(ref) or self._users(ref) - self.owned)
 

@@ -19,6 +19,7 @@ from glbc.controllers.service import Services
 from glbc.controllers.service_negs import ServiceNegs
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
+from glbc.model.kinds import INSTANCE_GROUPS
 from kubeloop.api import Key
 
 log = logging.getLogger(__name__)
@@ -129,7 +130,7 @@ class Reconcilers:
     def _on_members(self, group: Ref) -> None:
         self._health.members_changed(group)
         self._firewall.tidy(_PORTS_SETTLE)
-        if group.kind == "instanceGroups":
+        if group in INSTANCE_GROUPS:
             self._groups.resync()
         elif owner := self._context.inventory.owners.get(group):
             self._endpoints.touch(owner.key)

@@ -15,13 +15,13 @@ from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs import annotations
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import SERVICES, Node, Pod, Service, Slice
+from glbc.model.kinds import ENDPOINT_GROUPS, HEALTH_CHECKS
 from glbc.model.lint import unknown_target
 from glbc.model.member import Backend
 from glbc.model.resources.groups import EndpointGroup
 from glbc.state.members import ClusterView
 from kubeloop.api import ApiError, Key
 
-GROUPS = "networkEndpointGroups"
 # The drift pass lists every group's members. Spreading that out leaves room for other calls.
 _RESYNC_GAP = 0.05
 
@@ -145,9 +145,9 @@ class Services:
         context = self._context
         by_port: dict[int, list[Ref]] = defaultdict(list)
         for ref in sorted(context.inventory.owned_by("Service", key)):
-            if ref.kind == GROUPS and context.changes.ready(ref):
+            if ref in ENDPOINT_GROUPS and context.changes.ready(ref):
                 by_port[context.inventory.owners[ref].port].append(ref)
-            elif ref.kind == GROUPS:
+            elif ref in ENDPOINT_GROUPS:
                 sync.provisioning(str(ref), "waiting for its operation")
         self._holding.discard(key)
         overdue: set[Ref] = set()
@@ -180,7 +180,7 @@ class Services:
                     f"Port {port} is checked by {check.source(current)}"
                 )
         told = self._told.setdefault(service.key, {})
-        gate = context.identity.readiness_gate
+        gate = context.identity.mode.readiness_gate
         if "ReadinessGateMissing" not in told and any(each.endpoint_groups for each in backends):
             pods = self._cluster.pods_of(service)
             if pod := next((pod for pod in pods if gate not in pod.gates), None):
@@ -228,7 +228,7 @@ class Services:
                 self.touch(each.service)
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        if ref.kind in (GROUPS, "healthChecks"):
+        if ref in ENDPOINT_GROUPS or ref in HEALTH_CHECKS:
             owner = self._context.inventory.ownership.proven(ref, new or old or {})
             if owner:
                 self.touch(owner.key)

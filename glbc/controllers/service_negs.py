@@ -9,6 +9,7 @@ from glbc.controllers.context import Context
 from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Sync
 from glbc.model.inputs.objects import SERVICE_NEGS
+from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.records import record_of
 from kubeloop.api import Key
 
@@ -29,7 +30,7 @@ class ServiceNegs:
             if record.deleting:
                 self.loop.add(key)
         recorded = {key.name: key.namespace for key in self._records}
-        for ref, group in inventory.of_kind("networkEndpointGroups").items():
+        for ref, group in inventory.of_kind(ENDPOINT_GROUPS).items():
             if ref.name in recorded and ref not in inventory.owners and not record_of(group):
                 owner = inventory.ownership.group_owner(group)
                 if owner and owner.key.namespace == recorded[ref.name]:

@@ -1,14 +1,15 @@
 """Settles who this cluster is before anything is written, and refuses when that is not clear."""
 
-import os
 import re
 
 from aiogce.refs import Ref
 from glbc.controllers.context import Context
+from glbc.controllers.leases import HOLDER_MARK, leases
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
+from glbc.model.kinds import INSTANCE_GROUPS
 from glbc.model.records import described, record_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
@@ -16,17 +17,7 @@ from kubeloop.api import Api, Key
 from kubeloop.election import LEASES
 
 UID_CONFIG_MAP = Key("kube-system", "ingress-uid")
-HOLDER_MARK = "_glbc-"  # in the identity under which we hold a Lease
 _ALONGSIDE = "or use --alongside, which has names of its own"
-
-
-def leases(settings: Settings) -> list[Key]:
-    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
-    if settings.alongside:
-        namespace = settings.lease_namespace or os.environ.get("POD_NAMESPACE", "glbc-system")
-        return [Key(namespace, settings.lease_name or "glbc-alongside-lock")]
-    names = (settings.lease_name or "ingress-gce-lock", "ingress-gce-neg-lock")
-    return [Key(settings.lease_namespace or "kube-system", name) for name in names]
 
 
 async def cluster_uid(api: Api) -> str:
@@ -120,7 +111,7 @@ async def refuse_rivals(context: Context) -> None:
     rivals = inventory.rivals()
     nodes = {node.instance for node in context.cluster.nodes.values()}
     # ingress-gce's instance groups have no description, but their members are some cluster's.
-    groups = inventory.of_kind("instanceGroups")
+    groups = inventory.of_kind(INSTANCE_GROUPS)
     for ref in [ref for ref in groups if ref in inventory.owners and not record_of(groups[ref])]:
         if context.groups.of(ref) is None:
             await context.groups.read(ref)

@@ -6,6 +6,7 @@ One that already serves with it goes on, so that an upgrade takes nothing down.
 from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations
+from glbc.model.kinds import FORWARDING_RULES
 from glbc.state.inventory import Inventory
 from glbc.state.members import Members
 from kubeloop.api import Key
@@ -15,7 +16,7 @@ def on_address(
     inventory: Inventory, members: Members, ingress: Key, named: Ref
 ) -> Diagnostic | None:
     """Even a free port of it would take requests that are meant for the other's hosts."""
-    ip, rules = (inventory.get(named) or {}).get("address"), inventory.of_kind("forwardingRules")
+    ip, rules = (inventory.get(named) or {}).get("address"), inventory.of_kind(FORWARDING_RULES)
     users = (ref for ref, rule in rules.items() if ip and rule.get("IPAddress") == ip)
     holders = {inventory.owners[ref].key for ref in (named, *users) if ref in inventory.owners}
     strangers = (

@@ -18,6 +18,7 @@ from aiogce.budget import Window
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.diagnose import clock
 from glbc.diagnose.readonly import CLOUD_READS, ReadOnlyCloud, ReadOnlyCluster
+from glbc.model.kinds import ADDRESSES
 from glbc.settings import Settings
 from kubeloop import api
 from kubeloop.api import Key
@@ -211,7 +212,7 @@ def _written(current: Json, method: str, params: Json, body: Json) -> Json:
 def _stored(ref: Ref, written: Json) -> Json:
     """As the server would give it back: with a link, with an IP, and without its secrets."""
     resource = {k: v for k, v in written.items() if v is not None and k != "privateKey"}
-    if ref.kind == "addresses":
+    if ref in ADDRESSES:
         resource.setdefault("address", f"(the new IP of {ref.name})")
     if secret := resource.get("iap", {}).get("oauth2ClientSecret"):
         hashed = {"oauth2ClientSecretSha256": hashlib.sha256(secret.encode()).hexdigest()}

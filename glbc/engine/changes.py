@@ -29,8 +29,9 @@ from glbc.engine.failures import as_failure
 from glbc.engine.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
 from glbc.engine.troubles import Troubles
 from glbc.engine.unseen import UnseenWrites
+from glbc.model.kinds import ADDRESSES, BACKEND_SERVICES, ENDPOINT_GROUPS, HEALTH_CHECKS, references
 from glbc.model.records import Owner
-from glbc.model.resources.base import Resource, Write, references
+from glbc.model.resources.base import Resource, Write
 from glbc.state.inventory import Inventory
 
 log = logging.getLogger(__name__)
@@ -194,10 +195,10 @@ class Changes:
         if ref not in self._changes:
             if activity == _UPDATING or (activity == _CREATING and not self._inventory.get(ref)):
                 self.inherited.add(ref)
-            if ref.kind == "backendServices":  # Its health check and its groups share its name.
-                groups = self._inventory.of_kind("networkEndpointGroups")
+            if ref in BACKEND_SERVICES:  # Its health check and its groups share its name.
+                groups = self._inventory.of_kind(ENDPOINT_GROUPS)
                 change.needs = {each for each in groups if each.name == ref.name}
-                change.needs.add(ref.sibling("healthChecks"))
+                change.needs.add(HEALTH_CHECKS.beside(ref))
             self._launch(ref, change, follow)
 
     def forgive(self, wake: Waker) -> None:
@@ -344,12 +345,12 @@ class Changes:
             )
         except Exception as error:
             if not isinstance(error, CloudError) or error.unseen:
-                before = references(ref.kind, self._inventory.get(ref) or {})
-                after = change.needs | references(ref.kind, write.after)
+                before = references(ref, self._inventory.get(ref) or {})
+                after = change.needs | references(ref, write.after)
                 self._unseen.add(ref, change.owner, before | after)
             raise
         log.info("%s %s", write.method, ref)
-        if write.method == "insert" and ref.kind == "addresses":
+        if write.method == "insert" and ref in ADDRESSES:
             # The operation does not carry the IP.
             self._inventory.unsure.add(ref)
             await self._read(ref)

@@ -19,7 +19,7 @@ from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.engine.failures import as_failure
 from glbc.engine.outcomes import Sync, Trouble, Waker
-from glbc.model.resources.base import linked
+from glbc.model.kinds import INSTANCE_GROUPS, linked
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
 
@@ -324,7 +324,7 @@ class Groups:
         except NotFound:
             await self._inventory.reread(ref)
             raise
-        if ref.kind == "instanceGroups":
+        if ref in INSTANCE_GROUPS:
             return {GroupMember(_last(item["instance"])): {} for item in items}
         listed = {}
         for item in items:
@@ -346,7 +346,7 @@ def _last(link: str) -> str:
 
 
 def _body(ref: Ref, batch: list[GroupMember]) -> Json:
-    if ref.kind == "instanceGroups":
+    if ref in INSTANCE_GROUPS:
         return {
             "instances": [{"instance": ref.sibling("instances", m.instance).link} for m in batch]
         }

@@ -13,6 +13,7 @@ from glbc.engine.groups import Groups
 from glbc.engine.outcomes import Sync
 from glbc.model.inputs.objects import Pod
 from glbc.model.inputs.probes import Probe, find_probe
+from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.member import Backend
 from glbc.model.records import record_of
 from glbc.model.resources.health_check import HEALTHY, HealthCheck, recorded_probe
@@ -119,7 +120,7 @@ class Probing:
                 return
 
     def _in_force(self, backend: Backend) -> _Cohort:
-        current = self._inventory.get(backend.ref.sibling("healthChecks"))
+        current = self._inventory.get(HEALTH_CHECKS.beside(backend.ref))
         return self._cohorts(backend).get(recorded_probe(current), _Cohort())
 
     def _rivals(self, backend: Backend) -> dict[Probe | None, _Cohort]:

@@ -17,8 +17,8 @@ from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.engine.failures import as_failure
 from glbc.engine.outcomes import Waker
+from glbc.model.kinds import ADDRESSES, KINDS, references
 from glbc.model.records import Owner
-from glbc.model.resources.base import references
 from glbc.state.inventory import Inventory
 
 _FIRST_LOOK = 5.0
@@ -127,9 +127,9 @@ class UnseenWrites:
 
     def _hides_something(self, ref: Ref, doubt: _Doubt) -> bool:
         current = self._inventory.get(ref)
-        hidden = doubt.pins - references(ref.kind, current or {})
+        hidden = doubt.pins - references(ref, current)
         # A forwarding rule shows its address by the IP, which cannot change.
-        return doubt.blind or any(not (current and each.kind == "addresses") for each in hidden)
+        return doubt.blind or any(not (current and each in ADDRESSES) for each in hidden)
 
     async def _is_busy(self, ref: Ref, doubt: _Doubt) -> bool:
         with contextlib.suppress(Denied, Invalid):
@@ -153,12 +153,8 @@ class UnseenWrites:
 
 def _knock(ref: Ref) -> tuple[str, Json] | None:
     """A write that cannot take effect. Only a busy resource refuses it as not ready."""
-    nothing = f"glbc-none-{uuid.uuid4().hex}"
-    match ref.kind:
-        case "urlMaps" | "backendServices":
-            return "patch", {"fingerprint": "AAAAAAAAAAA="}
-        case "targetHttpProxies" | "targetHttpsProxies":
-            return "setUrlMap", {"urlMap": ref.sibling("urlMaps", nothing).link}
-        case "forwardingRules":
-            return "setTarget", {"target": ref.sibling("targetHttpProxies", nothing).link}
-    return None
+    kind = KINDS[ref.kind]
+    if kind.setter:
+        method, field, target = kind.setter
+        return method, {field: ref.sibling(target, f"glbc-none-{uuid.uuid4().hex}").link}
+    return ("patch", {"fingerprint": "AAAAAAAAAAA="}) if kind.fingerprinted else None

@@ -8,7 +8,7 @@ from typing import TypeVar
 from aiogce.refs import Json, Ref
 from glbc.model import lint
 from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
-from glbc.model.identity import Flavor, Identity, node_port_of
+from glbc.model.identity import Identity, node_port_of
 from glbc.model.inputs import annotations, configs, protection
 from glbc.model.inputs.annotations import ConfigChoice, ProtocolChoice
 from glbc.model.inputs.configs import BackendSettings, Guard
@@ -17,12 +17,14 @@ from glbc.model.inputs.objects import Secret, Service, ServicePort
 from glbc.model.inputs.options import Options
 from glbc.model.inputs.probes import find_probes
 from glbc.model.inputs.protection import Protection, Shield
+from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, HEALTH_CHECKS, INSTANCE_GROUPS
 from glbc.model.member import Backend, View
 from glbc.model.records import NO_BACKEND, Owner, Record
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.resources.health_check import TRANSPARENT, HealthCheck
 from glbc.model.site import Site
+from glbc.model.types import LoadBalancerType
 from kubeloop.api import Key
 
 T = TypeVar("T")
@@ -65,40 +67,40 @@ class BackendTranslator:
     options: Options
     view: View
 
-    def backend(self, service: Service, port: ServicePort, flavor: Flavor) -> Backend:
-        if not port.node_port or flavor.regional or self.identity.alongside:
-            return self._backend(_Reading(service), port, flavor, 0)
+    def backend(self, service: Service, port: ServicePort, lb_type: LoadBalancerType) -> Backend:
+        if not port.node_port or lb_type.regional or self.identity.alongside:
+            return self._backend(_Reading(service), port, lb_type, 0)
         readings = _Reading(service), _Reading(service)
         request, _ = (each.checked(annotations.neg_request) for each in readings)
         if request and not hidden_by(near_misses(service), annotations.NEG):
             return self._backend(
-                readings[0], port, flavor, 0 if request.ingress else port.node_port
+                readings[0], port, lb_type, 0 if request.ingress else port.node_port
             )
         return replace(
-            self._backend(readings[0], port, flavor, 0),
-            alternative=self._backend(readings[1], port, flavor, port.node_port),
+            self._backend(readings[0], port, lb_type, 0),
+            alternative=self._backend(readings[1], port, lb_type, port.node_port),
         )
 
-    def existing(self, ref: Ref, owner: Owner, flavor: Flavor) -> Backend | None:
+    def existing(self, ref: Ref, owner: Owner, lb_type: LoadBalancerType) -> Backend | None:
         """What a live backend service should be. None if its Service no longer has its port."""
         service, node_port = self.view.service(owner.key), node_port_of(ref.name)
         for port in service.ports if service else ():
             if service and (
                 port.node_port == node_port if node_port else port.number == owner.port
             ):
-                forms = self._backend(_Reading(service), port, flavor, node_port).forms()
+                forms = self._backend(_Reading(service), port, lb_type, node_port).forms()
                 return next((each for each in forms if each.ref == ref), None)
         return None
 
-    def not_found(self, flavor: Flavor) -> tuple[Backend, ...]:
+    def not_found(self, lb_type: LoadBalancerType) -> tuple[Backend, ...]:
         found = []
         for key in self.options.default_backends:
             service = self.view.service(key)
             if service and (port := service.port(self.options.default_backend_port)):
-                found.append(self.backend(service, port, flavor))
-        name = self.identity.backend(NO_BACKEND.key, 0, flavor)
-        ref = self.site.ref(flavor.regional, "backendServices", name)
-        return *found, Backend(BackendService(ref, Record(self.identity, NO_BACKEND), flavor))
+                found.append(self.backend(service, port, lb_type))
+        name = self.identity.backend(NO_BACKEND.key, 0, lb_type)
+        ref = self.site.ref(lb_type.regional, BACKEND_SERVICES.name, name)
+        return *found, Backend(BackendService(ref, Record(self.identity, NO_BACKEND), lb_type))
 
     def standalone_groups(self, service: Service) -> list[EndpointGroup]:
         """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
@@ -149,12 +151,12 @@ class BackendTranslator:
         name = name or self.identity.endpoint_group(service, port)
         record = Record(self.identity, Owner("Service", service, port))
         return tuple(
-            EndpointGroup(self.site.zonal(zone, "networkEndpointGroups", name), record, self.site)
+            EndpointGroup(self.site.zonal(zone, ENDPOINT_GROUPS.name, name), record, self.site)
             for zone in sorted({*self.view.zones(), *more_zones})
         )
 
     def _backend(
-        self, reading: _Reading, port: ServicePort, flavor: Flavor, node_port: int
+        self, reading: _Reading, port: ServicePort, lb_type: LoadBalancerType, node_port: int
     ) -> Backend:
         identity, options, service = self.identity, self.options, reading.service
         for miss in near_misses(service):
@@ -167,7 +169,7 @@ class BackendTranslator:
             if miss.hides and miss.meant not in (annotations.NEG, annotations.IGNORE):
                 reading.doubt()
         protocol = _protocol(reading, port)
-        settings, asked, guard = self._settings(reading, port, flavor)
+        settings, asked, guard = self._settings(reading, port, lb_type)
         scaling: dict[str, float] | None = {}
         if options.traffic_scaling and not node_port:
             scaling = reading.checked(annotations.traffic_scaling)
@@ -179,14 +181,14 @@ class BackendTranslator:
         if node_port:
             name, negs = identity.node_port_backend(node_port), tuple[EndpointGroup, ...]()
             groups = tuple(
-                self.site.zonal(zone, "instanceGroups", identity.instance_group)
+                self.site.zonal(zone, INSTANCE_GROUPS.name, identity.instance_group)
                 for zone in self.view.zones()
             )
         else:
-            name = identity.backend(service.key, port.number, flavor)
+            name = identity.backend(service.key, port.number, lb_type)
             negs = self.endpoint_groups(service.key, port.number)
             groups = tuple(group.ref for group in negs)
-        ref = self.site.ref(flavor.regional, "backendServices", name)
+        ref = self.site.ref(lb_type.regional, BACKEND_SERVICES.name, name)
         record = Record(identity, Owner("Service", service.key, 0 if node_port else port.number))
         pods = self.view.pods(service)
         health_check = None
@@ -195,7 +197,7 @@ class BackendTranslator:
             path = options.default_backend_check_path if system else options.health_check_path
             probes = find_probes(pods, port.target, protocol, any_port=not node_port)
             health_check = HealthCheck(
-                ref.sibling("healthChecks"), record, protocol, node_port, path, probes, check
+                HEALTH_CHECKS.beside(ref), record, protocol, node_port, path, probes, check
             )
             if not node_port and check != TRANSPARENT:
                 lack = lint.unchecked_port(service, port, pods, health_check.ports)
@@ -204,7 +206,7 @@ class BackendTranslator:
             BackendService(
                 ref,
                 record,
-                flavor,
+                lb_type,
                 service_port=port.number,
                 node_port=node_port,
                 protocol=protocol,
@@ -225,7 +227,7 @@ class BackendTranslator:
         return backend.frozen() if reading.doubtful else backend
 
     def _settings(
-        self, reading: _Reading, port: ServicePort, flavor: Flavor
+        self, reading: _Reading, port: ServicePort, lb_type: LoadBalancerType
     ) -> tuple[BackendSettings | None, Protection, Guard]:
         namespace = reading.service.key.namespace
         choice = reading.checked(lambda service: annotations.backend_config(service, port))
@@ -257,7 +259,7 @@ class BackendTranslator:
 
         settings, errors = None, configs.unknown_fields(config, configs.BACKEND_FIELDS)
         try:
-            settings = None if errors else configs.backend_settings(config.spec, flavor, secret)
+            settings = None if errors else configs.backend_settings(config.spec, lb_type, secret)
         except BadInput as bad:
             errors.append(bad)
         if errors:
@@ -270,7 +272,7 @@ class BackendTranslator:
         return (
             settings,
             protection.asked_by(config.spec),
-            configs.guard(config.spec, flavor, secret),
+            configs.guard(config.spec, lb_type, secret),
         )
 
     def _named_by_config(self, key: Key) -> set[Shield]:

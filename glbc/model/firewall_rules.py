@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import ip_network
 
 from aiogce.refs import Json, Ref
-from glbc.model.resources.base import linked
+from glbc.model.kinds import linked
 from glbc.model.resources.firewall import Opening, port_span
 
 Span = tuple[int, int]  # of ports or of addresses, with both ends

@@ -3,13 +3,24 @@
 By default it is all ingress-gce's, so that either controller can take over from the other.
 """
 
-import enum
 import hashlib
 import re
 import string
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from aiogce.refs import Ref
+from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import (
+    ADDRESSES,
+    CERTIFICATES,
+    FORWARDING_RULES,
+    HTTP_PROXIES,
+    HTTPS_PROXIES,
+    URL_MAPS,
+    Kind,
+)
+from glbc.model.types import GLOBAL_CLASSIC, TYPES, LoadBalancerType
 from kubeloop.api import Key
 
 DOMAIN = "glbc.dev"
@@ -19,16 +30,48 @@ V2_FINALIZER = "networking.gke.io/ingress-finalizer-V2"
 _BASE36 = string.digits + string.ascii_lowercase
 
 
-class Flavor(enum.Enum):
-    """A kind of load balancer. The value is its load balancing scheme."""
+@dataclass(frozen=True)
+class Mode:
+    """The part of an identity that is the same in every cluster."""
 
-    GLOBAL = "EXTERNAL"
-    INTERNAL = "INTERNAL_MANAGED"
-    REGIONAL = "EXTERNAL_MANAGED"
+    name: str  # of its global class, and in ownership records
+    finalizer: str  # for an Ingress that ingress-gce would not claim, and so must not delete
+    readiness_gate: str
+    leases: tuple[str, ...]  # in the order that they are taken
+    inherited_finalizers: tuple[str, ...] = ()
+    # In place of ingress-gce's name prefixes, by which it collects garbage.
+    prefix: str = ""
 
     @property
-    def regional(self) -> bool:
-        return self is not Flavor.GLOBAL
+    def classes(self) -> dict[str, LoadBalancerType]:
+        return {self.name + each.class_suffix: each for each in TYPES}
+
+    @property
+    def finalizers(self) -> tuple[str, ...]:
+        return self.finalizer, *self.inherited_finalizers
+
+    def holds(self, ingress: Ingress) -> bool:
+        return any(each in self.finalizers for each in ingress.finalizers)
+
+
+TAKEOVER = Mode(
+    "gce",
+    f"{DOMAIN}/ingress-finalizer",
+    "cloud.google.com/load-balancer-neg-ready",
+    ("ingress-gce-lock", "ingress-gce-neg-lock"),
+    inherited_finalizers=(V1_FINALIZER, V2_FINALIZER),
+)
+ALONGSIDE = Mode(
+    "glbc",
+    f"{DOMAIN}/alongside-finalizer",
+    f"{DOMAIN}/load-balancer-neg-ready",
+    ("glbc-alongside-lock",),
+    prefix="glbc",
+)
+
+
+def mode_of(alongside: bool) -> Mode:
+    return ALONGSIDE if alongside else TAKEOVER
 
 
 class FrontendNames(NamedTuple):
@@ -51,22 +94,22 @@ class FrontendNames(NamedTuple):
         hashed = len(content_hash) == 16 and set(content_hash) <= set(string.hexdigits)
         return (hashed and name == self.certificate(content_hash)) or name in self.old_certificates
 
-    def includes(self, kind: str, name: str) -> bool:
-        return (
-            self.is_certificate(name) if kind == "sslCertificates" else (kind, name) in self.fixed
-        )
+    def includes(self, ref: Ref) -> bool:
+        if ref in CERTIFICATES:
+            return self.is_certificate(ref.name)
+        return any(name == ref.name and ref in kind for kind, name in self.fixed)
 
     @property
-    def fixed(self) -> tuple[tuple[str, str], ...]:
+    def fixed(self) -> tuple[tuple[Kind, str], ...]:
         """The kind and name of all but the certificates."""
         return (
-            ("forwardingRules", self.http_rule),
-            ("forwardingRules", self.https_rule),
-            ("targetHttpProxies", self.http_proxy),
-            ("targetHttpsProxies", self.https_proxy),
-            ("addresses", self.http_rule),
-            ("urlMaps", self.redirect_map),
-            ("urlMaps", self.url_map),
+            (FORWARDING_RULES, self.http_rule),
+            (FORWARDING_RULES, self.https_rule),
+            (HTTP_PROXIES, self.http_proxy),
+            (HTTPS_PROXIES, self.https_proxy),
+            (ADDRESSES, self.http_rule),
+            (URL_MAPS, self.redirect_map),
+            (URL_MAPS, self.url_map),
         )
 
 
@@ -84,29 +127,8 @@ class Identity:
         return cls(cluster, uid, uid, alongside)
 
     @property
-    def mode(self) -> str:
-        return "glbc" if self.alongside else "gce"
-
-    @property
-    def classes(self) -> dict[str, Flavor]:
-        return {
-            self.mode: Flavor.GLOBAL,
-            f"{self.mode}-internal": Flavor.INTERNAL,
-            f"{self.mode}-regional-external": Flavor.REGIONAL,
-        }
-
-    @property
-    def own_finalizer(self) -> str:
-        """For an Ingress that ingress-gce would not claim. With its finalizer, it would delete."""
-        return f"{DOMAIN}/{'alongside' if self.alongside else 'ingress'}-finalizer"
-
-    @property
-    def finalizers(self) -> tuple[str, ...]:
-        return (self.own_finalizer, *(() if self.alongside else (V1_FINALIZER, V2_FINALIZER)))
-
-    @property
-    def readiness_gate(self) -> str:
-        return f"{DOMAIN if self.alongside else 'cloud.google.com'}/load-balancer-neg-ready"
+    def mode(self) -> Mode:
+        return mode_of(self.alongside)
 
     @property
     def instance_group(self) -> str:
@@ -114,23 +136,22 @@ class Identity:
 
     @property
     def firewall(self) -> str:
-        return self._prefix("k8s") + "-fw-" + _cut(f"l7--{self.firewall_uid}")
+        return (self.mode.prefix or "k8s") + "-fw-" + _cut(f"l7--{self.firewall_uid}")
 
     @property
     def backend_prefix(self) -> str:
-        return f"{self._prefix('k8s1')}-{self.uid[:8]}-"
+        return f"{self.mode.prefix or 'k8s1'}-{self.uid[:8]}-"
 
     def node_port_backend(self, node_port: int, managed: bool = False) -> str:
         return _cut(f"k8s-be-{node_port}{'-e' if managed else ''}--{self.uid}")
 
     def endpoint_group(self, service: Key, port: int) -> str:
-        return self.backend(service, port, Flavor.GLOBAL)
+        return self.backend(service, port, GLOBAL_CLASSIC)
 
-    def backend(self, service: Key, port: int, flavor: Flavor) -> str:
-        mark, room = ("e-", 36) if flavor is Flavor.REGIONAL else ("", 38)
-        fields = (*service, str(port))
+    def backend(self, service: Key, port: int, lb_type: LoadBalancerType) -> str:
+        mark, fields = lb_type.backend_mark, (*service, str(port))
         suffix = digest(";".join((self.uid[:8], *fields)), 8)
-        return f"{self.backend_prefix}{mark}{_trim(room, *fields)}-{suffix}"
+        return f"{self.backend_prefix}{mark}{_trim(38 - len(mark), *fields)}-{suffix}"
 
     def frontend(self, ingress: Key, v1: bool = False) -> FrontendNames:
         if v1:
@@ -141,7 +162,7 @@ class Identity:
             )
             prefix = f"k8s-ssl-{digest(stem, 16)}"
             return FrontendNames(um, rm, tp, ts, fr, fs, prefix, f"--{self.uid}", tuple(old))
-        start, cluster = self._prefix("k8s2"), _base36(self.cluster, 8)
+        start, cluster = self.mode.prefix or "k8s2", _base36(self.cluster, 8)
         suffix = _base36(";".join((self.cluster, *ingress)), 8)
         # Compute allows no dot in a name. The suffix keeps `a.b` and `a-b` apart.
         stem = f"{cluster}-{_trim(36, *ingress)}-{suffix}".replace(".", "-")
@@ -151,10 +172,6 @@ class Identity:
         return FrontendNames(
             um, rm, tp, ts, fr, fs, f"{start}-cr-{cluster}-{_base36(stem, 16)}", None
         )
-
-    def _prefix(self, theirs: str) -> str:
-        # ingress-gce collects garbage by its prefixes, which all begin with "k8s".
-        return "glbc" if self.alongside else theirs
 
 
 def node_port_of(backend: str) -> int:

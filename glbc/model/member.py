@@ -6,17 +6,18 @@ from typing import Protocol
 
 from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic
-from glbc.model.identity import Flavor
 from glbc.model.inputs.certificates import KeyPair
 from glbc.model.inputs.classes import Claim
 from glbc.model.inputs.configs import FrontendSettings
 from glbc.model.inputs.foreign import AccessRule
 from glbc.model.inputs.objects import Config, Pod, Secret, Service, ServicePort
 from glbc.model.inputs.protection import Protection, Shield
+from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.resources.health_check import HealthCheck
 from glbc.model.routes import Match, Routes
+from glbc.model.types import REGIONAL_EXTERNAL
 from kubeloop.api import Key
 
 
@@ -72,14 +73,14 @@ class Backend:
         """
         service, check = self.service, self.health_check
         identity, node_port = service.record.identity, service.node_port
-        name = identity.backend(self.key, service.service_port, Flavor.REGIONAL)
+        name = identity.backend(self.key, service.service_port, REGIONAL_EXTERNAL)
         ref = self.ref._replace(
             name=identity.node_port_backend(node_port, True) if node_port else name
         )
         return replace(
             self,
             service=replace(service, ref=ref, migrated=True),
-            health_check=check and replace(check, ref=ref.sibling("healthChecks")),
+            health_check=check and replace(check, ref=HEALTH_CHECKS.beside(ref)),
             alternative=None,
         )
 
@@ -92,11 +93,11 @@ class Backend:
         """Each backend that may serve its Service port."""
         for each in filter(None, (self, self.alternative)):
             yield each
-            if not each.service.flavor.regional:
+            if not each.service.lb_type.regional:
                 yield each.managed()
 
     def claims(self) -> Iterator[Ref]:
-        yield from (self.ref, self.ref.sibling("healthChecks"), *self.service.groups)
+        yield from (self.ref, HEALTH_CHECKS.beside(self.ref), *self.service.groups)
         if self.alternative:
             yield from self.alternative.claims()
 

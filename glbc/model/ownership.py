@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model.identity import Flavor, Identity, node_port_of
+from glbc.model.identity import Identity, node_port_of
+from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, FIREWALLS, HEALTH_CHECKS, KINDS
 from glbc.model.records import (
     CLUSTER,
     INGRESS_NAME,
@@ -20,22 +21,12 @@ from glbc.model.records import (
     described,
     record_of,
 )
+from glbc.model.types import TYPES
 from kubeloop.api import Key
-
-FRONTEND_KINDS = (
-    "forwardingRules",
-    "targetHttpProxies",
-    "targetHttpsProxies",
-    "sslCertificates",
-    "addresses",
-    "urlMaps",
-)
-BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
 
 KEEP_LABEL = "glbc-keep"
 
 _L4 = "networking.gke.io/service-name"
-_THEIR_FIREWALL = "GCE L7 firewall rule"
 _THEIR_CHECKS = ("Default kubernetes L7 Loadbalancing", "Kubernetes L7 health check generated")
 
 
@@ -49,13 +40,13 @@ class Ownership:
 
     def proven(self, ref: Ref, resource: Json) -> Owner | None:
         """The owner, if the resource's own description proves one."""
-        if is_given_away(resource):
+        if is_given_away(resource) or ref.kind not in KINDS:
             return None
         if record := record_of(resource):
             return self._recorded_owner(ref, record)
         if self.identity.alongside:
             return None
-        if ref.kind in ("instanceGroups", "firewalls"):
+        if KINDS[ref.kind].owner == CLUSTER.kind:
             ours = self.names(CLUSTER, ref) and self.permits(ref, resource, CLUSTER)
             return CLUSTER if ours else None
         owner = self._as_ingress_gce_describes(ref, resource)
@@ -72,17 +63,13 @@ class Ownership:
         if self.identity.alongside:
             return False
         text = resource.get("description", "")
-        match ref.kind:
-            case "urlMaps" | "sslCertificates" | "addresses" | "instanceGroups":
-                return not text
-            case "firewalls":
-                return text in ("", _THEIR_FIREWALL)
-            case "healthChecks":
-                return bool(text.startswith(_THEIR_CHECKS)) or "k8sResource" in described(resource)
-            case "networkEndpointGroups":
-                if not text:  # The oldest releases of ingress-gce wrote none.
-                    return self.names(owner, ref)
-                return self.group_owner(resource) == owner
+        if anonymous := KINDS[ref.kind].anonymous:
+            return text in anonymous
+        if ref in HEALTH_CHECKS:
+            return bool(text.startswith(_THEIR_CHECKS)) or "k8sResource" in described(resource)
+        if ref in ENDPOINT_GROUPS:
+            # The oldest releases of ingress-gce wrote no description.
+            return self.group_owner(resource) == owner if text else self.names(owner, ref)
         return self._as_ingress_gce_describes(ref, resource) == owner
 
     def rivals(self, resources: Mapping[Ref, Json], users: Mapping[Ref, set[Ref]]) -> list[Ref]:
@@ -109,28 +96,27 @@ class Ownership:
     def _recorded_owner(self, ref: Ref, record: Json) -> Owner | None:
         if (record.get("cluster"), record.get("mode")) != (
             self.identity.cluster,
-            self.identity.mode,
+            self.identity.mode.name,
         ):
             return None
-        port = record.get("port", 0)
-        if ref.kind not in (*FRONTEND_KINDS, *BACKEND_KINDS):
+        kind, port = KINDS[ref.kind].owner, record.get("port", 0)
+        if kind == CLUSTER.kind:
             owner = CLUSTER
         elif isinstance(port, int):
-            kind = "Ingress" if ref.kind in FRONTEND_KINDS else "Service"
             owner = Owner(kind, Key.parse(str(record.get("for", ""))), port)
         else:
             return None
-        custom = ref.kind == "networkEndpointGroups" and record.get("name") == ref.name
+        custom = ref in ENDPOINT_GROUPS and record.get("name") == ref.name
         return owner if custom or self.names(owner, ref) else None
 
     def _as_ingress_gce_describes(self, ref: Ref, resource: Json) -> Owner | None:
         description = described(resource)
         candidates: Iterable[Owner | None] = ()
-        if ref.kind in FRONTEND_KINDS and INGRESS_NAME in description:
+        if KINDS[ref.kind].owner == "Ingress" and INGRESS_NAME in description:
             candidates = [Owner("Ingress", Key.parse(str(description[INGRESS_NAME])))]
-        elif ref.kind == "networkEndpointGroups":
+        elif ref in ENDPOINT_GROUPS:
             candidates = [self.group_owner(resource)]
-        elif ref.kind == "backendServices" and SERVICE_NAME in description:
+        elif ref in BACKEND_SERVICES and SERVICE_NAME in description:
             service = Key.parse(str(description[SERVICE_NAME]))
             ports = () if _L4 in description else self._ports(ref, description)
             candidates = (Owner("Service", service, port) for port in ports)
@@ -168,15 +154,11 @@ class Ownership:
         identity = self.identity
         if owner.kind == "Ingress":
             schemes = (False,) if identity.alongside else (False, True)
-            return any(
-                identity.frontend(owner.key, v1).includes(ref.kind, ref.name) for v1 in schemes
-            )
+            return any(identity.frontend(owner.key, v1).includes(ref) for v1 in schemes)
         if owner.kind == "Cluster":
-            return ref.name == (
-                identity.firewall if ref.kind == "firewalls" else identity.instance_group
-            )
+            return ref.name == (identity.firewall if ref in FIREWALLS else identity.instance_group)
         if owner.port or owner == NO_BACKEND:
-            return any(ref.name == identity.backend(owner.key, owner.port, each) for each in Flavor)
+            return any(ref.name == identity.backend(owner.key, owner.port, each) for each in TYPES)
         port = node_port_of(ref.name)
         return any(ref.name == identity.node_port_backend(port, each) for each in (False, True))
 

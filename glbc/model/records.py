@@ -55,7 +55,11 @@ class Record:
 
     def description(self, theirs: Json | None = None, **notes: object) -> str:
         """`theirs` are ingress-gce's keys. `notes` say what we set; empty ones are left out."""
-        record: Json = {"v": FORMAT, "cluster": self.identity.cluster, "mode": self.identity.mode}
+        record: Json = {
+            "v": FORMAT,
+            "cluster": self.identity.cluster,
+            "mode": self.identity.mode.name,
+        }
         more = {"for": str(self.owner.key), "port": self.owner.port} | notes
         record |= {name: value for name, value in more.items() if value}
         return json.dumps((theirs or {}) | {"glbc": record}, separators=(",", ":"))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from glbc.model.diagnostics import BadInput, quote
-from glbc.model.identity import Flavor
 from glbc.model.inputs.objects import Path
+from glbc.model.types import LoadBalancerType
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -130,18 +130,18 @@ def nearest_patterns(path: Path) -> tuple[str, ...]:
         return ()
 
 
-def check_limits(routes: Routes[T], flavor: Flavor, wildcard_paths: int = _MOST_PATHS) -> None:
-    most_hosts = 2000 if flavor is Flavor.INTERNAL else 1000
-    most_bytes = 2**20 if flavor.regional else 2**16
+def check_limits(
+    routes: Routes[T], lb_type: LoadBalancerType, wildcard_paths: int = _MOST_PATHS
+) -> None:
     paths = max(map(len, routes.hosts.values()), default=0)
     wild = max((len(each) for host, each in routes.hosts.items() if host[:2] == "*."), default=0)
     # Only the cloud knows how it measures a map. This much is certain to count.
     size = sum(len(host) + sum(map(len, each)) for host, each in routes.hosts.items())
     for count, limit, what in (
-        (len(routes.hosts), most_hosts, "hosts"),
+        (len(routes.hosts), lb_type.most_hosts, "hosts"),
         (paths, _MOST_PATHS, "paths on one host (a Prefix counts twice)"),
         (wild, wildcard_paths, "paths on a wildcard host (a Prefix counts twice)"),
-        (size, most_bytes, "bytes of hosts and paths"),
+        (size, lb_type.most_map_bytes, "bytes of hosts and paths"),
     ):
         if count > limit:
             raise BadInput(

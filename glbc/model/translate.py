@@ -13,13 +13,12 @@ from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import Ingress, PortRef, Service
 from glbc.model.inputs.options import Options
 from glbc.model.inputs.protection import Shield
+from glbc.model.kinds import ADDRESSES, CERTIFICATES
 from glbc.model.member import Backend, Frontend, Member, TlsSource, View
 from glbc.model.resources import wildcards
 from glbc.model.routes import ACME, DEFAULT, Match, Routes
 from glbc.model.site import Site
 from kubeloop.api import Key
-
-MOST_CERTIFICATES = 15
 
 
 def translate(
@@ -29,14 +28,16 @@ def translate(
     claim = classes.claim(ingress, identity, options, view.class_controller)
     if claim is None or ingress.deleting:
         return None
-    return _Translation(ingress, claim, BackendTranslator(identity, site, options, view)).member()
+    return _Translation(
+        ingress, claim, BackendTranslator(claim.identity, site, options, view)
+    ).member()
 
 
 class _Translation:
     def __init__(self, ingress: Ingress, claim: classes.Claim, backends: BackendTranslator) -> None:
         self._ingress = ingress
         self._claim = claim
-        self._flavor = claim.flavor
+        self._type = claim.type
         self._translator = backends
         self._view = backends.view
         self._diagnostics: list[Diagnostic] = []
@@ -50,7 +51,7 @@ class _Translation:
         ingress, claim, translator = self._ingress, self._claim, self._translator
         table = self._routes()
         named = frozenset(self._unresolved.union(key for key, _ in self._backends))
-        not_found = translator.not_found(self._flavor)
+        not_found = translator.not_found(self._type)
         if claim.frozen:
             # It asks for nothing, and keeps whatever it has.
             kept = named if classes.was_built(ingress, translator.identity) else frozenset()
@@ -90,10 +91,10 @@ class _Translation:
         )
 
     def _check_limits(self, table: Routes[Ref | None]) -> None:
-        if not self._claim.one_label(self._translator.identity):
-            routes.check_limits(table, self._flavor)
+        if not self._claim.one_label:
+            routes.check_limits(table, self._type)
             return
-        routes.check_limits(table, self._flavor, wildcards.MOST_WILDCARD_PATHS)
+        routes.check_limits(table, self._type, wildcards.MOST_WILDCARD_PATHS)
         for host in wildcards.without_hostless_rules(table.hosts):
             message = (
                 f"hosts that are more than one label below {quote(host)} get the default backend, "
@@ -115,7 +116,7 @@ class _Translation:
             if diagnostic.reason == "InvalidPath"
         }
         literal = [each for each in lint.regex_paths(ingress) if each.field not in refused]
-        if keys := foreign.ignored(ingress, self._flavor):
+        if keys := foreign.ignored(ingress, self._type):
             effect = ", so paths are matched letter for letter" if literal else ""
             message = (
                 f"these are another controller's, and glbc ignores them{effect}: "
@@ -131,7 +132,7 @@ class _Translation:
     def _access_rules(self) -> tuple[foreign.AccessRule, ...]:
         services = map(self._view.service, dict.fromkeys(key for key, _ in self._backends))
         holders: list[Ingress | Service] = [self._ingress, *filter(None, services)]
-        return tuple(rule for each in holders for rule in foreign.access_rules(each, self._flavor))
+        return tuple(rule for each in holders for rule in foreign.access_rules(each, self._type))
 
     def _borrowed(self, table: Routes[Ref | None]) -> dict[str, str]:
         """cert-manager names a host to add its challenge, which would hide the hostless rules."""
@@ -178,7 +179,7 @@ class _Translation:
         port = service and service.port(named.port)
         if service and port and service.type != "ExternalName":
             if (key, port.number) not in self._backends:
-                backend = self._translator.backend(service, port, self._flavor)
+                backend = self._translator.backend(service, port, self._type)
                 self._backends[key, port.number] = backend
                 self._fields[backend.ref] = named.field
             return self._backends[key, port.number].ref
@@ -236,7 +237,7 @@ class _Translation:
         if len(keys) > 1:
             raise BadInput(field, f"cannot go with {keys[0]}; remove one")
         name = annotations.resource_name(given[keys[0]], field)
-        return self._translator.site.ref(self._flavor.regional, "addresses", name)
+        return self._translator.site.ref(self._type.regional, ADDRESSES.name, name)
 
     def _settings(self) -> tuple[FrontendSettings | None, str | None]:
         """None if they cannot be used. A redirect that they ask for applies all the same."""
@@ -252,14 +253,10 @@ class _Translation:
             field = annotation_field(annotations.FRONTEND_CONFIG)
             self._report("InvalidFrontendConfig", BadInput(field, message))
             return None, None
-        settings, errors = None, configs.unknown_fields(config, configs.FRONTEND_FIELDS)
-        try:
-            settings = None if errors else configs.frontend_settings(config.spec)
-        except BadInput as bad:
-            errors.append(bad)
+        settings, redirect, errors = configs.read_frontend_config(config)
         for error in errors:
             self._report("InvalidFrontendConfig", error, "FrontendConfig", name)
-        return settings, configs.redirect_asked(config.spec)
+        return settings, redirect
 
     def _tls(self) -> tuple[TlsSource, ...]:
         ingress = self._ingress
@@ -278,10 +275,11 @@ class _Translation:
         distinct: dict[object, TlsSource] = {}
         for source in sources:
             distinct.setdefault(source.pair.content_hash if source.pair else source, source)
-        usable, extra = [*distinct.values()][:MOST_CERTIFICATES], len(distinct) - MOST_CERTIFICATES
+        most = self._type.most_certificates
+        usable, extra = [*distinct.values()][:most], len(distinct) - most
         if extra > 0:
             message = (
-                f"a load balancer takes {MOST_CERTIFICATES} certificates, so the {extra} after "
+                f"a load balancer takes {most} certificates, so the {extra} after "
                 f"{quote(usable[-1].name)} are left out; merge some, or split the Ingress"
             )
             self._report("TooManyCertificates", BadInput("spec.tls", message))
@@ -293,7 +291,7 @@ class _Translation:
         except BadInput as bad:
             self._report("InvalidAnnotation", bad)
             return TlsSource(name)
-        ref = self._translator.site.ref(self._flavor.regional, "sslCertificates", name)
+        ref = self._translator.site.ref(self._type.regional, CERTIFICATES.name, name)
         return TlsSource(name, shared=ref)
 
     def _secret(self, name: str) -> TlsSource:
@@ -304,7 +302,7 @@ class _Translation:
             self._report("InvalidCertificate", BadInput(field, lack))
             return TlsSource(name)
         try:
-            return TlsSource(name, pair=certificates.key_pair(secret, self._flavor.regional))
+            return TlsSource(name, pair=certificates.key_pair(secret, self._type))
         except BadInput as bad:
             self._report("InvalidCertificate", bad, "Secret", name)
             return TlsSource(name)

@@ -17,17 +17,7 @@ from yarl import URL
 from fakegce import Answer
 from fakegce.front import Front
 from fakegce.server import Server
-from fakekube import (
-    Access,
-    Admin,
-    Cluster,
-    FaultyLink,
-    Json,
-    RealCluster,
-    Remote,
-    Transport,
-    serve,
-)
+from fakekube import Access, Admin, Cluster, FaultyLink, Json, RealCluster, Remote, Transport, serve
 from fakekube.process import Process, answers, free_ports
 from glbc.sim import install
 from glbc.sim.world import NODE_TAG, Options, World

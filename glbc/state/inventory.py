@@ -11,17 +11,22 @@ from typing import TypeVar
 from aiogce.client import Compute
 from aiogce.errors import Unavailable
 from aiogce.refs import Json, Ref
-from glbc.model.ownership import FRONTEND_KINDS, Ownership
+from glbc.model.kinds import (
+    BACKEND_SERVICES,
+    HEALTH_CHECKS,
+    LISTED,
+    Kind,
+    Scope,
+    linked,
+    references,
+)
+from glbc.model.ownership import Ownership
 from glbc.model.records import CLUSTER, Owner, record_of
-from glbc.model.resources.base import linked, references
 from glbc.model.site import Site
 from kubeloop.api import Key
 
 log = logging.getLogger(__name__)
 
-_SCOPED_KINDS = (*FRONTEND_KINDS, "backendServices", "healthChecks")
-_ZONAL_KINDS = ("networkEndpointGroups", "instanceGroups")
-LISTED_KINDS = (*_SCOPED_KINDS, *_ZONAL_KINDS)
 _SLICE = 200  # resources taken in between turns of the event loop
 
 K = TypeVar("K")
@@ -54,8 +59,8 @@ class Inventory:
     def get_own(self, owner: Owner, ref: Ref) -> Json | None:
         return self.get(ref) if self.belongs(ref, owner) else None
 
-    def of_kind(self, kind: str) -> Mapping[Ref, Json]:
-        return self._kinds[kind]
+    def of_kind(self, kind: Kind) -> Mapping[Ref, Json]:
+        return self._kinds[kind.name]
 
     def owned_by(self, kind: str, key: Key) -> set[Ref]:
         """What is proven to belong to an Ingress or a Service."""
@@ -77,8 +82,8 @@ class Inventory:
 
     def _vouched(self, ref: Ref, resource: Json, owner: Owner) -> bool:
         """A part that was edited or remade by hand is known by its place in our load balancer."""
-        if ref.kind == "healthChecks":
-            service = ref.sibling("backendServices")
+        if ref in HEALTH_CHECKS:
+            service = BACKEND_SERVICES.beside(ref)
             used = service in self.users.get(ref, ()) and self.owners.get(service) == owner
             return used and not record_of(resource)
         onward = linked(resource, "target") or linked(resource, "urlMap")
@@ -105,11 +110,13 @@ class Inventory:
             silent.update(zones)
             return resources
 
-        scopes = [site.ref(regional, kind) for kind in _SCOPED_KINDS for regional in (False, True)]
+        in_zones = [name for name, kind in LISTED.items() if kind.scope is Scope.ZONE]
+        others = (name for name in LISTED if name not in in_zones)
+        scopes = [site.ref(regional, kind) for kind in others for regional in (False, True)]
         listings = await asyncio.gather(
-            *map(self._compute.items, scopes), *map(zonal, _ZONAL_KINDS), return_exceptions=True
+            *map(self._compute.items, scopes), *map(zonal, in_zones), return_exceptions=True
         )
-        known = (ref for kind in LISTED_KINDS for ref in self._kinds[kind])
+        known = (ref for kind in LISTED for ref in self._kinds[kind])
         found: dict[Ref, Json | None] = {ref: None for ref in known if ref.location not in silent}
         for listing in listings:
             if isinstance(listing, BaseException):
@@ -144,7 +151,7 @@ class Inventory:
             self.unsure |= self.owners.keys() & self.users.get(ref, set())
         else:
             self._kinds[ref.kind][ref] = new
-        before, after = references(ref.kind, old or {}), references(ref.kind, new or {})
+        before, after = references(ref, old), references(ref, new)
         for used in after - before:
             self.users.setdefault(used, set()).add(ref)
         for used in before - after:

@@ -9,13 +9,14 @@ from typing import Generic, TypeVar
 
 from aiogce.refs import Ref
 from glbc.model.backends import BackendTranslator
-from glbc.model.identity import Flavor, Identity
+from glbc.model.identity import Identity
 from glbc.model.inputs.objects import Config, Pod, Secret, Service
 from glbc.model.inputs.options import Options
 from glbc.model.member import Backend, Member
 from glbc.model.records import Owner
 from glbc.model.site import Site
 from glbc.model.translate import translate
+from glbc.model.types import LoadBalancerType
 from glbc.state.cluster import Cluster
 from kubeloop.api import Key
 
@@ -91,10 +92,12 @@ class _Entry:
     stand_ins: tuple[Backend, ...] = ()
     read: set[tuple[str, Key]] = field(default_factory=set, compare=False)
     # The backends that its URL map leads to, and those of them that its plan no longer has.
-    routed: Mapping[Ref, tuple[Owner, Flavor]] = field(default_factory=dict, compare=False)
+    routed: Mapping[Ref, tuple[Owner, LoadBalancerType]] = field(
+        default_factory=dict, compare=False
+    )
     kept: tuple[Backend, ...] = ()
 
-    def unplanned(self) -> dict[Ref, tuple[Owner, Flavor]]:
+    def unplanned(self) -> dict[Ref, tuple[Owner, LoadBalancerType]]:
         planned = self.member.backends.values() if self.member else ()
         refs = {each.ref for backend in planned for each in (backend, backend.alternative) if each}
         return {ref: each for ref, each in self.routed.items() if ref not in refs}
@@ -200,43 +203,45 @@ class Members:
     def is_unresolved(self, service: Key) -> bool:
         return service in self._unresolved.keys
 
-    def not_found(self, flavor: Flavor) -> tuple[Backend, ...]:
-        return BackendTranslator(*self._context, ClusterView(self._cluster)).not_found(flavor)
+    def not_found(self, lb_type: LoadBalancerType) -> tuple[Backend, ...]:
+        return BackendTranslator(*self._context, ClusterView(self._cluster)).not_found(lb_type)
 
     def node_ports(self) -> frozenset[int]:
         return frozenset(+self._node_ports) - {0}
 
-    def stand_in(self, key: Key, backends: tuple[Backend, ...], flavor: Flavor) -> None:
+    def stand_in(self, key: Key, backends: tuple[Backend, ...], lb_type: LoadBalancerType) -> None:
         """Claim backends that an Ingress needs in place of those in its plan.
 
         While it changes class it may have a global and a regional frontend, each with its own.
         """
         entry = self._entries[key]
-        others = (each for each in entry.stand_ins if not _in_scope(each.ref, flavor))
+        others = (each for each in entry.stand_ins if not _in_scope(each.ref, lb_type))
         backends = tuple(sorted((*others, *backends), key=lambda each: each.ref.scope))
         if entry.stand_ins != backends:
             self._store(key, replace(entry, stand_ins=backends))
 
-    def keep(self, key: Key, routed: Mapping[Ref, Owner], flavor: Flavor) -> tuple[Backend, ...]:
+    def keep(
+        self, key: Key, routed: Mapping[Ref, Owner], lb_type: LoadBalancerType
+    ) -> tuple[Backend, ...]:
         """Note where an Ingress's live routes lead. Returns those backends that its plan lacks.
 
         They go on following their Services, so that they are protected while they serve.
         """
         old = self._entries[key]
-        others = {ref: each for ref, each in old.routed.items() if not _in_scope(ref, flavor)}
-        new = replace(old, routed=others | {ref: (owner, flavor) for ref, owner in routed.items()})
+        others = {ref: each for ref, each in old.routed.items() if not _in_scope(ref, lb_type)}
+        new = replace(old, routed=others | {ref: (owner, lb_type) for ref, owner in routed.items()})
         self._entries[key] = new
         if new.unplanned() != old.unplanned():
             self._refresh(key)
-        return tuple(each for each in self._entries[key].kept if _in_scope(each.ref, flavor))
+        return tuple(each for each in self._entries[key].kept if _in_scope(each.ref, lb_type))
 
-    def leave(self, key: Key, flavor: Flavor) -> None:
+    def leave(self, key: Key, lb_type: LoadBalancerType) -> None:
         """Let go of what an Ingress kept for a frontend that is gone."""
         entry = self._entries[key]
         refs = (*entry.routed, *(each.ref for each in entry.stand_ins))
-        if any(_in_scope(ref, flavor) for ref in refs):
-            self.keep(key, {}, flavor)
-            self.stand_in(key, (), flavor)
+        if any(_in_scope(ref, lb_type) for ref in refs):
+            self.keep(key, {}, lb_type)
+            self.stand_in(key, (), lb_type)
 
     def _kept(self, entry: _Entry, view: ClusterView) -> tuple[Backend, ...]:
         translator = BackendTranslator(*self._context, view)
@@ -307,5 +312,5 @@ class Members:
             self._outdate(self._readers.get(_ZONES))
 
 
-def _in_scope(ref: Ref, flavor: Flavor) -> bool:
-    return bool(ref.location) == flavor.regional
+def _in_scope(ref: Ref, lb_type: LoadBalancerType) -> bool:
+    return bool(ref.location) == lb_type.regional

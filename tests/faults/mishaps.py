@@ -3,13 +3,10 @@
 import contextlib
 
 from fakegce import ApiError, errors
-from glbc.model.identity import Flavor
+from glbc.model.types import GLOBAL_CLASSIC
 from kubeloop.api import Key
 from tests.faults import project
-from tests.faults.manifests import (
-    INGRESSES,
-    SERVICES,
-)
+from tests.faults.manifests import INGRESSES, SERVICES
 
 # The slowest retry, a moved route's wait for health, the grace period, and slow operations.
 RECOVERY = 300 + 300 + 60 + 240
@@ -102,7 +99,7 @@ class Mishaps:
         if kind == "addresses":
             name, body = self._identity.frontend(Key("default", INGRESSES[index])).http_rule, {}
         else:
-            name = self._identity.backend(Key("default", SERVICES[index]), 80, Flavor.GLOBAL)
+            name = self._identity.backend(Key("default", SERVICES[index]), 80, GLOBAL_CLASSIC)
             body = project.TCP_CHECK if kind == "healthChecks" else {}
         path = f"global/{kind}/{name}"
         if path not in self.invariants.squatted and all(

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glbc.model.identity import Flavor, Identity, digest, node_port_of
+from glbc.model.identity import Identity, digest, node_port_of
+from glbc.model.types import REGIONAL_EXTERNAL, REGIONAL_INTERNAL, TYPES
 from kubeloop.api import Key
 
 D = "0123456789" * 5
@@ -49,13 +50,13 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=6
             "k8s-fws-012345678901234567890123-0123456789012345678901234--ui0",
         ),
         (LONG.endpoint_group(PLAIN, 80), "k8s1-01234567-namespace-name-80-5104b449"),
-        (LONG.backend(PLAIN, 80, Flavor.INTERNAL), "k8s1-01234567-namespace-name-80-5104b449"),
+        (LONG.backend(PLAIN, 80, REGIONAL_INTERNAL), "k8s1-01234567-namespace-name-80-5104b449"),
         (
             LONG.endpoint_group(Key(D, "0"), 0),
             "k8s1-01234567-0123456789012345678901234567890123456-0--72142e04",
         ),
         (
-            LONG.backend(Key(D, D[:40]), 2147483647, Flavor.REGIONAL),
+            LONG.backend(Key(D, D[:40]), 2147483647, REGIONAL_EXTERNAL),
             "k8s1-01234567-e-012345678901234567-012345678901234-214-ed1f2a2f",
         ),
         (SHORT.node_port_backend(80), "k8s-be-80--uid1"),
@@ -89,11 +90,11 @@ def test_a_node_port_is_read_back_from_its_backends_name_only():
 
 
 @seeded
-@given(keys, labels, st.integers(1, 65535), st.sampled_from(Flavor), st.booleans())
-def test_every_name_is_one_that_compute_takes(key, service, port, flavor, alongside):
+@given(keys, labels, st.integers(1, 65535), st.sampled_from(TYPES), st.booleans())
+def test_every_name_is_one_that_compute_takes(key, service, port, lb_type, alongside):
     identity = Identity.derived("cluster", alongside)
     frontend = identity.frontend(key)
-    backend = identity.backend(Key(key.namespace, service), port, flavor)
+    backend = identity.backend(Key(key.namespace, service), port, lb_type)
     for name in (*frontend[:6], frontend.certificate(CONTENT), backend, identity.firewall):
         assert re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", name)
 

@@ -22,7 +22,7 @@ INGRESS, SERVICE, NODE_PORT = (
 NAMES, BACKEND = US.frontend(KEY), US.endpoint_group(KEY, 80)
 
 OURS = [
-    *((kind, name, INGRESS) for kind, name in NAMES.fixed),
+    *((kind.name, name, INGRESS) for kind, name in NAMES.fixed),
     ("urlMaps", US.frontend(KEY, v1=True).url_map, INGRESS),
     ("sslCertificates", NAMES.certificate("ecd71870d1963316"), INGRESS),
     ("backendServices", BACKEND, SERVICE),

@@ -9,13 +9,14 @@ import json
 import pytest
 
 from aiogce.refs import Ref
-from glbc.model.identity import Flavor, Identity
+from glbc.model.identity import Identity
 from glbc.model.inputs.configs import BackendSettings
 from glbc.model.inputs.probes import Probe
 from glbc.model.ownership import Ownership
 from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Record, described, record_of
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.health_check import HealthCheck, read_check
+from glbc.model.types import GLOBAL_CLASSIC
 from kubeloop.api import Key
 
 US = Identity("kubesystem-uid1", "0123456789abcdef", "fw1")
@@ -67,7 +68,7 @@ def check(*probes):
 def backend(**fields):
     settings = BackendSettings(fields=fields)
     return BackendService(
-        ref("backendServices"), Record(US, SERVICE), Flavor.GLOBAL, 80, settings=settings
+        ref("backendServices"), Record(US, SERVICE), GLOBAL_CLASSIC, 80, settings=settings
     )
 
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glbc.model.diagnostics import BadInput
-from glbc.model.identity import Flavor
 from glbc.model.inputs.objects import Path, PortRef
 from glbc.model.routes import Match, Routes, check_limits, nearest_patterns, patterns
+from glbc.model.types import GLOBAL_CLASSIC
 
 SPECIFIC = "ImplementationSpecific"
 
@@ -114,6 +114,6 @@ def test_tables_are_alike_if_every_request_lands_alike():
     ids=["hosts", "paths"],
 )
 def test_a_table_past_googles_limits_is_refused(table):
-    check_limits(Routes(1, table(1000)), Flavor.GLOBAL)
+    check_limits(Routes(1, table(1000)), GLOBAL_CLASSIC)
     with pytest.raises(BadInput, match=r"1001 .* split the Ingress"):
-        check_limits(Routes(1, table(1001)), Flavor.GLOBAL)
+        check_limits(Routes(1, table(1001)), GLOBAL_CLASSIC)

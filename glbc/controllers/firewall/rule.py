@@ -17,10 +17,10 @@ from glbc.engine.loop import Loop
 from glbc.engine.outcomes import Outcome, Sync
 from glbc.model.identity import node_port_of
 from glbc.model.inputs.objects import Slice
+from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, FORWARDING_RULES, HEALTH_CHECKS, linked
 from glbc.model.member import Backend
 from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Record
 from glbc.model.resources.backend_service import groups_of
-from glbc.model.resources.base import linked
 from glbc.model.resources.firewall import PORTS, Firewall, Opening
 from glbc.model.resources.health_check import read_check
 from kubeloop.api import Key
@@ -40,7 +40,7 @@ def is_needed(context: Context) -> bool:
 
 def _built(context: Context) -> list[tuple[Ref, Owner]]:
     inventory = context.inventory
-    owners = ((ref, inventory.owners.get(ref)) for ref in inventory.of_kind("backendServices"))
+    owners = ((ref, inventory.owners.get(ref)) for ref in inventory.of_kind(BACKEND_SERVICES))
     return [(ref, owner) for ref, owner in owners if owner and owner != NO_BACKEND]
 
 
@@ -53,7 +53,7 @@ class FirewallRule:
         self.loop = Loop("firewall", self._reconcile, context.reporter)
         self._context = context
         host = context.site.network_ref.project
-        self._ref = Ref(host, GLOBAL, "firewalls", context.identity.firewall)
+        self._ref = Ref(host, GLOBAL, FIREWALLS.name, context.identity.firewall)
         self._proxy_ranges: frozenset[str] = frozenset()
         self._proxy_ranges_fresh = False
         self._last_ports: dict[Ref, frozenset[str]] = {}
@@ -68,7 +68,7 @@ class FirewallRule:
 
     def tidy(self, delay: float) -> None:
         """For a change that can only close ports. The more backends a sync has, the rarer it is."""
-        self.touch(max(delay, len(self._context.inventory.of_kind("backendServices")) / 20))
+        self.touch(max(delay, len(self._context.inventory.of_kind(BACKEND_SERVICES)) / 20))
 
     def resync(self) -> None:
         # It is read on its own: in a Shared VPC we may well not be allowed to.
@@ -165,7 +165,7 @@ class FirewallRule:
     def _keeps(self, ref: Ref, owner: Owner) -> Need:
         """What a backend service needs as it stands, wanted or not: traffic may still reach it."""
         context = self._context
-        check = context.inventory.get(ref.sibling("healthChecks"))
+        check = context.inventory.get(HEALTH_CHECKS.beside(ref))
         ports = {read_check(check)["port"]} - {0} if check else set()
         if not owner.port:
             return self._need(ref, ports, node_port_of(ref.name))
@@ -229,8 +229,8 @@ class FirewallRule:
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         # A regional rule that has just been created shows that the proxy-only subnet exists.
-        regional_rule = ref.kind == "forwardingRules" and ref.scope != GLOBAL
+        regional_rule = ref in FORWARDING_RULES and ref.scope != GLOBAL
         if regional_rule:
             self.touch()
-        elif ref.kind in ("backendServices", "healthChecks"):
+        elif ref in BACKEND_SERVICES or ref in HEALTH_CHECKS:
             self.tidy(_GATHER)

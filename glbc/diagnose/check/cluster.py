@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from glbc.controllers import takeover
-from glbc.controllers.leases import Lease
-from glbc.controllers.takeover import leases
+from glbc.controllers.leases import HOLDER_MARK, Lease, leases
 from glbc.diagnose.check.findings import Finding, Level
 from glbc.errors import SetupError
 from glbc.model.diagnostics import quote
-from glbc.model.identity import DOMAIN, Identity
+from glbc.model.identity import ALONGSIDE, DOMAIN, mode_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from kubeloop.api import Key
@@ -27,7 +26,7 @@ async def identity(cluster: Cluster, settings: Settings) -> list[Finding]:
         found = await takeover.find_identity(cluster, settings)
     except SetupError as error:
         return [refusal("identity", error)]
-    message = f"cluster UID {found.uid}, serving {', '.join(found.classes)}"
+    message = f"cluster UID {found.uid}, serving {', '.join(found.mode.classes)}"
     return [Finding("identity", Level.OK, message), *await _l4(cluster, settings)]
 
 
@@ -37,28 +36,26 @@ async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
         takeover.refuse_l4(cluster, settings)
     except SetupError as error:
         state = await Lease.read(cluster.api, leases(settings)[-1], settings)
-        level = Level.WARNING if takeover.HOLDER_MARK in state.last_holder else Level.FAILED
+        level = Level.WARNING if HOLDER_MARK in state.last_holder else Level.FAILED
         return [replace(refusal("identity", error), level=level)]
     return []
 
 
 async def other_mode(cluster: Cluster, settings: Settings) -> list[Finding]:
     """What only glbc in its other mode would tend. Alongside, ingress-gce tends its own."""
-    other = Identity.derived("", alongside=not settings.alongside)
-    mode = "with --alongside" if other.alongside else "without --alongside"
+    other = mode_of(not settings.alongside)
+    mode = "with --alongside" if other is ALONGSIDE else "without --alongside"
     found = []
-    if held := [
-        k for k, each in cluster.ingresses.items() if other.own_finalizer in each.finalizers
-    ]:
+    if held := [k for k, each in cluster.ingresses.items() if other.finalizer in each.finalizers]:
         message = (
             f"only glbc {mode} updates or deletes an Ingress with the finalizer "
-            f"{other.own_finalizer}: {_some(held)}"
+            f"{other.finalizer}: {_some(held)}"
         )
         remedy = "delete each one while that glbc still runs; see docs/migration.md"
         found.append(Finding("other mode", Level.WARNING, message, remedy))
     gate = other.readiness_gate
     gated = [key for key, pod in cluster.pods.items() if gate in pod.gates and not pod.ending]
-    if gated and other.alongside:
+    if gated and other is ALONGSIDE:
         message = f"only glbc {mode} lets a pod with the gate {gate} become ready: {_some(gated)}"
         remedy = "remove the gate from their templates, or their replacements will never be ready"
         found.append(Finding("other mode", Level.WARNING, message, remedy))
@@ -88,7 +85,7 @@ def _lease(state: Lease, settings: Settings) -> Finding:
 async def classes(cluster: Cluster, settings: Settings) -> list[Finding]:
     """The IngressClasses that have one of our names, and belong to another controller."""
     found = []
-    for name in Identity.derived("", settings.alongside).classes:
+    for name in mode_of(settings.alongside).classes:
         controller = cluster.classes.get(Key("", name))
         if controller is not None and not controller.startswith(f"{DOMAIN}/"):
             message = (

@@ -5,6 +5,7 @@ from aiogce.errors import CloudError, Denied
 from aiogce.refs import GLOBAL, Ref
 from glbc.diagnose.check.findings import Finding, Level
 from glbc.diagnose.check.nodes import Machines
+from glbc.model.kinds import FIREWALLS, INSTANCE_GROUPS, LISTED, Kind, Scope
 from glbc.settings import Settings
 
 _PER_CALL = 100
@@ -19,23 +20,18 @@ def _permissions(verbs_by_kinds: dict[str, str]) -> frozenset[str]:
     )
 
 
-_OWN = "create delete get list"
-LOAD_BALANCERS = _permissions(
+def _of_kind(kind: Kind) -> frozenset[str]:
+    verbs = {GLOBAL: kind.global_verbs}
+    if kind.scope is Scope.LOAD_BALANCER:
+        verbs["regions/any"] = kind.regional_verbs
+    always = f"create delete get list {kind.verbs}"
+    return _permissions(
+        {Ref("", scope, kind.name).collection: f"{always} {more}" for scope, more in verbs.items()}
+    )
+
+
+LOAD_BALANCERS = frozenset().union(*map(_of_kind, LISTED.values())) | _permissions(
     {
-        "globalForwardingRules forwardingRules": f"{_OWN} setTarget",
-        "globalAddresses": f"{_OWN} use setLabels",
-        "addresses": f"{_OWN} use setLabels createInternal deleteInternal useInternal",
-        "targetHttpProxies regionTargetHttpProxies": f"{_OWN} use setUrlMap",
-        "targetHttpsProxies regionTargetHttpsProxies": (
-            f"{_OWN} use update setUrlMap setSslCertificates"
-        ),
-        "sslCertificates regionSslCertificates": _OWN,
-        "urlMaps regionUrlMaps": f"{_OWN} use update",
-        "backendServices regionBackendServices": f"{_OWN} use update",
-        "backendServices": "setSecurityPolicy addSignedUrlKey deleteSignedUrlKey",
-        "healthChecks regionHealthChecks": f"{_OWN} useReadOnly update",
-        "networkEndpointGroups": f"{_OWN} use attachNetworkEndpoints detachNetworkEndpoints",
-        "instanceGroups": f"{_OWN} use update",
         "instances": "get use",
         "sslPolicies regionSslPolicies securityPolicies": "use",
         "securityPolicies": "get",
@@ -45,11 +41,11 @@ LOAD_BALANCERS = _permissions(
 )
 # In a Shared VPC, these two sets are needed in the host project.
 NETWORK = _permissions({"networks": "use", "subnetworks": "list use"})
-FIREWALL = _permissions({"firewalls": "create delete get list update", "networks": "updatePolicy"})
+FIREWALL = _of_kind(FIREWALLS) | _permissions({"networks": "updatePolicy"})
 ALL = LOAD_BALANCERS | NETWORK | FIREWALL
 
 # --alongside only lists instance groups.
-_TAKEOVER_ONLY = _permissions({"instanceGroups": "create delete get use update"})
+_TAKEOVER_ONLY = _of_kind(INSTANCE_GROUPS) - {"compute.instanceGroups.list"}
 
 
 async def check(compute: Compute, machines: Machines, settings: Settings) -> list[Finding]:

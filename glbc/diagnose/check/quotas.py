@@ -3,24 +3,11 @@
 from aiogce.client import Compute
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.diagnose.check.findings import Finding, Level
+from glbc.model.kinds import KINDS
 from glbc.model.site import Site
 
 # Google splits some of these by scheme, as in GLOBAL_EXTERNAL_PROXY_LB_BACKEND_SERVICES.
-_ENDINGS = (
-    "BACKEND_SERVICES",
-    "FIREWALLS",
-    "FORWARDING_RULES",
-    "HEALTH_CHECKS",
-    "IN_USE_ADDRESSES",
-    "INSTANCE_GROUPS",
-    "INTERNAL_ADDRESSES",
-    "NETWORK_ENDPOINT_GROUPS",
-    "SSL_CERTIFICATES",
-    "STATIC_ADDRESSES",
-    "TARGET_HTTP_PROXIES",
-    "TARGET_HTTPS_PROXIES",
-    "URL_MAPS",
-)
+_ENDINGS = tuple(ending for kind in KINDS.values() for ending in kind.quotas.split())
 _NEARLY_FULL = 0.8
 _REMEDY = "ask for more under IAM & Admin > Quotas, or free some (`glbc gc` lists orphans)"
 

@@ -9,12 +9,10 @@ from glbc.controllers.context import Context
 from glbc.controllers.takeover import UID_CONFIG_MAP
 from glbc.errors import SetupError
 from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
+from glbc.model.kinds import ENDPOINT_GROUPS, KINDS, Scope, references
 from glbc.model.records import described
-from glbc.model.resources.base import references
 from glbc.model.site import Site
 from kubeloop import api
-
-_GROUPS = ("instanceGroups", "networkEndpointGroups")
 
 
 class DeletedCluster:
@@ -72,13 +70,13 @@ def _groups(context: Context) -> set[Ref]:
     inventory = context.inventory
     reached = set(inventory.owners) | {
         ref
-        for ref, group in inventory.of_kind("networkEndpointGroups").items()
+        for ref, group in inventory.of_kind(ENDPOINT_GROUPS).items()
         if described(group).get("cluster-uid") == context.identity.cluster
     }
     pending = list(reached)
     while pending:
         ref = pending.pop()
-        new = references(ref.kind, inventory.get(ref) or {}) - reached
+        new = references(ref, inventory.get(ref) or {}) - reached
         reached |= new
         pending += new
-    return {ref for ref in reached if ref.kind in _GROUPS and inventory.get(ref)}
+    return {ref for ref in reached if inventory.get(ref) and KINDS[ref.kind].scope is Scope.ZONE}

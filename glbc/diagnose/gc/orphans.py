@@ -27,6 +27,7 @@ from glbc.diagnose.snapshot import snapshot
 from glbc.engine.outcomes import Sync
 from glbc.errors import SetupError
 from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, URL_MAPS
 from glbc.model.records import CLUSTER, NO_BACKEND, Owner, record_of
 from glbc.model.site import Site
 from glbc.settings import Settings
@@ -93,14 +94,14 @@ class _Sweep:
         self._vanished = vanished
         self._collector = Collector(context, lambda _: None)
         host = context.site.network_ref.project
-        self._firewall = Ref(host, GLOBAL, "firewalls", context.identity.firewall)
+        self._firewall = Ref(host, GLOBAL, FIREWALLS.name, context.identity.firewall)
         self._asked: dict[Ref, Orphan] = {}
         self._clock = asyncio.get_running_loop().time
         self._routes_settled = self._clock()
         # A live URL map may have let go of one of these a moment ago, unknown to Google's proxies.
         self._cooling = {
             ref
-            for ref in self._inventory.of_kind("backendServices")
+            for ref in self._inventory.of_kind(BACKEND_SERVICES)
             if ref not in self._inventory.users and any(context.cluster.ingresses)
         }
 
@@ -169,7 +170,7 @@ class _Sweep:
         if ingress.deleting:
             return f"Ingress {key} is being deleted"
         # A controller with other flags than ours may be serving it. If not, that one releases it.
-        held = set(ingress.finalizers) & set(self._context.identity.finalizers)
+        held = self._context.identity.mode.holds(ingress)
         if held or not any(record_of(self._inventory.get(ref)) for ref in owned):
             return None
         return f"Ingress {key} has another class now"
@@ -179,7 +180,7 @@ class _Sweep:
         grace = context.settings.gc_grace
         # An update that reads as done may yet fail, and so need the backends that it drops.
         updates = self._inventory.owners.keys() & context.changes.inherited
-        rerouting = any(ref.kind == "urlMaps" for ref in updates)
+        rerouting = any(ref in URL_MAPS for ref in updates)
         if rerouting:
             self._routes_settled = sync.now
         for ref, owner in sorted(self._inventory.owners.items()):

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from aiogce.refs import Json, Ref
 from glbc.model.inputs import annotations
+from glbc.model.kinds import linked
 from glbc.model.resources.backend_service import groups_of
-from glbc.model.resources.base import linked, same
+from glbc.model.resources.base import same
 from glbc.model.resources.firewall import Opening
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.groups import named_ports

@@ -16,6 +16,7 @@ from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Service
+from glbc.model.kinds import FIREWALLS, HEALTH_CHECKS
 from glbc.model.lint import awaited_certificates, unknown_target
 from glbc.model.member import Backend, Member, TlsSource
 from glbc.model.records import Owner
@@ -100,8 +101,8 @@ class _Planner:
             *unused_protection(manifests.backend_configs(), manifests.services),
         ):
             self._add_problem(problem)
-        if self._settings.manage_firewall and any(r.kind == "healthChecks" for r in self._shared):
-            firewall = _SITE.ref(False, "firewalls", self._identity.firewall)
+        if self._settings.manage_firewall and any(r in HEALTH_CHECKS for r in self._shared):
+            firewall = _SITE.ref(False, FIREWALLS.name, self._identity.firewall)
             self._shared[firewall] = _resource(firewall, "lets Google reach the backends")
         if not (manifests.objects_read or report.fails(strict=False)):
             # A renderer that failed upstream in a pipe must not make the check pass.
@@ -143,7 +144,7 @@ class _Planner:
         for problem in member.not_found[0].diagnostics if lost else ():
             note = f"{problem.message}; until then, unmatched paths of {ingress.key} may answer 502"
             self._add_problem(replace(problem, message=note), document)
-        name = next(n for n, each in self._identity.classes.items() if each is member.claim.flavor)
+        name = member.claim.class_name
         self._report.load_balancers.append(
             LoadBalancer(
                 str(ingress.key),
@@ -238,7 +239,7 @@ class _Planner:
         names, asked = self._identity.frontend(ingress.key), member.frontend
 
         def resource(kind: str, name: str, detail: str = "") -> Resource:
-            return _resource(_SITE.ref(member.claim.flavor.regional, kind, name), detail)
+            return _resource(_SITE.ref(member.claim.type.regional, kind, name), detail)
 
         if asked.address:
             yield resource("addresses", asked.address.name, "yours; it must exist")

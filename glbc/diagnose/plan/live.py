@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from aiogce import client
 from aiogce.refs import Json, Ref
+from glbc.controllers.leases import leases
 from glbc.controllers.manager import Controller
-from glbc.controllers.takeover import find_identity, leases
+from glbc.controllers.takeover import find_identity
 from glbc.diagnose.check.cluster import other_mode
 from glbc.diagnose.dry_run import DryRun, Edit
 from glbc.diagnose.plan import differences
@@ -19,9 +20,8 @@ from glbc.diagnose.snapshot import lease_holder
 from glbc.errors import SetupError
 from glbc.model.access import unused_protection
 from glbc.model.identity import Identity
-from glbc.model.ownership import BACKEND_KINDS, FRONTEND_KINDS
+from glbc.model.kinds import ADDRESSES, HEALTH_CHECKS, KINDS, linked
 from glbc.model.records import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, record_of
-from glbc.model.resources.base import linked
 from glbc.model.site import Site
 from glbc.settings import Settings
 from glbc.telemetry import Telemetry
@@ -31,7 +31,6 @@ from kubeloop.api import Key
 # Longer than any pause that a reconciler makes before a write that it is going to make.
 _QUIET = 15.0
 _LONGEST = 3600.0
-_ORDER = (*FRONTEND_KINDS, *BACKEND_KINDS, "instanceGroups", "firewalls")
 _MARKS = {
     "create": ("+", "green"),
     "update": ("~", "yellow"),
@@ -147,9 +146,9 @@ async def _no_way_back(controller: Controller, dry_run: DryRun) -> list[Stranded
     if controller.acting.is_set():
         identity = await find_identity(cluster, settings)
         for regional in (False, True):
-            scope = site.ref(regional, "healthChecks")
+            scope = site.ref(regional, HEALTH_CHECKS.name)
             for check in await controller.compute.items(scope):
-                checks[site.ref(regional, "healthChecks", check["name"])] = check
+                checks[site.ref(regional, HEALTH_CHECKS.name, check["name"])] = check
         checks |= {ref: edit.after for ref, edit in dry_run.cloud.edits.items() if edit.after}
     return stranded(cluster, identity, site, settings.options, checks)
 
@@ -172,12 +171,12 @@ async def _run_until_settled(controller: Controller, dry_run: DryRun) -> None:
 
 def _cloud_changes(dry_run: DryRun) -> Iterator[Change]:
     edits, members = dry_run.cloud.edits, dry_run.cloud.members
-    for ref in sorted({*edits, *members}, key=lambda ref: (_ORDER.index(ref.kind), ref)):
+    for ref in sorted({*edits, *members}, key=lambda ref: ([*KINDS].index(ref.kind), ref)):
         edit, details = edits.get(ref), _moves(members.get(ref, {}))
         action = _action(edit) if edit else "update"
         if edit and edit.before and edit.after:
             details = differences.of_resource(ref, edit.before, edit.after) + details
-        elif edit and edit.after and ref.kind == "addresses" and edit.after["address"][0] != "(":
+        elif edit and edit.after and ref in ADDRESSES and edit.after["address"][0] != "(":
             details = [f"reserves {edit.after['address']}, which it has already"]
         if action:
             yield Change(action, str(ref), _owner(ref, edit), details)
@@ -206,7 +205,7 @@ def _owner(ref: Ref, edit: Edit | None) -> str:
     name = record_of(resource).get("for") or theirs.get(INGRESS_NAME) or theirs.get(SERVICE_NAME)
     if name == str(NO_BACKEND.key):
         return "the stand-in for a 404 Service"
-    return f"{'Ingress' if ref.kind in FRONTEND_KINDS else 'Service'} {name}" if name else ""
+    return f"{KINDS[ref.kind].owner} {name}" if name else ""
 
 
 def _object_change(edit: Edit) -> Change | None:

@@ -36,7 +36,6 @@ def stranded(
 ) -> list[Stranded]:
     """`checks` are the health checks as glbc leaves them."""
     view = ClusterView(cluster)
-    classes = {flavor: name for name, flavor in identity.classes.items()}
     found = []
     backends: dict[Key, list[Backend]] = {}
     for key, ingress in sorted(cluster.ingresses.items()):
@@ -44,9 +43,7 @@ def stranded(
             continue
         if member.claim.by_class_name:
             reason = "ingress-gce ignores spec.ingressClassName"
-            found.append(
-                _fix("Ingress", key, reason, annotations.CLASS, classes[member.claim.flavor])
-            )
+            found.append(_fix("Ingress", key, reason, annotations.CLASS, member.claim.class_name))
         for backend in member.backends.values():
             backends.setdefault(backend.key, []).append(backend)
     for key in sorted(backends.keys() - options.default_backends):

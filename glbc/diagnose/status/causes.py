@@ -19,11 +19,21 @@ from glbc.model.firewall_rules import Rule, admits
 from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import (
+    ADDRESSES,
+    CERTIFICATES,
+    FORWARDING_RULES,
+    HEALTH_CHECKS,
+    HTTP_PROXIES,
+    HTTPS_PROXIES,
+    URL_MAPS,
+    Kind,
+    linked,
+)
 from glbc.model.lint import awaited_certificates, unknown_target, why_unhealthy
 from glbc.model.member import Backend, Member, TlsSource
 from glbc.model.records import NO_BACKEND, Owner, record_of
 from glbc.model.resources.backend_service import groups_of, is_guarded, is_protected, protection_of
-from glbc.model.resources.base import linked
 from glbc.model.resources.firewall import Opening
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.health_check import HEALTHY, read_check
@@ -63,7 +73,7 @@ class Inspection:
         self._names = [context.identity.frontend(ingress.key, v1) for v1 in (False, True)]
         self.health: dict[Ref, list[GroupHealth]] = {}
         main = {each.url_map for each in self._names}
-        maps = (each for ref, each in self._of_kind("urlMaps").items() if ref.name in main)
+        maps = (each for ref, each in self._of_kind(URL_MAPS).items() if ref.name in main)
         self._live = next(filter(None, map(read_routes, maps)), None)
         items = self._live.items() if self._live else ()
         self._routed = {target for match, target in items if match.host != STAGING_HOST}
@@ -71,7 +81,7 @@ class Inspection:
     async def read(self) -> None:
         """Read the health of its backends, and the policies that its access rules rest on."""
         context, member = self._context, self._member
-        tables = filter(None, map(read_routes, self._of_kind("urlMaps").values()))
+        tables = filter(None, map(read_routes, self._of_kind(URL_MAPS).values()))
         for ref in {target for table in tables for _, target in table.items()}:
             groups = groups_of(self._inventory.get(ref))
             self.health[ref] = [await group_health(context, ref, group) for group in groups]
@@ -88,8 +98,8 @@ class Inspection:
         recorded = any(map(record_of, self.owned.values()))
         return not self._member and (self._ingress.deleting or recorded or not self.owned)
 
-    def _of_kind(self, kind: str) -> dict[Ref, Json]:
-        return {ref: each for ref, each in self.owned.items() if ref.kind == kind}
+    def _of_kind(self, kind: Kind) -> dict[Ref, Json]:
+        return {ref: each for ref, each in self.owned.items() if ref in kind}
 
     def _form(self, backend: Backend) -> Backend:
         return next((each for each in backend.forms() if each.ref in self.health), backend)
@@ -143,7 +153,7 @@ class Inspection:
         for ref in filter(None, (asked.address, *shared)):
             resource = self._inventory.get(ref)
             if resource is None:
-                kind = "addresses" if ref.kind == "addresses" else "ssl-certificates"
+                kind = "addresses" if ref in ADDRESSES else "ssl-certificates"
                 scope = f"--region={ref.location}" if ref.location else "--global"
                 command = shlex.join(["gcloud", "compute", kind, "create", ref.name, scope])
                 remedy = f"correct the annotation, or create it: {command}"
@@ -153,16 +163,16 @@ class Inspection:
                 yield Cause(WAITING, str(ref), f"Google has not issued it ({state})", remedy)
 
     def _frontend(self, member: Member) -> Iterator[Cause]:
-        asked, uploaded = member.frontend, self._inventory.of_kind("sslCertificates")
+        asked, uploaded = member.frontend, self._inventory.of_kind(CERTIFICATES)
         usable = [each for each in asked.tls if each.pair or each.shared in uploaded]
-        rules = self._of_kind("forwardingRules").values()
+        rules = self._of_kind(FORWARDING_RULES).values()
         ports = {rule.get("portRange", "").partition("-")[0] for rule in rules}
         for port, wanted in (("80", asked.allow_http), ("443", usable)):
             if wanted and port not in ports:
                 yield Cause(WAITING, f"port {port}", "no forwarding rule serves it yet", _PATIENCE)
         if asked.allow_http is False and "80" in ports:
             yield Cause(WAITING, "port 80", "it is not closed yet", _PATIENCE)
-        plain = (linked(each, "urlMap") for each in self._of_kind("targetHttpProxies").values())
+        plain = (linked(each, "urlMap") for each in self._of_kind(HTTP_PROXIES).values())
         if asked.redirect and not all(redirect_code(ref and self.owned.get(ref)) for ref in plain):
             yield Cause(WAITING, "port 80", "it does not redirect to HTTPS yet", _PATIENCE)
         named = asked.address and self._inventory.get(asked.address)
@@ -181,7 +191,7 @@ class Inspection:
                 yield Cause(WAITING, "routes", message, _PATIENCE)
 
     def _served(self) -> list[Ref]:
-        proxies = self._of_kind("targetHttpsProxies").values()
+        proxies = self._of_kind(HTTPS_PROXIES).values()
         return [ref for proxy in proxies for ref in served_certificates(proxy)]
 
     def _spare(self, member: Member) -> list[Ref]:
@@ -231,7 +241,7 @@ class Inspection:
             yield from self._unreachable(backend, subject)
             return
         pods = cluster.pods_of(service) if service else []
-        check = self._inventory.get(backend.ref.sibling("healthChecks")) or {}
+        check = self._inventory.get(HEALTH_CHECKS.beside(backend.ref)) or {}
         cause, remedy = why_unhealthy(backend.key, service, pods, backend.port, check)
         effect = "its routes answer 502"
         if backend.ref not in self._routed:
@@ -261,7 +271,7 @@ class Inspection:
 
     def _unreachable(self, backend: Backend, subject: str) -> Iterator[Cause]:
         """A check on another port passes even though the firewall keeps requests out."""
-        check = read_check(self._inventory.get(backend.ref.sibling("healthChecks")) or {})
+        check = read_check(self._inventory.get(HEALTH_CHECKS.beside(backend.ref)) or {})
         if check["port"] and not backend.service.node_port:
             if closed := self._closed_ports(backend, set()):
                 yield Cause(FAILING, subject, "requests cannot reach its pods", closed)

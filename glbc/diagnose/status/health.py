@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from aiogce.errors import NotFound, NotReady
 from aiogce.refs import Ref
 from glbc.controllers.context import Context
+from glbc.model.kinds import INSTANCE_GROUPS
 from glbc.model.resources.health_check import HEALTHY
 
 NOT_CHECKED = "not checked yet"
@@ -31,7 +32,7 @@ async def group_health(context: Context, service: Ref, group: Ref) -> GroupHealt
         for member, by_service in sorted(members.health(group).items()):
             name = f"{member.ip}:{member.port}" if member.ip else member.instance
             states[name] = by_service.get(service, NOT_CHECKED)
-        if states and group.kind == "instanceGroups":
+        if states and group in INSTANCE_GROUPS:
             reply = await context.compute.call(service, "getHealth", {"group": group.link})
             for each in reply.get("healthStatus", ()):
                 states[each["instance"].rpartition("/")[2]] = each.get("healthState", NOT_CHECKED)

@@ -8,8 +8,7 @@ from aiogce import client
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
 from glbc.controllers.context import Context
-from glbc.controllers.leases import Lease
-from glbc.controllers.takeover import leases
+from glbc.controllers.leases import Lease, leases
 from glbc.diagnose.readonly import ReadOnlyCloud, ReadOnlyCluster
 from glbc.diagnose.snapshot import snapshot
 from glbc.diagnose.status.causes import FAILING, Cause, Inspection
@@ -21,6 +20,7 @@ from glbc.model.diagnostics import quote
 from glbc.model.firewall_rules import Rule, read_rules
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import FIREWALLS
 from glbc.model.member import Member
 from glbc.model.site import Site
 from glbc.settings import Settings
@@ -63,9 +63,7 @@ async def read_status(
             for key, ingress in sorted(ingresses.items())
             if only in (None, key)
             and settings.options.watches(key)
-            and (
-                key in context.members or set(ingress.finalizers) & set(context.identity.finalizers)
-            )
+            and (key in context.members or context.identity.mode.holds(ingress))
         ]
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
@@ -116,7 +114,7 @@ async def _why_idle(context: Context) -> str | None:
 async def _firewall(context: Context) -> list[Rule] | None:
     """The network's rules or, failing that, ours alone. None if we may not know."""
     network = context.site.network_ref
-    ref = Ref(network.project, GLOBAL, "firewalls", context.identity.firewall)
+    ref = Ref(network.project, GLOBAL, FIREWALLS.name, context.identity.firewall)
     if not context.settings.manage_firewall:
         return None
     with contextlib.suppress(Denied):
@@ -172,12 +170,12 @@ def _is_stalled(context: Context, event: Event) -> bool:
         return False
     service = context.cluster.services.get(Key.parse(event.object.removeprefix("Service ")))
     pods = context.cluster.pods_of(service) if service else ()
-    return any(pod.ready and context.identity.readiness_gate in pod.closed_gates for pod in pods)
+    return any(
+        pod.ready and context.identity.mode.readiness_gate in pod.closed_gates for pod in pods
+    )
 
 
 def _class_of(context: Context, member: Member | None) -> str:
     if member is None or (member.claim.frozen and member.claim.frozen.reason == "ClassUnknown"):
         return ""
-    return next(
-        name for name, each in context.identity.classes.items() if each is member.claim.flavor
-    )
+    return member.claim.class_name

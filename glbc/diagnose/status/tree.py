@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from aiogce.refs import Json, Ref
 from glbc.diagnose.status.health import GroupHealth
+from glbc.model.kinds import BACKEND_SERVICES, URL_MAPS, linked
 from glbc.model.records import NO_BACKEND, record_of
-from glbc.model.resources.base import linked
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.health_check import read_check
 from glbc.model.resources.url_map import read_routes, redirect_code
@@ -49,9 +49,9 @@ class _Builder:
             linked(resource, "urlMap"),
         ]
         parts = [self.part(each) for each in used if each]
-        if ref.kind == "urlMaps":
+        if ref in URL_MAPS:
             parts += self._routes(resource)
-        elif ref.kind == "backendServices":
+        elif ref in BACKEND_SERVICES:
             checks = filter(None, map(Ref.parse, resource.get("healthChecks", ())))
             parts += (*map(self.part, checks), *map(_group, self._health.get(ref, ())))
         return Part(ref.kind, ref.name, ", ".join(filter(None, self._facts(ref, resource))), parts)

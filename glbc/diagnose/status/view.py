@@ -6,20 +6,10 @@ from glbc.diagnose.screen import Screen, text
 from glbc.diagnose.status.causes import FAILING, WAITING
 from glbc.diagnose.status.report import DELETING, READY, IngressStatus, Status
 from glbc.diagnose.status.tree import Part
+from glbc.model.kinds import KINDS
 from glbc.model.resources.health_check import HEALTHY
 
 _STYLES = {READY: "green", WAITING: "yellow", FAILING: "bold red", DELETING: "yellow"}
-_KINDS = {
-    "forwardingRules": "forwarding rule",
-    "targetHttpProxies": "HTTP proxy",
-    "targetHttpsProxies": "HTTPS proxy",
-    "sslCertificates": "certificate",
-    "urlMaps": "URL map",
-    "backendServices": "backend service",
-    "healthChecks": "health check",
-    "networkEndpointGroups": "endpoint group",
-    "instanceGroups": "instance group",
-}
 _ENDPOINTS_SHOWN = 10
 
 
@@ -72,7 +62,8 @@ def _grow(tree: Tree, parts: list[Part]) -> None:
         label = text((part.name, "bold cyan"))
         if part.kind != "routes":
             detail = f"  {part.detail}" if part.detail else ""
-            label = text(_KINDS.get(part.kind, part.kind), (f" {part.name}", "dim"), detail)
+            title = KINDS[part.kind].title if part.kind in KINDS else part.kind
+            label = text(title, (f" {part.name}", "dim"), detail)
         _grow(tree.add(label), part.parts)
 
 

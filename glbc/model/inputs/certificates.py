@@ -17,10 +17,9 @@ from cryptography.hazmat.primitives.serialization import (
 from glbc.model.diagnostics import BadInput
 from glbc.model.identity import digest
 from glbc.model.inputs.objects import Secret
+from glbc.model.types import LoadBalancerType
 
 _LONGEST_CHAIN = 5
-_GLOBAL_KEYS = ("RSA-2048", "ECDSA secp256r1")
-_REGIONAL_KEYS = (*_GLOBAL_KEYS, "RSA-3072", "RSA-4096", "ECDSA secp384r1")
 _CRT, _KEY = "data[tls.crt]", "data[tls.key]"
 _UNREADABLE = (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension)
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -75,7 +74,7 @@ class KeyPair:
     key: str = field(repr=False)
 
 
-def key_pair(secret: Secret, regional: bool) -> KeyPair:
+def key_pair(secret: Secret, lb_type: LoadBalancerType) -> KeyPair:
     crt, key_pem = secret.data.get("tls.crt"), secret.data.get("tls.key")
     if not crt or not key_pem:
         raise BadInput(_KEY if crt else _CRT, "is empty; waiting for a certificate to be issued")
@@ -98,9 +97,8 @@ def key_pair(secret: Secret, regional: bool) -> KeyPair:
         raise BadInput(_KEY, "is not a PEM private key without a passphrase; store one") from None
     if key.public_key() != public:
         raise BadInput(_KEY, "is not the key of the first certificate in tls.crt; store that key")
-    accepted = _REGIONAL_KEYS if regional else _GLOBAL_KEYS
-    if (kind := _key_type(key)) not in accepted:
-        raise BadInput(_KEY, f"is {kind}; this load balancer takes {', '.join(accepted)}")
+    if (kind := _key_type(key)) not in lb_type.keys:
+        raise BadInput(_KEY, f"is {kind}; this load balancer takes {', '.join(lb_type.keys)}")
     # Written out afresh, so that comments, CRLF or a byte-order mark never reach Google.
     return KeyPair(
         digest(crt, 16),

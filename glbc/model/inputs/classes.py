@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from glbc.model.diagnostics import Diagnostic, annotation_field, quote
-from glbc.model.identity import DOMAIN, Flavor, Identity
+from glbc.model.identity import DOMAIN, V1_FINALIZER, V2_FINALIZER, Identity, mode_of
 from glbc.model.inputs import annotations, foreign
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import Ingress
 from glbc.model.inputs.options import Options
+from glbc.model.types import GLOBAL_CLASSIC, LoadBalancerType
 
 
 @dataclass(frozen=True)
 class Claim:
-    flavor: Flavor
+    """What an Ingress's class means: the type of its load balancer, and whose names that has."""
+
+    identity: Identity
+    type: LoadBalancerType
     # `ingressClassName` decides. ingress-gce ignores that field, so it would not claim this one.
     by_class_name: bool
     # Set where the class's meaning rests on an IngressClass or a flag. Stored on the Ingress, it
@@ -23,12 +27,29 @@ class Claim:
     # Why the load balancer must stay just as it is.
     frozen: Diagnostic | None = None
 
-    def one_label(self, identity: Identity) -> bool:
+    @property
+    def class_name(self) -> str:
+        """The built-in class that has the same meaning."""
+        return self.identity.mode.name + self.type.class_suffix
+
+    @property
+    def inherited(self) -> bool:
+        """Whether ingress-gce would claim the Ingress too."""
+        return not (self.by_class_name or self.identity.alongside)
+
+    @property
+    def one_label(self) -> bool:
         """Whether a wildcard host matches one label, as Kubernetes specifies.
 
-        A classic URL map cannot express that, and ingress-gce's Ingresses keep their behaviour.
+        Inherited Ingresses keep Google's deeper wildcards, which live traffic may rely on.
         """
-        return self.flavor.regional and (self.by_class_name or identity.alongside)
+        return self.type.host_regexes and not self.inherited
+
+    def finalizer(self, v1: bool) -> str:
+        """`v1` says that the load balancer has ingress-gce's older names."""
+        if self.inherited:
+            return V1_FINALIZER if v1 else V2_FINALIZER
+        return self.identity.mode.finalizer
 
 
 def claim(
@@ -40,24 +61,24 @@ def claim(
     """`controller_of` gives the controller that an IngressClass names, if one has that name."""
     if not options.watches(ingress.key):
         return None
-    annotated = ingress.annotations.get(annotations.CLASS)
+    annotated, classes = ingress.annotations.get(annotations.CLASS), identity.mode.classes
     by_class_name = bool(ingress.class_name and not annotated)
-    name = annotated or ingress.class_name or ("" if identity.alongside else identity.mode)
-    controllers = {f"{DOMAIN}/{each}": flavor for each, flavor in identity.classes.items()}
+    name = annotated or ingress.class_name or ("" if identity.alongside else identity.mode.name)
+    controllers = {f"{DOMAIN}/{each}": lb_type for each, lb_type in classes.items()}
     if by_class_name and (controller := controller_of(name)) is not None:
-        flavor = controllers.get(controller)
+        lb_type = controllers.get(controller)
     elif name and name == options.ingress_class:
-        flavor = identity.classes.get(name, Flavor.GLOBAL)
+        lb_type = classes.get(name, GLOBAL_CLASSIC)
     else:
-        flavor = identity.classes.get(name)
+        lb_type = classes.get(name)
 
     def frozen(reason: str, message: str) -> Diagnostic:
         field = "spec.ingressClassName" if by_class_name else annotation_field(annotations.CLASS)
         return Diagnostic(reason, "Ingress", ingress.key, field, message)
 
     before = ingress.annotations.get(annotations.CLAIMED_AS)
-    was = next((each for each in Flavor if before == f"{name}:{each.value}"), None)
-    if was and was is not flavor and set(identity.finalizers) & set(ingress.finalizers):
+    was = next((each for each in classes.values() if before == f"{name}:{each.scheme}"), None)
+    if was and was is not lb_type and identity.mode.holds(ingress):
         controller = next(each for each, known in controllers.items() if known is was)
         source = (
             f"its IngressClass (controller {controller})" if by_class_name else "--ingress-class"
@@ -66,42 +87,44 @@ def claim(
             f"class {quote(name)} is gone or has changed, so the load balancer stays as it is; "
             f"restore {source}, or give the Ingress another class"
         )
-        return Claim(was, by_class_name, before, frozen("ClassGone", message))
+        return Claim(identity, was, by_class_name, before, frozen("ClassGone", message))
     miss = None if annotated or ingress.class_name else _misspelt_key(ingress, identity)
     if miss:
-        return Claim(flavor or Flavor.GLOBAL, False, None, miss)
-    if flavor is None:
+        return Claim(identity, lb_type or GLOBAL_CLASSIC, False, None, miss)
+    if lb_type is None:
         if not (slip := _slip(name, controller_of(name), identity)):
             return None
-        # A slip of the hand must not cost a live load balancer and its IP.
+        # A typo must not cost a live load balancer and its IP.
         message = f"nothing is built, changed or deleted, since {slip}?"
-        diagnostic = replace(frozen("ClassUnknown", message), advisory=True)
-        return Claim(Flavor.GLOBAL, by_class_name, before, diagnostic)
-    claimed_as = f"{name}:{flavor.value}" if by_class_name or name not in identity.classes else None
-    if flavor in options.disabled:
+        unknown = replace(frozen("ClassUnknown", message), advisory=True)
+        return Claim(identity, GLOBAL_CLASSIC, by_class_name, before, unknown)
+    claimed_as = f"{name}:{lb_type.scheme}" if by_class_name or name not in classes else None
+    refusal = None
+    if lb_type in options.disabled:
         message = (
-            f"--enable-ingress-{flavor.name.lower()}-external=false turns this class off, "
+            f"{lb_type.flag}=false turns this class off, "
             "so nothing is built or changed; use another class, or drop the flag"
         )
-        return Claim(flavor, by_class_name, claimed_as, frozen("ClassDisabled", message))
-    if not was_built(ingress, identity) and (key := foreign.canary_key(ingress)):
+        refusal = frozen("ClassDisabled", message)
+    elif not was_built(ingress, identity) and (key := foreign.canary_key(ingress)):
         message = (
             "glbc cannot split traffic between Ingresses, and a load balancer of its own would "
             "get none, so none is built; delete this Ingress, or list the key in "
             f"{annotations.IGNORE}"
         )
-        diagnostic = Diagnostic(
-            "CanaryNotServed", "Ingress", ingress.key, annotation_field(key), message
-        )
-        return Claim(flavor, by_class_name, claimed_as, diagnostic)
-    return Claim(flavor, by_class_name, claimed_as)
+        refusal = replace(frozen("CanaryNotServed", message), field=annotation_field(key))
+    return Claim(identity, lb_type, by_class_name, claimed_as, refusal)
 
 
 def was_built(ingress: Ingress, identity: Identity) -> bool:
     """Whether it shows that it has a load balancer of ours, or of ingress-gce's before us."""
+    return identity.mode.holds(ingress) or shows_ours(ingress, identity)
+
+
+def shows_ours(ingress: Ingress, identity: Identity) -> bool:
+    """Whether its annotations name a URL map that follows from this identity."""
     url_maps = (identity.frontend(ingress.key, v1).url_map for v1 in (False, True))
-    held = not set(identity.finalizers).isdisjoint(ingress.finalizers)
-    return held or ingress.annotations.get(annotations.URL_MAP, "") in url_maps
+    return ingress.annotations.get(annotations.URL_MAP, "") in url_maps
 
 
 def never_ours(ingress: Ingress) -> Diagnostic:
@@ -120,9 +143,9 @@ def _misspelt_key(ingress: Ingress, identity: Identity) -> Diagnostic | None:
     if miss is None:
         return None
     if identity.alongside:
-        doubtful = miss.value in identity.classes or was_built(ingress, identity)
+        doubtful = miss.value in identity.mode.classes or was_built(ingress, identity)
     else:
-        doubtful = miss.value != identity.mode
+        doubtful = miss.value != identity.mode.name
     diagnostic = miss.diagnostic(ingress)
     message = f"{diagnostic.message}. Until then, nothing is built, changed or deleted"
     return replace(diagnostic, message=message) if doubtful else None
@@ -130,7 +153,7 @@ def _misspelt_key(ingress: Ingress, identity: Identity) -> Diagnostic | None:
 
 def _slip(name: str, controller: str | None, identity: Identity) -> str | None:
     """Says so if a class, or the controller that its IngressClass names, is nearly one of ours."""
-    known = [*identity.classes, *replace(identity, alongside=not identity.alongside).classes]
+    known = [*identity.mode.classes, *mode_of(not identity.alongside).classes]
     prefix = "" if controller is None else f"{DOMAIN}/"
     given = name if controller is None else controller
     typed = given.removeprefix(prefix)
@@ -139,7 +162,7 @@ def _slip(name: str, controller: str | None, identity: Identity) -> str | None:
     # Other controllers have classes such as "nginx-internal", which are not slips.
     alike = [each for each in known if each[0] == typed.strip()[:1].lower()]
     meant = get_close_matches(typed.strip().lower(), alike, 1, 0.82)
-    if not (meant and meant[0] in identity.classes):
+    if not (meant and meant[0] in identity.mode.classes):
         return None
     what = "class" if controller is None else "controller"
     return f"glbc does not serve {what} {quote(given)}; did you mean {quote(prefix + meant[0])}"

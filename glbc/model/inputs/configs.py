@@ -8,10 +8,10 @@ from itertools import islice
 from typing import Any
 
 from glbc.model.diagnostics import BadInput, quote
-from glbc.model.identity import Flavor
 from glbc.model.inputs.annotations import PROTOCOLS, resource_name
 from glbc.model.inputs.objects import Config, Secret
 from glbc.model.inputs.spelling import nearest
+from glbc.model.types import LoadBalancerType
 from kubeloop.api import Json
 
 REDIRECT_CODES = (
@@ -169,17 +169,29 @@ class FrontendSettings:
     redirect: str | None = None  # the response code's name
 
 
-def guard(raw: object, flavor: Flavor, secret: SecretReader) -> Guard:
+def guard(raw: object, lb_type: LoadBalancerType, secret: SecretReader) -> Guard:
     """IAP and Cloud Armor are each judged on their own."""
     spec, iap, policy = raw if isinstance(raw, dict) else {}, Json(), ""
     with contextlib.suppress(BadInput):
         sound = not any(_unknown(spec.get("iap"), BACKEND_FIELDS["iap"], ""))
-        if sound and flavor is not Flavor.REGIONAL:
+        if sound and lb_type.iap:
             iap = _iap(_Section(spec.get("iap"), ""), secret)
     with contextlib.suppress(BadInput):
-        if not flavor.regional:
+        if lb_type.cloud_armor:
             policy = _Section(spec.get("securityPolicy"), "").resource("name") or ""
     return Guard(iap if iap.get("enabled") else {}, policy)
+
+
+def read_frontend_config(
+    config: Config,
+) -> tuple[FrontendSettings | None, str | None, list[BadInput]]:
+    """Its settings unless it has errors, the redirect that it asks for even so, and the errors."""
+    settings, errors = None, unknown_fields(config, FRONTEND_FIELDS)
+    try:
+        settings = None if errors else frontend_settings(config.spec)
+    except BadInput as bad:
+        errors.append(bad)
+    return settings, redirect_asked(config.spec), errors
 
 
 def redirect_asked(raw: object) -> str | None:
@@ -199,7 +211,9 @@ def frontend_settings(raw: object) -> FrontendSettings:
     return FrontendSettings(spec.resource("sslPolicy"), code if enabled else None)
 
 
-def backend_settings(raw: object, flavor: Flavor, secret: SecretReader) -> BackendSettings:
+def backend_settings(
+    raw: object, lb_type: LoadBalancerType, secret: SecretReader
+) -> BackendSettings:
     spec = _Section(raw, "spec")
     affinity, policy = spec.section("sessionAffinity"), spec.section("securityPolicy")
     iap, cdn = spec.section("iap"), spec.section("cdn")
@@ -231,16 +245,16 @@ def backend_settings(raw: object, flavor: Flavor, secret: SecretReader) -> Backe
     if cached and guarded:
         raise BadInput("spec.iap", "IAP and CDN cannot both be enabled; disable one")
     for section, refused in (
-        (cdn, cached and flavor.regional),
-        (iap, guarded and flavor is Flavor.REGIONAL),
-        (policy, policy.text("name") and flavor.regional),
+        (cdn, cached and not lb_type.cdn),
+        (iap, guarded and not lb_type.iap),
+        (policy, policy.text("name") and not lb_type.cloud_armor),
     ):
         if refused:
             raise BadInput(section.path, "is not available in this Ingress class; remove it")
     return BackendSettings(
         fields=_given(fields),
         health_check=_health_check(spec.section("healthCheck")),
-        security_policy=None if flavor.regional else policy.resource("name"),
+        security_policy=policy.resource("name") if lb_type.cloud_armor else None,
         signed_url_keys=_signed_url_keys(cdn, secret) if cached else {},
     )
 

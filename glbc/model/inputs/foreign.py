@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from glbc.model.identity import Flavor
 from glbc.model.inputs import annotations
 from glbc.model.inputs.near_misses import claimed_keys
 from glbc.model.inputs.objects import Ingress, Service
 from glbc.model.inputs.protection import Shield
+from glbc.model.types import LoadBalancerType
 from kubeloop.api import Key
 
 _PREFIX = re.compile(
@@ -48,18 +48,18 @@ def _foreign_keys(obj: Ingress | Service) -> set[str]:
     return prefixed.difference(annotations.WRITTEN, claimed_keys(obj)) if prefixed else prefixed
 
 
-def access_rules(obj: Ingress | Service, flavor: Flavor) -> list[AccessRule]:
-    found = ((key, _need(name, value, flavor)) for key, name, value in _foreign(obj))
+def access_rules(obj: Ingress | Service, lb_type: LoadBalancerType) -> list[AccessRule]:
+    found = ((key, _need(name, value, lb_type)) for key, name, value in _foreign(obj))
     service = obj.key if isinstance(obj, Service) else None
     return [AccessRule(key, need, service) for key, need in found if need]
 
 
-def ignored(ingress: Ingress, flavor: Flavor) -> list[str]:
+def ignored(ingress: Ingress, lb_type: LoadBalancerType) -> list[str]:
     """The keys that have no effect. A list that admits everyone asks for nothing."""
     return [
         key
         for key, name, value in _foreign(ingress)
-        if not (_need(name, value, flavor) or _ALLOW_LIST.fullmatch(name))
+        if not (_need(name, value, lb_type) or _ALLOW_LIST.fullmatch(name))
     ]
 
 
@@ -75,12 +75,12 @@ def _foreign(obj: Ingress | Service) -> Iterator[tuple[str, str, str]]:
         yield key, _PREFIX.sub("", key, 1).lower(), obj.annotations[key].strip().lower()
 
 
-def _need(name: str, value: str, flavor: Flavor) -> Shield | None:
+def _need(name: str, value: str, lb_type: LoadBalancerType) -> Shield | None:
     if value in _OFF:
         return None
     if _ALLOW_LIST.fullmatch(name):
         return None if admits_everyone(re.split(r"[,\s]+", value)) else Shield.DENYING_POLICY
-    if (name, value) == ("scheme", "internal") and flavor is not Flavor.INTERNAL:
+    if (name, value) == ("scheme", "internal") and not lb_type.internal:
         return Shield.DENYING_POLICY
     if _DENY_LIST.fullmatch(name) or _FIREWALL.fullmatch(name):
         return Shield.POLICY

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from glbc.model.identity import Flavor
+from glbc.model.types import LoadBalancerType
 from kubeloop.api import Key
 
 GKE_DEFAULT_BACKEND = Key("kube-system", "default-http-backend")
@@ -14,7 +14,7 @@ HEALTH_CHECK_RANGES = ("130.211.0.0/22", "35.191.0.0/16")
 class Options:
     namespace: str = ""
     ingress_class: str = ""
-    disabled: frozenset[Flavor] = frozenset()
+    disabled: frozenset[LoadBalancerType] = frozenset()
     # The first of these Services that exists answers 404.
     default_backends: tuple[Key, ...] = (GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND)
     default_backend_port: int | str = "http"

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aiogce.refs import Json, Ref
-from glbc.model.identity import Flavor
 from glbc.model.inputs.configs import BackendSettings, Guard
 from glbc.model.inputs.protection import Protection
+from glbc.model.kinds import HEALTH_CHECKS, linked, references
 from glbc.model.records import SERVICE_NAME, SERVICE_PORT, described, record_of
-from glbc.model.resources.base import Resource, Write, linked, references, same
-
-MANAGED = "EXTERNAL_MANAGED"
+from glbc.model.resources.base import Resource, Write, same
+from glbc.model.types import EXTERNAL_MANAGED, LoadBalancerType
 
 _LOGGING_ON = {"enable": True, "sampleRate": 1.0}
 # What a field goes back to when its source is removed. Any other is left to the server's default.
@@ -70,7 +69,7 @@ def groups_of(service: Json | None) -> list[Ref]:
 
 @dataclass(frozen=True)
 class BackendService(Resource):
-    flavor: Flavor
+    lb_type: LoadBalancerType
     service_port: int = 0
     node_port: int = 0
     protocol: str = "HTTP"
@@ -90,8 +89,8 @@ class BackendService(Resource):
 
     def needs(self, write: Write) -> set[Ref]:
         # Groups that others added are theirs to keep in existence.
-        ours = {*self.groups, self.ref.sibling("healthChecks")}
-        return references(self.ref.kind, write.body or {}) & ours
+        ours = {*self.groups, HEALTH_CHECKS.beside(self.ref)}
+        return references(self.ref, write.body) & ours
 
     def next_write(self, current: Json | None) -> Write | None:
         if current is None:
@@ -168,11 +167,11 @@ class BackendService(Resource):
             "backends": self._backends(actual, scaling),
         }
         if not self.is_empty:
-            fields["healthChecks"] = [self.ref.sibling("healthChecks").link]
+            fields["healthChecks"] = [HEALTH_CHECKS.beside(self.ref).link]
         if self.node_port or not current:
             fields["portName"] = f"port{self.node_port}"
         if not current:
-            scheme = MANAGED if self.migrated else self.flavor.value
+            scheme = EXTERNAL_MANAGED if self.migrated else self.lb_type.scheme
             fields = {"loadBalancingScheme": scheme, "logConfig": _LOGGING_ON} | fields
         return self._put(current, fields, _CLIENT in recorded | ours)
 
@@ -209,8 +208,7 @@ class BackendService(Resource):
     def _their_keys(self, settings: BackendSettings) -> Json:
         features = {
             "HTTP2": self.protocol == "HTTP2",
-            "L7ILB": self.flavor is Flavor.INTERNAL,
-            "L7XLBRegional": self.flavor is Flavor.REGIONAL,
+            self.lb_type.feature: bool(self.lb_type.feature),
             "NEG": not self.node_port,
             "SecurityPolicy": bool(settings.security_policy),
         }

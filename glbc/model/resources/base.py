@@ -4,16 +4,9 @@ import abc
 import math
 from dataclasses import dataclass, field
 
-from aiogce.refs import LINK_PREFIX, Json, Ref
+from aiogce.refs import Json, Ref
+from glbc.model.kinds import references
 from glbc.model.records import Record, described, record_of
-
-_REFERRING = {
-    "forwardingRules": ("target",),
-    "targetHttpProxies": ("urlMap",),
-    "targetHttpsProxies": ("urlMap", "sslCertificates"),
-    "urlMaps": ("defaultService", "defaultRouteAction", "pathMatchers"),
-    "backendServices": ("healthChecks", "backends"),
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Resource(abc.ABC):
 
     def needs(self, write: Write) -> set[Ref]:
         """What must exist before this write, and must not be deleted during it."""
-        return references(self.ref.kind, write.body or {})
+        return references(self.ref, write.body)
 
 
 @dataclass(frozen=True)
@@ -55,25 +48,6 @@ class Recorded(Resource):
             return None
         description = self.record.description(described(current))
         return Write.whole(self.ref, current, {"description": description})
-
-
-def references(kind: str, resource: Json) -> set[Ref]:
-    """The resources, of the kinds that we build, which this one keeps from being deleted."""
-    found = set()
-    pending: list[object] = [resource.get(name) for name in _REFERRING.get(kind, ())]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            pending += value.values()
-        elif isinstance(value, list):
-            pending += value
-        elif isinstance(value, str) and value.startswith(LINK_PREFIX) and (ref := Ref.parse(value)):
-            found.add(ref)
-    return found
-
-
-def linked(resource: Json | None, name: str) -> Ref | None:
-    return Ref.parse((resource or {}).get(name) or "")
 
 
 def same(wanted: object, actual: object) -> bool:

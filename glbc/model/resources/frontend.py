@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model.identity import Flavor
 from glbc.model.inputs.certificates import KeyPair
+from glbc.model.kinds import linked
 from glbc.model.ownership import KEEP_LABEL, is_given_away
 from glbc.model.records import INGRESS_NAME, Record, record_of
-from glbc.model.resources.base import Resource, Write, linked
+from glbc.model.resources.base import Resource, Write
 from glbc.model.site import Site
+from glbc.model.types import LoadBalancerType
 
 
 def _description(record: Record, **notes: object) -> str:
@@ -19,13 +20,13 @@ def served_certificates(proxy: Json | None) -> tuple[Ref, ...]:
     return tuple(filter(None, map(Ref.parse, (proxy or {}).get("sslCertificates", ()))))
 
 
-def suits(address: Json, flavor: Flavor) -> bool:
-    return (address.get("addressType") == "INTERNAL") == (flavor is Flavor.INTERNAL)
+def suits(address: Json, lb_type: LoadBalancerType) -> bool:
+    return (address.get("addressType") == "INTERNAL") == lb_type.internal
 
 
 @dataclass(frozen=True)
 class Address(Resource):
-    flavor: Flavor
+    lb_type: LoadBalancerType
     subnetwork: Ref
     ip: str | None = None  # an ephemeral address to promote
     tier: str = "PREMIUM"
@@ -34,7 +35,7 @@ class Address(Resource):
         if current:
             return None
         fields: Json = {"description": self.record.description(), "address": self.ip}
-        if self.flavor is Flavor.INTERNAL:
+        if self.lb_type.internal:
             # Only with this purpose can ports 80 and 443 share an internal address.
             fields |= {
                 "addressType": "INTERNAL",
@@ -124,7 +125,7 @@ class HttpsProxy(HttpProxy):
 @dataclass(frozen=True)
 class Rule(Resource):
     site: Site
-    flavor: Flavor
+    lb_type: LoadBalancerType
     port: int
     target: Ref
     address_ref: Ref
@@ -141,12 +142,12 @@ class Rule(Resource):
             "IPAddress": self.address["address"],
             "IPProtocol": "TCP",
             "portRange": f"{self.port}-{self.port}",
-            "loadBalancingScheme": self.flavor.value,
+            "loadBalancingScheme": self.lb_type.scheme,
             "networkTier": self.address.get("networkTier", "PREMIUM"),
         }
-        if self.flavor.regional:
+        if self.lb_type.regional:
             fields["network"] = self.site.network_ref.link
-        if self.flavor is Flavor.INTERNAL:
+        if self.lb_type.internal:
             fields["subnetwork"] = self.address.get("subnetwork", self.site.subnetwork_ref.link)
         return Write.whole(self.ref, None, fields)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from aiogce.refs import Json, Ref
-from glbc.model.resources.base import linked
+from glbc.model.kinds import linked
 
 
 def read(rules: list[Json]) -> dict[str, Ref]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
 from glbc.model.inputs.configs import REDIRECT_CODES
+from glbc.model.kinds import linked
 from glbc.model.records import record_of
 from glbc.model.resources import compaction, path_rules, wildcards
-from glbc.model.resources.base import Resource, Write, linked
+from glbc.model.resources.base import Resource, Write
 from glbc.model.routes import Match, Routes
 
 # Google may not probe a backend until a URL map leads to it. One that waits for its first healthy

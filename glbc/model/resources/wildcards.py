@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from aiogce.refs import Json
-from glbc.model.resources.base import linked
+from glbc.model.kinds import linked
 from glbc.model.resources.path_rules import nesting
 
 # Google's limits for one matcher. A predicate is one condition on a path or a header.

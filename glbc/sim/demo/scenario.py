@@ -10,10 +10,11 @@ import fakegce
 import fakekube
 from fakekube import Json
 from glbc.errors import SetupError
-from glbc.model.identity import Flavor, Identity
+from glbc.model.identity import TAKEOVER, Identity
 from glbc.model.inputs import annotations, classes
 from glbc.model.inputs.objects import Ingress, PortRef, Service, class_controller
 from glbc.model.inputs.options import Options
+from glbc.model.types import LoadBalancerType
 from glbc.sim import World, objects
 from glbc.sim.demo import standins, tls
 from kubeloop.api import Key
@@ -42,7 +43,7 @@ class Scenario:
         """What cannot work as it was given, and that the controller would not warn of."""
         self.ingresses: dict[Key, Ingress] = {}
         self.services: dict[Key, Service] = {}
-        self._flavors: dict[Key, Flavor] = {}
+        self._types: dict[Key, LoadBalancerType] = {}
         self._objects: dict[str, dict[Key, Json]] = {kind: {} for kind in _KINDS}
         self._sources: dict[tuple[str, Key], str] = {}
         self._take(documents)
@@ -75,7 +76,7 @@ class Scenario:
         """Create the cloud resources that the manifests name, and return their paths."""
         configs, paths = self.manifests("BackendConfig", "FrontendConfig"), []
         for key, ingress in self.ingresses.items():
-            for path, body in standins.cloud_resources(ingress, self._flavors[key], configs, cloud):
+            for path, body in standins.cloud_resources(ingress, self._types[key], configs, cloud):
                 # Either it is there already, or the controller will report its name.
                 with suppress(fakegce.ApiError):
                     cloud.hand.create(path, body)
@@ -143,13 +144,13 @@ class Scenario:
         for key, obj in list(self._objects["Ingress"].items()):
             ingress = Ingress.parse(obj)
             if claim := classes.claim(ingress, Identity.derived(""), Options(), controllers.get):
-                self.ingresses[key], self._flavors[key] = ingress, claim.flavor
+                self.ingresses[key], self._types[key] = ingress, claim.type
             else:
                 del self._objects["Ingress"][key]
                 name = ingress.annotations.get(annotations.CLASS) or ingress.class_name
                 self.notes.append(f"Ingress {key} is left out: its class is {name}")
         if not self.ingresses:
-            served = ", ".join(Identity.derived("").classes)
+            served = ", ".join(TAKEOVER.classes)
             raise SetupError(f"the manifests hold no Ingress with no class, or of class {served}")
 
     def _add_certificates(self) -> None:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from fakegce import Cloud, self_signed
 from fakekube import Json
 from glbc.model.diagnostics import BadInput
-from glbc.model.identity import Flavor
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Service
+from glbc.model.types import LoadBalancerType
 from glbc.sim import objects
 from kubeloop.api import Key
 
@@ -83,19 +83,19 @@ def hosts_of(ingress: Ingress) -> list[str]:
 
 
 def cloud_resources(
-    ingress: Ingress, flavor: Flavor, configs: Sequence[Json], cloud: Cloud
+    ingress: Ingress, lb_type: LoadBalancerType, configs: Sequence[Json], cloud: Cloud
 ) -> Iterator[tuple[str, Json]]:
     """The path and body of each resource that an Ingress, or a config beside it, may name."""
-    scope = f"regions/{cloud.region}" if flavor.regional else "global"
+    scope = f"regions/{cloud.region}" if lb_type.regional else "global"
     given = ingress.annotations
-    if name := given.get(annotations.REGIONAL_IP if flavor.regional else annotations.GLOBAL_IP):
+    if name := given.get(annotations.REGIONAL_IP if lb_type.regional else annotations.GLOBAL_IP):
         subnet = f"projects/{cloud.project}/{scope}/subnetworks/default"
         internal = {
             "addressType": "INTERNAL",
             "purpose": "SHARED_LOADBALANCER_VIP",
             "subnetwork": subnet,
         }
-        yield f"{scope}/addresses/{name}", internal if flavor is Flavor.INTERNAL else {}
+        yield f"{scope}/addresses/{name}", internal if lb_type.internal else {}
     for name in annotations.comma_list(given.get(annotations.PRE_SHARED, "")):
         certificate, key = self_signed(*hosts_of(ingress))
         yield f"{scope}/sslCertificates/{name}", {"certificate": certificate, "privateKey": key}

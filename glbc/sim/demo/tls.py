@@ -7,6 +7,7 @@ from fakekube import Json
 from glbc.model.diagnostics import BadInput
 from glbc.model.inputs.certificates import key_pair
 from glbc.model.inputs.objects import Secret
+from glbc.model.types import REGIONAL_EXTERNAL
 
 _CAUSES = {
     "CA_MD_TOO_WEAK": "it is signed with SHA-1 or a weaker hash; have it reissued with SHA-256",
@@ -17,7 +18,7 @@ _CAUSES = {
 def refusal(secret: Json) -> str | None:
     """Why the simulated load balancer could finish no handshake with this TLS Secret."""
     try:
-        pair = key_pair(Secret.parse(secret), regional=True)
+        pair = key_pair(Secret.parse(secret), REGIONAL_EXTERNAL)
     except BadInput:
         return None  # The controller will report it.
     # The ssl module reads keys from files only.

@@ -6,15 +6,7 @@ import pytest
 
 from glbc.diagnose.status.report import read_status
 from glbc.sim.install import MANIFESTS, read_manifests
-from glbc.sim.objects import (
-    app,
-    deployment,
-    ingress,
-    ingress_class,
-    manifest,
-    service,
-    tls_secret,
-)
+from glbc.sim.objects import app, deployment, ingress, ingress_class, manifest, service, tls_secret
 from tests.controllers.features.reading import GLOBAL_IP, PRE_SHARED, backend_path, check
 from tests.controllers.mistakes.stories import (
     SETTLE,

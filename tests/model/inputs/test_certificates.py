@@ -14,6 +14,7 @@ from fakegce import self_signed
 from glbc.model.diagnostics import BadInput
 from glbc.model.inputs.certificates import key_pair
 from glbc.model.inputs.objects import Secret
+from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_EXTERNAL
 
 CERTIFICATE, KEY = (pem.encode() for pem in self_signed("example.com"))
 OTHER, OTHER_KEY = (pem.encode() for pem in self_signed("other.example.com"))
@@ -22,7 +23,10 @@ PLAIN = serialization.NoEncryption()
 
 
 def read(certificate=CERTIFICATE, key=KEY, regional=False):
-    return key_pair(Secret({"tls.crt": certificate, "tls.key": key}), regional)
+    return key_pair(
+        Secret({"tls.crt": certificate, "tls.key": key}),
+        REGIONAL_EXTERNAL if regional else GLOBAL_CLASSIC,
+    )
 
 
 def rewritten(form, encryption):

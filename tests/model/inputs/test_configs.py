@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glbc.model.diagnostics import BadInput
-from glbc.model.identity import Flavor
 from glbc.model.inputs.configs import (
     BackendSettings,
     FrontendSettings,
@@ -16,6 +15,7 @@ from glbc.model.inputs.configs import (
 )
 from glbc.model.inputs.objects import Secret
 from glbc.model.inputs.protection import Protection, asked_by
+from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_INTERNAL, TYPES
 from glbc.sim.install import config_definitions
 from tests.controllers.features.specs import (
     BAD_BACKENDS,
@@ -42,8 +42,8 @@ JSON = st.recursive(
 )
 
 
-def read(spec, flavor=Flavor.GLOBAL):
-    return backend_settings(spec, flavor, SECRETS.get)
+def read(spec, lb_type=GLOBAL_CLASSIC):
+    return backend_settings(spec, lb_type, SECRETS.get)
 
 
 def places(value, path=()):
@@ -159,20 +159,20 @@ def test_an_unusable_secret_matters_only_while_iap_is_enabled(name):
 
 
 @pytest.mark.parametrize(
-    ("spec", "flavors"),
+    ("spec", "types"),
     [
-        (cdn(), {Flavor.GLOBAL}),
-        ({"securityPolicy": {"name": "armor"}}, {Flavor.GLOBAL}),
-        ({"iap": {"enabled": True}}, {Flavor.GLOBAL, Flavor.INTERNAL}),
-        ({"cdn": {"enabled": False}, "securityPolicy": {"name": ""}}, set(Flavor)),
+        (cdn(), {GLOBAL_CLASSIC}),
+        ({"securityPolicy": {"name": "armor"}}, {GLOBAL_CLASSIC}),
+        ({"iap": {"enabled": True}}, {GLOBAL_CLASSIC, REGIONAL_INTERNAL}),
+        ({"cdn": {"enabled": False}, "securityPolicy": {"name": ""}}, set(TYPES)),
     ],
 )
-def test_a_feature_is_refused_in_the_classes_that_lack_it(spec, flavors):
-    for flavor in flavors:
-        read(spec, flavor)
-    for flavor in set(Flavor) - flavors:
+def test_a_feature_is_refused_in_the_classes_that_lack_it(spec, types):
+    for lb_type in types:
+        read(spec, lb_type)
+    for lb_type in set(TYPES) - types:
         with pytest.raises(BadInput, match="not available"):
-            read(spec, flavor)
+            read(spec, lb_type)
 
 
 def test_a_mistake_elsewhere_does_not_hide_a_request_for_protection():

@@ -1,0 +1,163 @@
+"""The kinds of cloud resource that glbc owns, one row each.
+
+Listing, ownership, garbage collection, `glbc check` and the reports all work from these rows.
+"""
+
+import enum
+from dataclasses import dataclass
+
+from aiogce.refs import LINK_PREFIX, Json, Ref
+
+
+class Scope(enum.Enum):
+    LOAD_BALANCER = enum.auto()  # global or regional, as its load balancer is
+    ZONE = enum.auto()
+    NETWORK = enum.auto()  # in the network's project, where it is read by name and never listed
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str  # as in Compute's URLs; with the scope, it picks the SDK's client
+    title: str
+    owner: str  # the `Owner.kind` of such a resource
+    quotas: str  # how the names of its quotas end
+    verbs: str = ""  # the IAM verbs that glbc needs besides create, delete, get and list
+    global_verbs: str = ""
+    regional_verbs: str = ""
+    scope: Scope = Scope.LOAD_BALANCER
+    references: tuple[str, ...] = ()  # the fields whose links keep other resources from deletion
+    lendable: bool = False  # Another Ingress may name it, and then keeps it in existence.
+    # The descriptions of ingress-gce's for this kind that do not say whose the resource is.
+    anonymous: tuple[str, ...] = ()
+    # To ask whether it is busy, glbc sends a write that cannot take effect: a patch with a wrong
+    # fingerprint, or this method with this field set to a missing resource of this kind.
+    fingerprinted: bool = False
+    setter: tuple[str, str, str] | None = None
+
+    def __contains__(self, ref: Ref) -> bool:
+        return ref.kind == self.name
+
+    def beside(self, ref: Ref) -> Ref:
+        """The resource of this kind that has the same scope and name."""
+        return ref.sibling(self.name)
+
+
+FORWARDING_RULES = Kind(
+    "forwardingRules",
+    "forwarding rule",
+    "Ingress",
+    "FORWARDING_RULES",
+    "setTarget",
+    references=("target",),
+    setter=("setTarget", "target", "targetHttpProxies"),
+)
+HTTP_PROXIES = Kind(
+    "targetHttpProxies",
+    "HTTP proxy",
+    "Ingress",
+    "TARGET_HTTP_PROXIES",
+    "use setUrlMap",
+    references=("urlMap",),
+    setter=("setUrlMap", "urlMap", "urlMaps"),
+)
+HTTPS_PROXIES = Kind(
+    "targetHttpsProxies",
+    "HTTPS proxy",
+    "Ingress",
+    "TARGET_HTTPS_PROXIES",
+    "use update setUrlMap setSslCertificates",
+    references=("urlMap", "sslCertificates"),
+    setter=HTTP_PROXIES.setter,
+)
+CERTIFICATES = Kind(
+    "sslCertificates", "certificate", "Ingress", "SSL_CERTIFICATES", lendable=True, anonymous=("",)
+)
+ADDRESSES = Kind(
+    "addresses",
+    "address",
+    "Ingress",
+    "IN_USE_ADDRESSES INTERNAL_ADDRESSES STATIC_ADDRESSES",
+    "use setLabels",
+    regional_verbs="createInternal deleteInternal useInternal",
+    lendable=True,
+    anonymous=("",),
+)
+URL_MAPS = Kind(
+    "urlMaps",
+    "URL map",
+    "Ingress",
+    "URL_MAPS",
+    "use update",
+    references=("defaultService", "defaultRouteAction", "pathMatchers"),
+    anonymous=("",),
+    fingerprinted=True,
+)
+BACKEND_SERVICES = Kind(
+    "backendServices",
+    "backend service",
+    "Service",
+    "BACKEND_SERVICES",
+    "use update",
+    global_verbs="setSecurityPolicy addSignedUrlKey deleteSignedUrlKey",
+    references=("healthChecks", "backends"),
+    fingerprinted=True,
+)
+HEALTH_CHECKS = Kind(
+    "healthChecks", "health check", "Service", "HEALTH_CHECKS", "useReadOnly update"
+)
+ENDPOINT_GROUPS = Kind(
+    "networkEndpointGroups",
+    "endpoint group",
+    "Service",
+    "NETWORK_ENDPOINT_GROUPS",
+    "use attachNetworkEndpoints detachNetworkEndpoints",
+    scope=Scope.ZONE,
+)
+INSTANCE_GROUPS = Kind(
+    "instanceGroups",
+    "instance group",
+    "Cluster",
+    "INSTANCE_GROUPS",
+    "use update",
+    scope=Scope.ZONE,
+    anonymous=("",),
+)
+FIREWALLS = Kind(
+    "firewalls",
+    "firewall rule",
+    "Cluster",
+    "FIREWALLS",
+    "update",
+    scope=Scope.NETWORK,
+    anonymous=("", "GCE L7 firewall rule"),
+)
+
+# In the order of deletion: each kind comes before those that it can refer to.
+KINDS = {
+    kind.name: kind
+    for kind in (
+        *(FORWARDING_RULES, HTTP_PROXIES, HTTPS_PROXIES, CERTIFICATES, ADDRESSES, URL_MAPS),
+        *(BACKEND_SERVICES, HEALTH_CHECKS, ENDPOINT_GROUPS, INSTANCE_GROUPS, FIREWALLS),
+    )
+}
+LISTED = {name: kind for name, kind in KINDS.items() if kind.scope is not Scope.NETWORK}
+
+
+def references(ref: Ref, resource: Json | None) -> set[Ref]:
+    """The resources that this one keeps from being deleted."""
+    fields = KINDS[ref.kind].references if resource and ref.kind in KINDS else ()
+    pending: list[object] = [(resource or {}).get(name) for name in fields]
+    found = set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, str) and value.startswith(LINK_PREFIX) and (to := Ref.parse(value)):
+            found.add(to)
+    return found
+
+
+def linked(resource: Json | None, field: str) -> Ref | None:
+    return Ref.parse((resource or {}).get(field) or "")

@@ -1,0 +1,61 @@
+"""The types of load balancer, one row each: scope, scheme, limits and abilities."""
+
+from dataclasses import dataclass
+
+# The scheme of the regional external type, and of a classic load balancer that a user migrated.
+EXTERNAL_MANAGED = "EXTERNAL_MANAGED"
+_EVERY_TYPES_KEYS = ("RSA-2048", "ECDSA secp256r1")
+
+
+@dataclass(frozen=True, eq=False)
+class LoadBalancerType:
+    class_suffix: str  # follows `gce` or `glbc` in the name of its class
+    scheme: str  # Several types may have the same one.
+    regional: bool
+    internal: bool = False
+    flag: str = ""  # turns the type off
+    backend_mark: str = ""  # in its backends' names, where two types share a scope
+    feature: str = ""  # ingress-gce's word for it in a backend's description
+
+    most_hosts: int = 1000
+    most_map_bytes: int = 2**20
+    most_certificates: int = 15
+    keys: tuple[str, ...] = (*_EVERY_TYPES_KEYS, "RSA-3072", "RSA-4096", "ECDSA secp384r1")
+
+    cdn: bool = False
+    iap: bool = False
+    cloud_armor: bool = False
+    host_regexes: bool = False
+
+
+GLOBAL_CLASSIC = LoadBalancerType(
+    "",
+    "EXTERNAL",
+    regional=False,
+    flag="--enable-ingress-global-external",
+    most_map_bytes=2**16,
+    keys=_EVERY_TYPES_KEYS,
+    cdn=True,
+    iap=True,
+    cloud_armor=True,
+)
+REGIONAL_INTERNAL = LoadBalancerType(
+    "-internal",
+    "INTERNAL_MANAGED",
+    regional=True,
+    internal=True,
+    feature="L7ILB",
+    most_hosts=2000,
+    iap=True,
+    host_regexes=True,
+)
+REGIONAL_EXTERNAL = LoadBalancerType(
+    "-regional-external",
+    EXTERNAL_MANAGED,
+    regional=True,
+    flag="--enable-ingress-regional-external",
+    backend_mark="e-",
+    feature="L7XLBRegional",
+    host_regexes=True,
+)
+TYPES = (GLOBAL_CLASSIC, REGIONAL_INTERNAL, REGIONAL_EXTERNAL)
