@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.engine.groups import GroupMember
-from glbc.engine.outcomes import Sync
 from glbc.engine.probing import probe_of
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.objects import Endpoint, Service, ServicePort
 from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.member import Backend
+from glbc.model.outcomes import Sync
 from glbc.model.resources.health_check import HEALTHY, read_check
 from kubeloop.api import Key
 

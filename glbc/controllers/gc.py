@@ -7,15 +7,15 @@ import asyncio
 from collections.abc import Callable
 
 from aiogce.refs import Json, Ref
-from glbc.controllers.backends import Backends
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.controllers.service import standalone_groups
 from glbc.engine.changes import Confirm
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model.diagnostics import BadInput
 from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, FIREWALLS, URL_MAPS, references
+from glbc.model.outcomes import Sync
 from glbc.model.records import NO_BACKEND, Owner, record_of
+from glbc.model.stack.backends import Backends
 from kubeloop.api import Key
 
 _KEY = "garbage"

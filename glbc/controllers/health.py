@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 from aiogce.errors import NotFound, NotReady
 from aiogce.refs import Json, Ref
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model import lint
 from glbc.model.identity import node_port_of
 from glbc.model.inputs.objects import Slice
 from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, INSTANCE_GROUPS, URL_MAPS, references
+from glbc.model.outcomes import Sync
 from glbc.model.records import CLUSTER
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import HEALTHY, read_check

@@ -3,22 +3,22 @@
 from dataclasses import replace
 
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
-from glbc.controllers.frontend import Frontend
 from glbc.controllers.health import Health
 from glbc.controllers.ingress_health import IngressHealth
-from glbc.controllers.ingress_status import Published, Status
-from glbc.controllers.pruning import Pruner, inputs
-from glbc.controllers.routing import Routing
+from glbc.controllers.runtime import Context
+from glbc.engine.ingress_status import Published, Status
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import URL_MAPS
 from glbc.model.member import Member
+from glbc.model.outcomes import Sync
 from glbc.model.records import record_of
 from glbc.model.routes import Routes
+from glbc.model.stack.frontend import Frontend
+from glbc.model.stack.holdings import Pruner, inputs
+from glbc.model.stack.routing import Routing
 from glbc.model.types import TYPES
 from kubeloop.api import Key
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
 from glbc.controllers.health import Health
-from glbc.controllers.ingress_status import Status
+from glbc.controllers.runtime import Context
 from glbc.engine.announcer import Announcer
+from glbc.engine.ingress_status import Status
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.inputs import annotations
+from glbc.model.outcomes import Sync
 from glbc.model.records import NO_BACKEND
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import HEALTHY

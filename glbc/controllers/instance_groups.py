@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from aiogce.errors import Invalid, NotFound
 from aiogce.refs import Json, Ref
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.engine.groups import GroupMember
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import State, Sync
 from glbc.model.inputs.objects import Node
 from glbc.model.kinds import INSTANCE_GROUPS
+from glbc.model.outcomes import State, Sync
 from kubeloop.api import Key
 
 

@@ -16,14 +16,13 @@ from aiogce.errors import CloudError, Denied, Invalid, NotFound
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.controllers import takeover
-from glbc.controllers.context import Context
 from glbc.controllers.leases import HOLDER_MARK, Lease, leases
 from glbc.controllers.reconcilers import Reconcilers
+from glbc.controllers.runtime import Context
 from glbc.diagnose.check import Level, run_checks
 from glbc.engine.changes import Changes
 from glbc.engine.groups import Groups
 from glbc.engine.loop import Reporter
-from glbc.engine.policies import Policies
 from glbc.engine.probing import Probing
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
@@ -36,6 +35,7 @@ from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
 from glbc.state.members import Members
+from glbc.state.policies import Policies
 from glbc.telemetry import Telemetry
 from kubeloop import api
 from kubeloop.api import Api, ApiError

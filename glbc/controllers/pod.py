@@ -3,16 +3,16 @@
 import contextlib
 
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
 from glbc.controllers.health import POLL
+from glbc.controllers.runtime import Context
 from glbc.controllers.service import is_taken, standalone_groups
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.engine.probing import VERDICT
 from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs.objects import PODS, Pod, Service
 from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.member import Backend
+from glbc.model.outcomes import Sync
 from glbc.model.resources.health_check import HEALTHY
 from kubeloop.api import STRATEGIC, ApiError, Key, Target
 

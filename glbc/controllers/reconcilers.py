@@ -6,20 +6,20 @@ from typing import Any
 
 from aiogce.errors import CloudError, Unavailable
 from aiogce.refs import Json, Ref
-from glbc.controllers.context import Context
 from glbc.controllers.firewall.rule import FirewallRule
 from glbc.controllers.gc import Collector
 from glbc.controllers.health import Health
 from glbc.controllers.ingress import Ingresses
 from glbc.controllers.ingress_health import IngressHealth
-from glbc.controllers.ingress_status import Status
 from glbc.controllers.instance_groups import InstanceGroups
 from glbc.controllers.pod import Pods
+from glbc.controllers.runtime import Context
 from glbc.controllers.service import Services
 from glbc.controllers.service_negs import ServiceNegs
+from glbc.engine.ingress_status import Status
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model.kinds import INSTANCE_GROUPS
+from glbc.model.outcomes import Sync
 from kubeloop.api import Key
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from aiogce.refs import Json, Ref
-from glbc.controllers.context import Context
 from glbc.controllers.endpoints import Endpoints
+from glbc.controllers.runtime import Context
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model.backends import BackendTranslator
 from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs import annotations
@@ -18,6 +17,7 @@ from glbc.model.inputs.objects import SERVICES, Node, Pod, Service, Slice
 from glbc.model.kinds import ENDPOINT_GROUPS, HEALTH_CHECKS
 from glbc.model.lint import unknown_target
 from glbc.model.member import Backend
+from glbc.model.outcomes import Sync
 from glbc.model.resources.groups import EndpointGroup
 from glbc.state.members import ClusterView
 from kubeloop.api import ApiError, Key

@@ -5,11 +5,11 @@ so nothing need wait, and no namespace stays in Terminating. The others are left
 ingress-gce to find if it comes back.
 """
 
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Sync
 from glbc.model.inputs.objects import SERVICE_NEGS
 from glbc.model.kinds import ENDPOINT_GROUPS
+from glbc.model.outcomes import Sync
 from glbc.model.records import record_of
 from kubeloop.api import Key
 

@@ -3,8 +3,8 @@
 import re
 
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
 from glbc.controllers.leases import HOLDER_MARK, leases
+from glbc.controllers.runtime import Context
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 
 from aiogce import client
 from aiogce.errors import CloudError
-from glbc.controllers.context import Context
 from glbc.controllers.leases import Lease, leases
 from glbc.controllers.manager import Controller
+from glbc.controllers.runtime import Context
 from glbc.diagnose.screen import printable
 from glbc.errors import SetupError
 from glbc.model.site import Site

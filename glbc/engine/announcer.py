@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glbc.engine.loop import Reporter
-from glbc.engine.outcomes import State, Sync
+from glbc.model.outcomes import State, Sync
 from kubeloop.api import Key, Target
 
 

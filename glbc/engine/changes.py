@@ -26,10 +26,10 @@ from aiogce.errors import (
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.engine.failures import as_failure
-from glbc.engine.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
 from glbc.engine.troubles import Troubles
 from glbc.engine.unseen import UnseenWrites
 from glbc.model.kinds import ADDRESSES, BACKEND_SERVICES, ENDPOINT_GROUPS, HEALTH_CHECKS, references
+from glbc.model.outcomes import Collision, Outcome, State, Sync, Trouble, Waker
 from glbc.model.records import Owner
 from glbc.model.resources.base import Resource, Write
 from glbc.state.inventory import Inventory

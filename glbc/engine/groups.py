@@ -18,8 +18,8 @@ from aiogce.errors import CloudError, Forgotten, Invalid, NotFound, NotReady, Th
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.engine.failures import as_failure
-from glbc.engine.outcomes import Sync, Trouble, Waker
 from glbc.model.kinds import INSTANCE_GROUPS, linked
+from glbc.model.outcomes import Sync, Trouble, Waker
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
 

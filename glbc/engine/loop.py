@@ -14,8 +14,8 @@ from aiogce.budget import Caller
 from aiogce.client import caller
 from aiogce.errors import CloudError
 from glbc.engine.failures import as_failure
-from glbc.engine.outcomes import Outcome, State, Sync, Waker
 from glbc.model.inputs.annotations import TRACE_ID
+from glbc.model.outcomes import Outcome, State, Sync, Waker
 from glbc.telemetry import Telemetry, trace_id
 from kubeloop.api import ApiError, Key, Target
 from kubeloop.events import Recorder

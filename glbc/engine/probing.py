@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 
 from aiogce.refs import Ref
 from glbc.engine.groups import Groups
-from glbc.engine.outcomes import Sync
 from glbc.model.inputs.objects import Pod
 from glbc.model.inputs.probes import Probe, find_probe
 from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.member import Backend
+from glbc.model.outcomes import Sync
 from glbc.model.records import record_of
 from glbc.model.resources.health_check import HEALTHY, HealthCheck, recorded_probe
 from glbc.state.cluster import Cluster

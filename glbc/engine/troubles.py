@@ -1,7 +1,7 @@
 """Remembers which changes the cloud has refused, so that each is retried on a clock of its own."""
 
 from aiogce.refs import Ref
-from glbc.engine.outcomes import Trouble
+from glbc.model.outcomes import Trouble
 
 # Two wishes for one resource may take turns, such as to protect a backend or else to empty it.
 _REMEMBERED = 3

@@ -16,8 +16,8 @@ from aiogce.errors import Conflict, Denied, Invalid, NotFound, NotReady
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
 from glbc.engine.failures import as_failure
-from glbc.engine.outcomes import Waker
 from glbc.model.kinds import ADDRESSES, KINDS, references
+from glbc.model.outcomes import Waker
 from glbc.model.records import Owner
 from glbc.state.inventory import Inventory
 

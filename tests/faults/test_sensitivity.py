@@ -5,13 +5,13 @@ from unittest import mock
 
 import pytest
 
-from glbc.controllers.addressing import Addressing
-from glbc.controllers.destinations import Destinations
 from glbc.controllers.endpoints import Endpoints
 from glbc.controllers.firewall.rule import FirewallRule
 from glbc.controllers.gc import Collector
-from glbc.controllers.safety import Safety
 from glbc.model.access import Access
+from glbc.model.stack.addressing import Addressing
+from glbc.model.stack.destinations import Destinations
+from glbc.model.stack.safety import Safety
 from glbc.state.inventory import Inventory
 from glbc.state.members import Members
 from kubeloop.events import Recorder
@@ -79,7 +79,7 @@ GUARDS = {
     ),
     "a route waits for its protection": (
         "backend exposed",
-        ("glbc.controllers.backends.is_protected", always(True)),
+        ("glbc.model.stack.backends.is_protected", always(True)),
         [("protect", "apple", "north", BackendConfig(armor=MISSPELT)), ("wait", 5), SHOP],
     ),
     "a Service with no pods is warned of": (
@@ -143,7 +143,7 @@ GUARDS = {
     ),
     "the old policy serves after a failed swap": (
         "route broken",
-        ("glbc.controllers.safety.is_guarded", always(False)),
+        ("glbc.model.stack.safety.is_guarded", always(False)),
         [*PROTECTED, ("put", "north", BackendConfig(armor=MISSPELT))],
     ),
     "a good certificate outlasts an expired one": (

@@ -8,7 +8,7 @@ import pytest
 
 from aiogce.errors import CloudError
 from fakegce import errors
-from glbc.engine.outcomes import State
+from glbc.model.outcomes import State
 from glbc.sim.install import MANIFESTS, read_manifests
 from glbc.sim.objects import app, ingress
 

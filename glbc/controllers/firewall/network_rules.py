@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from aiogce.errors import CloudError, Denied
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
 from glbc.controllers.firewall.node_tags import pools
+from glbc.controllers.runtime import Context
 from glbc.model.firewall_rules import Machine, Rule, admits, read_rules
 from glbc.model.inputs.objects import Node
 from glbc.model.resources.firewall import Opening

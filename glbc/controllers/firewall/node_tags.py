@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from aiogce.errors import CloudError, Invalid
-from glbc.controllers.context import Context
-from glbc.engine.outcomes import Outcome, Sync
+from glbc.controllers.runtime import Context
 from glbc.model.inputs.objects import Node
+from glbc.model.outcomes import Outcome, Sync
 
 # If this many VMs of a pool give no tag, the others are taken to be the same.
 _MOST_TRIES = 3

@@ -10,15 +10,15 @@ from functools import partial
 
 from aiogce.errors import CloudError
 from aiogce.refs import GLOBAL, Json, Ref
-from glbc.controllers.context import Context
 from glbc.controllers.firewall.node_tags import NodeTags, find_tags
 from glbc.controllers.firewall.warnings import Findings, FirewallWarnings, Need
+from glbc.controllers.runtime import Context
 from glbc.engine.loop import Loop
-from glbc.engine.outcomes import Outcome, Sync
 from glbc.model.identity import node_port_of
 from glbc.model.inputs.objects import Slice
 from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, FORWARDING_RULES, HEALTH_CHECKS, linked
 from glbc.model.member import Backend
+from glbc.model.outcomes import Outcome, Sync
 from glbc.model.records import CLUSTER, NO_BACKEND, Owner, Record
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.firewall import PORTS, Firewall, Opening

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
-from glbc.controllers.context import Context
 from glbc.controllers.firewall.network_rules import NetworkRules
 from glbc.controllers.firewall.node_tags import NodeTags, is_reached
-from glbc.engine.outcomes import Collision, Outcome, State, Sync
+from glbc.controllers.runtime import Context
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
 from glbc.model.member import Backend
+from glbc.model.outcomes import Collision, Outcome, State, Sync
 from glbc.model.resources.firewall import Firewall, Opening
 from kubeloop.api import Key, Target
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 
 from aiogce.refs import Json, Ref
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.controllers.takeover import UID_CONFIG_MAP
 from glbc.errors import SetupError
 from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES

@@ -13,23 +13,23 @@ from aiogce import client
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
 from glbc.controllers import takeover
-from glbc.controllers.backends import Backends
-from glbc.controllers.context import Context
 from glbc.controllers.firewall import rule
 from glbc.controllers.gc import Collector
-from glbc.controllers.pruning import Pruner
+from glbc.controllers.runtime import Context
 from glbc.controllers.service_negs import ServiceNegs
 from glbc.diagnose.dry_run import DryRun
 from glbc.diagnose.gc.deleted_cluster import DeletedCluster, refuse_living
 from glbc.diagnose.readonly import ReadOnlyCluster
 from glbc.diagnose.screen import Screen, count
 from glbc.diagnose.snapshot import snapshot
-from glbc.engine.outcomes import Sync
 from glbc.errors import SetupError
 from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, URL_MAPS
+from glbc.model.outcomes import Sync
 from glbc.model.records import CLUSTER, NO_BACKEND, Owner, record_of
 from glbc.model.site import Site
+from glbc.model.stack.backends import Backends
+from glbc.model.stack.holdings import Pruner
 from glbc.settings import Settings
 from kubeloop import api
 from kubeloop.api import Key

@@ -6,12 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from aiogce.refs import Json, Ref
-from glbc.controllers import trespass
-from glbc.controllers.context import Context
-from glbc.controllers.destinations import no_default_backend
-from glbc.controllers.pruning import Pruner
+from glbc.controllers.runtime import Context
 from glbc.diagnose.status.health import NOT_CHECKED, GroupHealth, group_health
-from glbc.engine.outcomes import Sync
 from glbc.model import tls
 from glbc.model.access import Access
 from glbc.model.diagnostics import Diagnostic
@@ -32,6 +28,7 @@ from glbc.model.kinds import (
 )
 from glbc.model.lint import awaited_certificates, unknown_target, why_unhealthy
 from glbc.model.member import Backend, Member, TlsSource
+from glbc.model.outcomes import Sync
 from glbc.model.records import NO_BACKEND, Owner, record_of
 from glbc.model.resources.backend_service import groups_of, is_guarded, is_protected, protection_of
 from glbc.model.resources.firewall import Opening
@@ -39,6 +36,9 @@ from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.health_check import HEALTHY, read_check
 from glbc.model.resources.url_map import STAGING_HOST, read_routes, redirect_code
 from glbc.model.routes import Routes
+from glbc.model.stack import trespass
+from glbc.model.stack.destinations import no_default_backend
+from glbc.model.stack.holdings import Pruner
 
 WAITING, FAILING = "waiting", "failing"
 

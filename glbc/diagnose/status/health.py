@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aiogce.errors import NotFound, NotReady
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.model.kinds import INSTANCE_GROUPS
 from glbc.model.resources.health_check import HEALTHY
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from aiogce import client
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
-from glbc.controllers.context import Context
 from glbc.controllers.leases import Lease, leases
+from glbc.controllers.runtime import Context
 from glbc.diagnose.readonly import ReadOnlyCloud, ReadOnlyCluster
 from glbc.diagnose.snapshot import snapshot
 from glbc.diagnose.status.causes import FAILING, Cause, Inspection

@@ -6,7 +6,6 @@ from aiogce.client import Compute
 from glbc.engine.changes import Changes
 from glbc.engine.groups import Groups
 from glbc.engine.loop import Reporter
-from glbc.engine.policies import Policies
 from glbc.engine.probing import Probing
 from glbc.model.identity import Identity
 from glbc.model.site import Site
@@ -15,6 +14,7 @@ from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
 from glbc.state.members import Members
+from glbc.state.policies import Policies
 
 
 @dataclass(frozen=True)

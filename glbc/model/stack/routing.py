@@ -8,14 +8,14 @@ the 404 backend.
 from itertools import islice
 
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
-from glbc.controllers.destinations import BUILD_PATIENCE, Destinations
 from glbc.controllers.health import Health
-from glbc.controllers.safety import INPUT_PATIENCE, Safety
-from glbc.engine.outcomes import Outcome, State, Sync
+from glbc.controllers.runtime import Context
 from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.member import Backend, Member
+from glbc.model.outcomes import Outcome, State, Sync
 from glbc.model.routes import Match, Routes
+from glbc.model.stack.destinations import BUILD_PATIENCE, Destinations
+from glbc.model.stack.safety import INPUT_PATIENCE, Safety
 from kubeloop.api import Key
 
 # A route does not leave its old backend for one that is no better because of a blip.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import INGRESSES, Ingress
 from kubeloop.api import ApiError, Json, Key

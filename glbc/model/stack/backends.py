@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from aiogce.refs import Json, Ref
-from glbc.controllers.context import Context
+from glbc.controllers.runtime import Context
 from glbc.engine.changes import Confirm
-from glbc.engine.outcomes import Outcome, State, Sync
 from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, linked
 from glbc.model.member import Backend
+from glbc.model.outcomes import Outcome, State, Sync
 from glbc.model.records import CLUSTER, Owner, Record
 from glbc.model.resources.backend_service import (
     Emptied,

@@ -4,15 +4,12 @@ from collections.abc import Iterable
 from functools import cache
 
 from aiogce.refs import Ref
-from glbc.controllers.backends import Backends
-from glbc.controllers.context import Context
-from glbc.controllers.destinations import Destinations
-from glbc.engine import policies
-from glbc.engine.outcomes import Sync
+from glbc.controllers.runtime import Context
 from glbc.model.access import Access
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.protection import UNKNOWN, Shield
 from glbc.model.member import Backend, Member
+from glbc.model.outcomes import Sync
 from glbc.model.resources.backend_service import (
     is_guarded,
     is_protected,
@@ -20,6 +17,9 @@ from glbc.model.resources.backend_service import (
     protection_of,
 )
 from glbc.model.routes import Routes
+from glbc.model.stack.backends import Backends
+from glbc.model.stack.destinations import Destinations
+from glbc.state import policies
 from kubeloop.api import Key
 
 # Manifests applied together arrive one by one, so a missing object may be a moment away.

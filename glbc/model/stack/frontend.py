@@ -5,19 +5,15 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 
 from aiogce.refs import Json, Ref
-from glbc.controllers import trespass
-from glbc.controllers.addressing import Addressing
-from glbc.controllers.context import Context
-from glbc.controllers.destinations import BUILD_PATIENCE
-from glbc.controllers.ingress_status import Published
-from glbc.controllers.pruning import Pruner
-from glbc.engine.outcomes import Sync
+from glbc.controllers.runtime import Context
+from glbc.engine.ingress_status import Published
 from glbc.model import tls
 from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import linked, references
 from glbc.model.member import Member, TlsSource
+from glbc.model.outcomes import Sync
 from glbc.model.records import Owner, Record
 from glbc.model.resources.base import Resource
 from glbc.model.resources.frontend import (
@@ -30,6 +26,10 @@ from glbc.model.resources.frontend import (
 )
 from glbc.model.resources.url_map import UrlMap, acme_routes, read_routes, redirect_code
 from glbc.model.routes import Routes
+from glbc.model.stack import trespass
+from glbc.model.stack.addressing import Addressing
+from glbc.model.stack.destinations import BUILD_PATIENCE
+from glbc.model.stack.holdings import Pruner
 from glbc.model.types import EXTERNAL_MANAGED
 
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 from functools import cache
 
 from aiogce.refs import Ref
-from glbc.controllers.backends import Backends
-from glbc.controllers.context import Context
 from glbc.controllers.health import Health
-from glbc.engine.outcomes import Outcome, Sync
+from glbc.controllers.runtime import Context
 from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.identity import node_port_of
 from glbc.model.member import Backend, Member
+from glbc.model.outcomes import Outcome, Sync
 from glbc.model.records import NO_BACKEND
 from glbc.model.resources.backend_service import is_guarded, protection_of, service_port_of
 from glbc.model.resources.url_map import STAGING_HOST
 from glbc.model.routes import Routes
+from glbc.model.stack.backends import Backends
 from glbc.model.types import EXTERNAL_MANAGED
 from kubeloop.api import Key
 

@@ -7,13 +7,13 @@ from functools import cached_property
 
 from aiogce.errors import InUse
 from aiogce.refs import Ref
-from glbc.controllers.context import Context
-from glbc.engine.outcomes import AddressInUse, Sync
+from glbc.controllers.runtime import Context
 from glbc.model.diagnostics import annotation_field
 from glbc.model.identity import V1_FINALIZER, FrontendNames
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import INGRESS_CLASSES, INGRESSES, Ingress, class_controller
 from glbc.model.kinds import ADDRESSES, CERTIFICATES, FORWARDING_RULES, KINDS, URL_MAPS
+from glbc.model.outcomes import AddressInUse, Sync
 from glbc.model.records import Owner, Record
 from glbc.model.resources.base import Recorded
 from glbc.model.resources.frontend import GivenAway

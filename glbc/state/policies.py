@@ -10,8 +10,8 @@ from aiogce.errors import Denied
 from aiogce.operations import Spawn
 from aiogce.refs import Ref
 from glbc.engine.failures import as_failure
-from glbc.engine.outcomes import Waker
 from glbc.model.access import denies_by_default
+from glbc.model.outcomes import Waker
 
 log = logging.getLogger(__name__)
 

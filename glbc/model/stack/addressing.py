@@ -4,14 +4,14 @@ from functools import partial
 
 from aiogce.errors import CloudError, Invalid, NotReady
 from aiogce.refs import Json, Ref
-from glbc.controllers import trespass
-from glbc.controllers.context import Context
-from glbc.engine.outcomes import Sync
+from glbc.controllers.runtime import Context
 from glbc.model.kinds import ADDRESSES
 from glbc.model.member import Member
+from glbc.model.outcomes import Sync
 from glbc.model.ownership import is_given_away
 from glbc.model.records import Record
 from glbc.model.resources.frontend import Address, GivenAway, suits
+from glbc.model.stack import trespass
 
 _RECHECK = 30.0
 

@@ -1,0 +1,1 @@
+"""Decides what to do now about each resource of a load balancer. Start at `build.py`."""
