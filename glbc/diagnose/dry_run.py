@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 from aiogce import client
 from aiogce.budget import Window
@@ -231,25 +231,16 @@ class DryRunCluster:
         self._reads = reads
         self._watches: dict[str, asyncio.Queue[Json]] = defaultdict(asyncio.Queue)
 
-    async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        content_type: str = api.JSON,
-        accept: str = api.JSON,
-    ) -> Reply:
+    async def request(self, method: str, path: str, **options: Unpack[api.RequestOptions]) -> Reply:
         if method == "GET":
-            return await self._get(path, query, accept)
-        body = body or {}
+            return await self._get(path, **options)
+        body = options.get("body") or {}
         if re.match(r"/api/v1/namespaces/[^/]+/events\b", path):
             self.events += [body] if method == "POST" else []
             return 200, body
         found = _OBJECT.match(f"{path}/{Key.of(body).name}" if method == "POST" else path)
         assert found, path
-        creates = method == "POST" or content_type == api.APPLY
+        creates = method == "POST" or options.get("content_type") == api.APPLY
         status, current = (200, None) if creates else await self._get(found[0])
         if status >= 400:
             return status, current or {}
@@ -270,15 +261,13 @@ class DryRunCluster:
         while True:
             yield await self._watches[path].get()
 
-    async def _get(
-        self, path: str, query: Mapping[str, str] | None = None, accept: str = api.JSON
-    ) -> Reply:
+    async def _get(self, path: str, **options: Unpack[api.RequestOptions]) -> Reply:
         if edit := self.edits.get(path):
             return (200, edit.after) if edit.after else (404, {})
         return await self._reads.read(
-            (path, str(query)),
+            (path, str(options.get("query"))),
             f"GET {path}",
-            lambda: self._real.request("GET", path, query=query, accept=accept),
+            lambda: self._real.request("GET", path, **options),
         )
 
 

@@ -1,6 +1,7 @@
 """Transports that can only read. A report's code holds these, and never the real ones."""
 
 from collections.abc import AsyncIterator, Mapping
+from typing import Unpack
 
 from aiogce import client
 from aiogce.refs import Json
@@ -37,18 +38,11 @@ class ReadOnlyCluster:
         self._real = real
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        content_type: str = api.JSON,
-        accept: str = api.JSON,
+        self, method: str, path: str, **options: Unpack[api.RequestOptions]
     ) -> tuple[int, Json]:
         if method != "GET":
             raise WriteRefused(f"{method} {path}")
-        return await self._real.request("GET", path, query=query, accept=accept)
+        return await self._real.request(method, path, **options)
 
     def stream(
         self, path: str, *, query: Mapping[str, str], accept: str = api.JSON

@@ -4,11 +4,19 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from typing import Unpack
 
 from fakekube.kinds import BUILT_IN, CRD, Kind, defined_by
 from fakekube.patching import clone
 from fakekube.store import Key, key_of
-from fakekube.transport import JSON, MERGE_PATCH, STRATEGIC_PATCH, ApiError, Json, Query, Transport
+from fakekube.transport import (
+    MERGE_PATCH,
+    STRATEGIC_PATCH,
+    ApiError,
+    Json,
+    RequestOptions,
+    Transport,
+)
 
 Objects = list[Json]
 
@@ -156,18 +164,8 @@ class Admin:
                     return
                 await asyncio.sleep(0.05)
 
-    async def _call(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-    ) -> Json:
-        code, reply = await self.api.request(
-            method, path, query=query, body=body, content_type=content_type
-        )
+    async def _call(self, method: str, path: str, **options: Unpack[RequestOptions]) -> Json:
+        code, reply = await self.api.request(method, path, **options)
         if code >= 400:
             raise ApiError.from_reply(code, reply)
         return clone(reply)

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Unpack
 
 from fakekube.admission import invalid
 from fakekube.kinds import Kind, Target, no_such_resource, parse_path
@@ -22,6 +23,7 @@ from fakekube.transport import (
     Events,
     Json,
     Query,
+    RequestOptions,
     Transport,
     expired,
 )
@@ -47,22 +49,19 @@ class Cluster(Transport):
         self._listings: dict[str, tuple[int, list[Json]]] = {}
         self._tokens = map(str, itertools.count(1))
 
-    def handle(
-        self,
-        method: str,
-        path: str,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+    async def request(
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
+        await asyncio.sleep(0)
+        query, body = options.get("query", {}), options.get("body") or {}
+        content_type, accept = options.get("content_type", JSON), options.get("accept", JSON)
         try:
             kind, target = self._resolve(path)
             if method == "GET" and not target.name:
-                return 200, self._list(kind, target, query or {}, accept)
+                return 200, self._list(kind, target, query, accept)
             if method == "POST":
-                return 201, self._post(kind, target, body or {})
-            obj = self._on_object(method, kind, target, query or {}, body or {}, content_type)
+                return 201, self._post(kind, target, body)
+            obj = self._on_object(method, kind, target, query, body, content_type)
             return 200, _view(kind, obj, accept)
         except ApiError as refusal:
             return refusal.code, refusal.status
@@ -70,26 +69,10 @@ class Cluster(Transport):
             # There are no schemas here: a request of the wrong shape fails where it is first read.
             return 400, ApiError(400, "BadRequest", f"malformed request: {error!r}").status
 
-    def watch(self, path: str, query: Query, accept: str = JSON) -> Events:
-        return self.stream(path, query=query, accept=accept)
-
     def compact(self) -> None:
         """Forget all history, so that every resource version and continue token is expired."""
         self._store.compact()
         self._listings.clear()
-
-    async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
-    ) -> tuple[int, Json]:
-        await asyncio.sleep(0)
-        return self.handle(method, path, query, body, content_type, accept)
 
     async def open_watch(self, path: str, query: Query, accept: str = JSON) -> Events:
         await asyncio.sleep(0)

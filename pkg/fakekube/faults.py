@@ -5,9 +5,18 @@ import math
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
-from fakekube.transport import JSON, ApiError, Events, Json, Query, Transport, expired
+from fakekube.transport import (
+    JSON,
+    ApiError,
+    Events,
+    Json,
+    Query,
+    RequestOptions,
+    Transport,
+    expired,
+)
 
 
 class Request(NamedTuple):
@@ -98,22 +107,13 @@ class FaultyLink(Transport):
         self._healed = asyncio.Event()
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
-        failure = await self._meet_faults(Request(method, path, accept))
+        failure = await self._meet_faults(Request(method, path, options.get("accept", JSON)))
         if failure and not failure.after_effect:
             refusal = _refusal(failure)
             return refusal.code, refusal.status
-        code, reply = await self._api.request(
-            method, path, query=query, body=body, content_type=content_type, accept=accept
-        )
+        code, reply = await self._api.request(method, path, **options)
         if failure:
             refusal = _refusal(failure)
             return refusal.code, refusal.status

@@ -4,10 +4,11 @@ import json
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 import aiohttp
 
-from fakekube.transport import JSON, ApiError, Events, Json, Query, Transport
+from fakekube.transport import JSON, ApiError, Events, Json, Query, RequestOptions, Transport
 
 _LONGEST_EVENT = 16 * 2**20
 
@@ -52,20 +53,16 @@ class Remote(Transport):
         await self._session.close()
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
-        headers = {"Accept": accept, "Content-Type": content_type}
-        data = None if body is None else json.dumps(body)
+        headers = {
+            "Accept": options.get("accept", JSON),
+            "Content-Type": options.get("content_type", JSON),
+        }
+        data = None if (body := options.get("body")) is None else json.dumps(body)
         try:
             async with self._session.request(
-                method, path, params=query, data=data, headers=headers
+                method, path, params=options.get("query"), data=data, headers=headers
             ) as response:
                 return response.status, await _reply(response)
         except aiohttp.ClientError as error:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 Json = dict[str, Any]
 Query = Mapping[str, str]
@@ -49,19 +49,19 @@ def expired() -> ApiError:
     return ApiError(410, "Expired", "too old resource version")
 
 
+class RequestOptions(TypedDict, total=False):
+    query: Query
+    body: Json | None
+    content_type: str  # JSON by default
+    accept: str  # JSON by default
+
+
 class Transport(ABC):
     """A Kubernetes API, in process or over HTTP. Callers must not mutate what it returns."""
 
     @abstractmethod
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
         """Return the HTTP status and the reply. Raise OSError if there is no reply."""
 

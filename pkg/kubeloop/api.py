@@ -1,7 +1,7 @@
 """Requests to the Kubernetes API, as plain JSON. An error reply always raises."""
 
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
 Json = dict[str, Any]
 
@@ -56,18 +56,18 @@ class ApiError(Exception):
         self.status = status
 
 
+class RequestOptions(TypedDict, total=False):
+    query: Mapping[str, str]
+    body: Json | None
+    content_type: str  # JSON by default
+    accept: str  # JSON by default
+
+
 class Transport(Protocol):
     """Both methods raise OSError when the server does not answer."""
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]: ...
 
     def stream(
@@ -80,7 +80,7 @@ class Api:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
 
-    async def request(self, method: str, path: str, **options: Any) -> Json:
+    async def request(self, method: str, path: str, **options: Unpack[RequestOptions]) -> Json:
         try:
             status, reply = await self.transport.request(method, path, **options)
         except OSError as error:

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import aiohttp
 from kubernetes_asyncio import client, config
 
-from kubeloop.api import JSON, Json
+from kubeloop.api import JSON, Json, RequestOptions
 
 _TIMEOUT = 30.0
 
@@ -44,24 +44,16 @@ class HttpTransport:
         await self._client.close()
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
-        headers = {"Accept": accept, "Content-Type": content_type}
-        async with self._open(method, path, query or {}, headers, body, _TIMEOUT) as response:
+        async with self._open(method, path, options, _TIMEOUT) as response:
             return response.status, await _read(response)
 
     async def stream(
         self, path: str, *, query: Mapping[str, str], accept: str = JSON
     ) -> AsyncIterator[Json]:
         limit = float(query["timeoutSeconds"]) + _TIMEOUT
-        async with self._open("GET", path, query, {"Accept": accept}, None, limit) as response:
+        async with self._open("GET", path, {"query": query, "accept": accept}, limit) as response:
             if response.status >= 400:
                 yield {"type": "ERROR", "object": await _read(response) | {"code": response.status}}
                 return
@@ -76,21 +68,19 @@ class HttpTransport:
 
     @contextlib.asynccontextmanager
     async def _open(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str],
-        headers: dict[str, str],
-        body: Json | None,
-        limit: float,
+        self, method: str, path: str, options: RequestOptions, limit: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {
+            "Accept": options.get("accept", JSON),
+            "Content-Type": options.get("content_type", JSON),
+        }
         try:
             response = await self._client.call_api(
                 path,
                 method,
-                query_params=list(query.items()),
+                query_params=list(options.get("query", {}).items()),
                 header_params=headers,
-                body=body,
+                body=options.get("body"),
                 auth_settings=["BearerToken"],
                 _preload_content=False,
                 _request_timeout=aiohttp.ClientTimeout(total=limit, sock_connect=10),

@@ -45,17 +45,17 @@ async def test_a_metadata_watch_carries_no_contents(cluster):
     await add(cluster, "b")
     query = {"fieldSelector": "metadata.name=a", "timeoutSeconds": "1"}
     accept = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-    (event,) = [event async for event in cluster.watch(SECRETS, query, accept)]
+    (event,) = [event async for event in cluster.stream(SECRETS, query=query, accept=accept)]
     assert set(event["object"]) == {"apiVersion", "kind", "metadata"}
 
 
 async def test_compaction_expires_versions_and_continue_tokens(cluster):
     await add(cluster, "a")
     await add(cluster, "b")
-    page = cluster.handle("GET", SECRETS, {"limit": "1"})[1]["metadata"]
+    page = (await cluster.request("GET", SECRETS, query={"limit": "1"}))[1]["metadata"]
     cluster.compact()
-    assert cluster.handle("GET", SECRETS, {"continue": page["continue"]})[0] == 410
-    events = cluster.watch(SECRETS, {"resourceVersion": page["resourceVersion"]})
+    assert (await cluster.request("GET", SECRETS, query={"continue": page["continue"]}))[0] == 410
+    events = cluster.stream(SECRETS, query={"resourceVersion": page["resourceVersion"]})
     assert [event["object"]["code"] async for event in events] == [410]
 
 
