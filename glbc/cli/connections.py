@@ -67,6 +67,17 @@ async def open_cloud(settings: Settings) -> AsyncIterator[tuple[Site, SdkTranspo
         transport.close()
 
 
+@contextlib.asynccontextmanager
+async def open_for_report(
+    settings: Settings,
+) -> AsyncIterator[tuple[Site, HttpTransport, SdkTransport]]:
+    async with (
+        open_cluster(settings, read_only=True) as kube,
+        open_cloud(settings) as (site, cloud),
+    ):
+        yield site, kube, cloud
+
+
 def _any_exists(paths: str) -> bool:
     return any(Path(each).expanduser().is_file() for each in paths.split(os.pathsep))
 

@@ -1,11 +1,15 @@
-"""The command line that the reporting commands share: their own few flags, then those of `run`."""
+"""What plan, status, gc and check share: the flags of `run`, and output as text or JSON."""
 
 import argparse
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+from glbc.diagnose.screen import Screen
 from glbc.settings import Parser, Settings, add_flags, parse_flags, settings_from
+
+R = TypeVar("R")
 
 _RUN_FLAGS = """
 Every flag of `glbc run` works here too. Give the ones that your controller has, above all:
@@ -47,3 +51,12 @@ class ReportParser(Parser):
             # The controller's own lines would tell of writes that a plan only pretends to make.
             logging.basicConfig(stream=sys.stderr, level=logging.CRITICAL)
         return flags, settings
+
+
+def print_report(
+    flags: argparse.Namespace, report: R, as_text: Callable[[R, Screen], None]
+) -> None:
+    if flags.output == "json":
+        Screen(sys.stdout).json(report)
+    else:
+        as_text(report, Screen(sys.stdout))

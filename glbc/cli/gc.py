@@ -101,7 +101,7 @@ async def _connect(
     flags: argparse.Namespace, settings: Settings
 ) -> AsyncIterator[tuple[Site, "api.Transport", "client.Transport"]]:
     # Importing the SDK takes seconds, which `--help` and a mistyped flag should not cost.
-    from glbc.cli.connections import open_cloud, open_cluster
+    from glbc.cli.connections import open_cloud, open_for_report
     from glbc.diagnose.gc.deleted_cluster import DeletedCluster, without_nodes
 
     if flags.kube_system_uid:
@@ -109,11 +109,8 @@ async def _connect(
         async with open_cloud(settings) as (site, cloud):
             yield without_nodes(site), gone, cloud
     else:
-        async with (
-            open_cluster(settings, read_only=True) as kube,
-            open_cloud(settings) as (site, cloud),
-        ):
-            yield site, kube, cloud
+        async with open_for_report(settings) as connections:
+            yield connections
 
 
 def _confirmed(number: int, word: str, screen: Screen) -> bool:

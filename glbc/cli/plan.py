@@ -1,13 +1,11 @@
 """`glbc plan`: what manifests would give, or what `glbc run` would do to a real project."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
-from glbc.cli.flags import ReportParser
+from glbc.cli.flags import ReportParser, print_report
 from glbc.diagnose.plan import files
 from glbc.diagnose.plan.documents import read_files
-from glbc.diagnose.screen import Screen
 from glbc.model.identity import Identity
 from glbc.settings import Settings
 
@@ -46,39 +44,30 @@ def main(argv: Sequence[str]) -> int:
         help="with -f and --cluster-uid: show the exact names that one cluster would use",
     )
     flags, settings = parser.parse(argv)
-    return (_live if flags.live else _files)(flags, settings, Screen(sys.stdout))
+    return (_live if flags.live else _files)(flags, settings)
 
 
-def _files(flags: argparse.Namespace, settings: Settings, screen: Screen) -> int:
+def _files(flags: argparse.Namespace, settings: Settings) -> int:
     identity = Identity(_ANY_CLUSTER, _ANY_CLUSTER, _ANY_CLUSTER, settings.alongside)
     if flags.kube_system_uid:
         identity = Identity.derived(flags.kube_system_uid, settings.alongside)
     if (uid := settings.cluster_uid) and not settings.alongside:
         identity = Identity(identity.cluster, uid, uid)
     report = files.plan_files(read_files(flags.filename), settings, identity, flags.namespace)
-    if flags.output == "json":
-        screen.json(report)
-    else:
-        files.show(report, screen)
+    print_report(flags, report, files.show)
     return int(report.fails(flags.strict))
 
 
-def _live(flags: argparse.Namespace, settings: Settings, screen: Screen) -> int:
+def _live(flags: argparse.Namespace, settings: Settings) -> int:
     # These take seconds to import, and a check of files needs none of them.
-    from glbc.cli.connections import open_cloud, open_cluster
+    from glbc.cli.connections import open_for_report
     from glbc.diagnose import clock
     from glbc.diagnose.plan import live
 
     async def plan() -> live.LivePlan:
-        async with (
-            open_cluster(settings, read_only=True) as kube,
-            open_cloud(settings) as (site, cloud),
-        ):
-            return await live.plan_live(settings, site, kube, cloud)
+        async with open_for_report(settings) as connections:
+            return await live.plan_live(settings, *connections)
 
     report = clock.run(plan())
-    if flags.output == "json":
-        screen.json(report)
-    else:
-        live.show(report, screen)
+    print_report(flags, report, live.show)
     return int(report.fails(flags.strict))

@@ -1,11 +1,9 @@
 """`glbc status`: what each Ingress serves, waits for or fails on."""
 
 import asyncio
-import sys
 from collections.abc import Sequence
 
-from glbc.cli.flags import ReportParser
-from glbc.diagnose.screen import Screen
+from glbc.cli.flags import ReportParser, print_report
 from kubeloop.api import Key
 
 _DESCRIPTION = """\
@@ -34,19 +32,13 @@ def main(argv: Sequence[str]) -> int:
         only = Key(settings.options.namespace or "default", only.name)
 
     # Importing the SDK takes seconds, which `--help` and a mistyped flag should not cost.
-    from glbc.cli.connections import open_cloud, open_cluster
+    from glbc.cli.connections import open_for_report
     from glbc.diagnose.status import report, view
 
     async def read() -> report.Status:
-        async with (
-            open_cluster(settings, read_only=True) as kube,
-            open_cloud(settings) as (site, cloud),
-        ):
-            return await report.read_status(settings, site, kube, cloud, only)
+        async with open_for_report(settings) as connections:
+            return await report.read_status(settings, *connections, only)
 
-    status, screen = asyncio.run(read()), Screen(sys.stdout)
-    if flags.output == "json":
-        screen.json(status)
-    else:
-        (view.show_one if only else view.show_table)(status, screen)
+    status = asyncio.run(read())
+    print_report(flags, status, view.show_one if only else view.show_table)
     return int(any(each.state != report.READY for each in status.ingresses))
