@@ -29,7 +29,7 @@ _UNLIMITED = 10**9
 _ADDING = ("attachNetworkEndpoints", "addInstances")
 _REMOVING = ("detachNetworkEndpoints", "removeInstances")
 _MISSING: Reply = 404, {"error": {"message": "not found"}}
-_DONE: Reply = 200, {"name": "rehearsed", "status": "DONE"}
+_DONE: Reply = 200, {"name": "dry-run", "status": "DONE"}
 _OBJECT = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)/([^/]+)")
 
 
@@ -248,7 +248,7 @@ class DryRunCluster:
         new = _merge(edit.after, body)
         if new != edit.after:
             self.writes += 1
-            new = _merge(new, {"metadata": {"resourceVersion": f"rehearsed-{self.writes}"}})
+            new = _merge(new, {"metadata": {"resourceVersion": f"dry-run-{self.writes}"}})
             gone = "deletionTimestamp" in new["metadata"] and not new["metadata"].get("finalizers")
             edit.after = None if gone else new
             event = {"type": "DELETED" if gone else "MODIFIED", "object": new}

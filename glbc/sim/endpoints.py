@@ -3,7 +3,7 @@
 from fakegce import Cloud
 from fakekube import Admin, Json
 from glbc.sim.mirror import SERVICE_LABEL, Mirror, has_condition, is_terminating, owner_reference
-from glbc.sim.objects import ZONE_LABEL, ref_of
+from glbc.sim.objects import ZONE_LABEL, named_ports, ref_of
 from glbc.sim.rollouts import digest
 
 _SLICE_SIZE = 1000
@@ -111,11 +111,7 @@ class Endpoints:
 
 
 def _resolve_ports(service: Json, pod: Json) -> list[Json]:
-    named = {
-        port.get("name"): port["containerPort"]
-        for container in pod["spec"]["containers"]
-        for port in container.get("ports", ())
-    }
+    named = named_ports(pod)
     resolved = []
     for port in service["spec"].get("ports", ()):
         target = port["targetPort"]

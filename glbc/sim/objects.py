@@ -212,6 +212,11 @@ def ref_of(obj: Json) -> str:
     return str(name) if where == "default" else f"{where}/{name}"
 
 
+def named_ports(pod: Json) -> dict[str | None, int]:
+    ports = (port for each in pod["spec"]["containers"] for port in each.get("ports", ()))
+    return {port.get("name"): port["containerPort"] for port in ports}
+
+
 def _rules(routes: Strings) -> list[Json]:
     by_host: dict[str, list[Json]] = {}
     for route, backend in routes.items():

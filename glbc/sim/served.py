@@ -19,7 +19,7 @@ from fakegce.front import Front
 from fakegce.server import Server
 from fakekube import Access, Admin, Cluster, FaultyLink, Json, RealCluster, Remote, Transport, serve
 from fakekube.process import Process, answers, free_ports
-from glbc.sim import install
+from glbc.sim.install import NAMESPACE, SERVICE_ACCOUNT, config_definitions, install_rbac
 from glbc.sim.world import NODE_TAG, Options, World
 
 GLBC = (sys.executable, "-m", "glbc")
@@ -107,7 +107,7 @@ class ServedWorld(World[ControllerProcess]):
         """The whole environment for a command in this world."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         direct = dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
-        own = {"CLOUDSDK_CONFIG": str(self.directory), "POD_NAMESPACE": install.NAMESPACE}
+        own = {"CLOUDSDK_CONFIG": str(self.directory), "POD_NAMESPACE": NAMESPACE}
         return {**inherited, **direct, **self.server.env, **own}
 
     async def start_controller(
@@ -141,7 +141,7 @@ class ServedWorld(World[ControllerProcess]):
 
     async def install_crds(self) -> None:
         # Only the real server reads schemas.
-        await self.apply(install.config_definitions(shipped=self.real is not None))
+        await self.apply(config_definitions(shipped=self.real is not None))
 
     async def restart_api_server(self) -> None:
         """Break every connection and lose the watch history; the objects stay."""
@@ -160,21 +160,21 @@ class ServedWorld(World[ControllerProcess]):
         self.server = await stack.enter_async_context(server)
         self.front = await stack.enter_async_context(Front(self.cloud))
         self.gce_conf = self._write_gce_conf()
-        kube = await (self._connect_real(self.real) if self.real else self._connect_embedded())
+        if self.real:
+            kube = await self._connect_real(self.real)
+        else:
+            kube = Admin(self._embedded)
+            await self._listen(self._embedded)
         self.kubeconfig = self._access.write_kubeconfig(self.directory / "kubeconfig")
         admin = self.real.admin if self.real else self._access
         self.admin_kubeconfig = admin.write_kubeconfig(self.directory / "admin.kubeconfig")
         return kube
 
-    async def _connect_embedded(self) -> Admin:
-        await self._listen(self._embedded)
-        return Admin(self._embedded)
-
     async def _connect_real(self, real: RealCluster) -> Admin:
         kube = Admin(await self._stack.enter_async_context(aclosing(Remote(real.admin))))
         self._access = real.admin
-        if await install.install_rbac(kube):
-            self._access = await real.service_account(install.NAMESPACE, install.SERVICE_ACCOUNT)
+        if await install_rbac(kube):
+            self._access = await real.service_account(NAMESPACE, SERVICE_ACCOUNT)
         if self.options.faulty_kube:
             # The relay calls with the controller's own token, so RBAC still applies.
             await self._listen(

@@ -1,7 +1,7 @@
 """Runs the stand-ins for Kubernetes's own controllers, one key at a time."""
 
 import asyncio
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
@@ -29,8 +29,7 @@ class Workloads:
             "Deployment": Rollouts(kube, self.mirror, kubelet).sync,
             "Service": Endpoints(kube, cloud, self.mirror).sync,
         }
-        self._queue: deque[tuple[str, str]] = deque()
-        self._queued: set[tuple[str, str]] = set()
+        self._queue: OrderedDict[tuple[str, str], None] = OrderedDict()
         self._busy = asyncio.Event()
         self.idle = asyncio.Event()
         """Set while all that is known has been acted on; pods may still be starting or draining."""
@@ -68,18 +67,15 @@ class Workloads:
                 self._add("Deployment", ref_of({"metadata": {**metadata, "name": owner["name"]}}))
 
     def _add(self, kind: str, ref: str) -> None:
-        if (kind, ref) not in self._queued:
-            self._queued.add((kind, ref))
-            self._queue.append((kind, ref))
-            self.idle.clear()
-            self._busy.set()
+        self._queue[kind, ref] = None  # A key that is already queued keeps its place.
+        self.idle.clear()
+        self._busy.set()
 
     async def _work(self) -> None:
         loop = asyncio.get_running_loop()
         while await self._busy.wait():
             while self._queue:
-                kind, ref = key = self._queue.popleft()
-                self._queued.remove(key)
+                kind, ref = key = self._queue.popitem(last=False)[0]
                 self.failures.pop(key, None)
                 try:
                     delay = await self._syncs[kind](ref)

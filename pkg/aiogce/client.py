@@ -70,21 +70,16 @@ class Compute:
             return None
 
     async def items(
-        self,
-        ref: Ref,
-        method: str = "list",
-        body: Json | None = None,
-        urgent: bool = False,
-        **query: object,
+        self, ref: Ref, method: str = "list", body: Json | None = None, **query: object
     ) -> list[Json]:
-        pages = self._pages(ref, method, body, urgent, query)
+        pages = self._pages(ref, method, body, query)
         return [item async for page in pages for item in page.get("items", [])]
 
     async def items_everywhere(self, project: str, kind: str) -> tuple[list[Json], set[str]]:
         """All resources of a zonal kind, and the zones that did not answer."""
         found, silent = [], set()
         everywhere, query = Ref(project, GLOBAL, kind), {"returnPartialSuccess": True}
-        async for page in self._pages(everywhere, "aggregatedList", None, False, query):
+        async for page in self._pages(everywhere, "aggregatedList", None, query):
             silent |= {scope.rpartition("/")[2] for scope in page.get("unreachables", ())}
             for scoped in page.get("items", {}).values():
                 found += scoped.get(kind, [])
@@ -113,10 +108,10 @@ class Compute:
             await asyncio.sleep(delays.pop(0))
 
     async def _pages(
-        self, ref: Ref, method: str, body: Json | None, urgent: bool, query: Json
+        self, ref: Ref, method: str, body: Json | None, query: Json
     ) -> AsyncIterator[Json]:
         while True:
-            page, _ = await self.traced_call(ref, method, body, urgent, query)
+            page, _ = await self.traced_call(ref, method, body, urgent=False, query=query)
             yield page
             if not page.get("nextPageToken"):
                 return

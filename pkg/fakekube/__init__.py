@@ -4,7 +4,7 @@ from fakekube.admin import Admin
 from fakekube.cluster import KUBE_SYSTEM_UID, Cluster
 from fakekube.faults import FaultyLink
 from fakekube.jaeger import Jaeger, run_jaeger
-from fakekube.programs import NoBuildError, ProgramError, find_program
+from fakekube.programs import ProgramError, find_program
 from fakekube.real import RealCluster
 from fakekube.remote import Access, Remote
 from fakekube.server import serve
@@ -19,7 +19,6 @@ __all__ = [
     "FaultyLink",
     "Jaeger",
     "Json",
-    "NoBuildError",
     "ProgramError",
     "RealCluster",
     "Remote",

@@ -110,10 +110,8 @@ class FaultyLink(Transport):
         self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
         failure = await self._meet_faults(Request(method, path, options.get("accept", JSON)))
-        if failure and not failure.after_effect:
-            refusal = _refusal(failure)
-            return refusal.code, refusal.status
-        code, reply = await self._api.request(method, path, **options)
+        if not failure or failure.after_effect:
+            code, reply = await self._api.request(method, path, **options)
         if failure:
             refusal = _refusal(failure)
             return refusal.code, refusal.status

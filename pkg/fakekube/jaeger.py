@@ -43,8 +43,8 @@ class Jaeger:
 
 
 @asynccontextmanager
-async def run_jaeger(*, progress: bool = False) -> AsyncIterator[Jaeger]:
-    program = await find_program("jaeger-all-in-one", progress=progress)
+async def run_jaeger() -> AsyncIterator[Jaeger]:
+    program = await find_program("jaeger-all-in-one")
     addresses = [f"127.0.0.1:{port}" for port in free_ports(len(_LISTENERS))]
     flags = [f"--{flag}={address}" for flag, address in zip(_LISTENERS, addresses, strict=True)]
     query, zipkin, admin = addresses[:3]

@@ -17,6 +17,7 @@ import aiohttp
 from fakekube.programs import ProgramError
 
 _PR_SET_PDEATHSIG = 1
+_START_TIMEOUT = 120.0
 
 
 class Process:
@@ -66,10 +67,10 @@ class Process:
                     return code
                 await asyncio.sleep(0.01)
 
-    async def until_up(self, is_up: Callable[[], Awaitable[bool]], timeout: float = 120) -> None:
+    async def until_up(self, is_up: Callable[[], Awaitable[bool]]) -> None:
         """Poll `is_up`, which may raise OSError. Raise ProgramError if it never comes true."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(_START_TIMEOUT):
                 while self.exit_code is None:
                     with suppress(OSError):
                         if await is_up():

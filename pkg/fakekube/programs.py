@@ -19,10 +19,6 @@ class ProgramError(Exception):
     """A program cannot be had, or did not start. The message is written for the user."""
 
 
-class NoBuildError(ProgramError):
-    """conda-forge has no build of a program for this platform."""
-
-
 async def find_program(name: str, *, progress: bool = False) -> Path:
     """Look in KUBEBUILDER_ASSETS, then on PATH, then in the user's cache, fetching if need be."""
     places = filter(None, (os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH")))
@@ -55,6 +51,6 @@ async def _fetch(name: str, package: str, prefix: Path, progress: bool) -> None:
         await install(records, prefix, show_progress=progress)
     except exceptions.SolverError as error:
         machine = f"{platform.system()} {platform.machine()}"
-        raise NoBuildError(f"conda-forge has no {package} for {machine}: {remedy}") from error
+        raise ProgramError(f"conda-forge has no {package} for {machine}: {remedy}") from error
     except (exceptions.GatewayError, exceptions.InstallerError) as error:
         raise ProgramError(f"cannot fetch {package} ({error}): try again, or {remedy}") from error

@@ -96,12 +96,9 @@ class RealCluster:
         )
         await server.until_up(self._is_ready)
 
-    def kill_api_server(self) -> None:
-        self._processes.pop("kube-apiserver").kill()
-
     async def restart_api_server(self) -> None:
         """The port and the data stay; watches break and recent history is lost."""
-        self.kill_api_server()
+        self._processes.pop("kube-apiserver").kill()
         await self.start_api_server()
 
     @contextmanager

@@ -140,7 +140,7 @@ class Elector:
             self._seen[key] = spec, now
         return bool(now - self._seen[key][1] > spec.get("leaseDurationSeconds", self._timing.lease))
 
-    async def _write(self, key: Key, lease: Json, spec: Json) -> Json:
+    async def _write(self, key: Key, lease: Json, spec: Json) -> None:
         """The resourceVersion that was read makes this fail if anyone has written since."""
         body = lease | {"spec": lease.get("spec", {}) | spec}
-        return await self._api.request("PUT", LEASES.path(*key), body=body)
+        await self._api.request("PUT", LEASES.path(*key), body=body)

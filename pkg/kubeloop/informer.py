@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from kubeloop.api import JSON, Api, ApiError, Json, Key, Kind
 
@@ -18,7 +18,7 @@ _CRD_POLL = 10.0
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
-class Informer(Mapping[Key, T], Generic[T]):
+class Informer(Mapping[Key, T]):
     def __init__(
         self,
         api: Api,

@@ -55,11 +55,11 @@ def stranded(
 def _probed_elsewhere(backends: list[Backend], checks: Mapping[Ref, Json]) -> Iterator[Stranded]:
     """ingress-gce moves such a check to the serving port, and keeps its path."""
     for backend in backends:
-        want = backend.health_check
-        if not (want and backend.port and want.ref in checks):
+        resource = backend.health_check
+        if not (resource and backend.port and resource.ref in checks):
             continue
-        check = read_check(checks[want.ref])
-        if check["port"] and not (want.node_port or "port" in want.config):
+        check = read_check(checks[resource.ref])
+        if check["port"] and not (resource.node_port or "port" in resource.config):
             fields = {name: check[name] for name in ("type", "port", "requestPath")}
             reason = (
                 f"ingress-gce would move the health check of port {backend.port.number} from the "

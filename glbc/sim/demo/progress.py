@@ -14,11 +14,11 @@ class Project:
 
     def __init__(self, cloud: Cloud) -> None:
         operations = cloud.pending_operations()
-        unborn = {each["targetLink"] for each in operations if each["operationType"] == "insert"}
+        creating = {each["targetLink"] for each in operations if each["operationType"] == "insert"}
         self.counts: Counter[str] = Counter()
         self._kinds: defaultdict[str, set[str]] = defaultdict(set)
         for path, resource in cloud.hand.resources().items():
-            if resource["selfLink"] not in unborn:
+            if resource["selfLink"] not in creating:
                 kind = path.split("/")[-2]
                 self.counts[kind] += 1
                 self._kinds[record_of(resource).get("for", "")].add(kind)

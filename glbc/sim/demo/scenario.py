@@ -57,9 +57,8 @@ class Scenario:
     def service(self, ingress: Ingress, backend: PortRef) -> Service | None:
         """None if the backend names no port of a Service that could have pods."""
         found = self.services.get(Key(ingress.key.namespace, backend.service or ""))
-        return (
-            found if found and found.port(backend.port) and found.type != "ExternalName" else None
-        )
+        usable = found and found.port(backend.port) and found.type != "ExternalName"
+        return found if usable else None
 
     def backends(self, ingress: Ingress) -> list[Service | None]:
         named = [*(path.backend for path in ingress.paths), ingress.default_backend]
@@ -106,11 +105,8 @@ class Scenario:
     def _take(self, documents: Sequence[tuple[str, Json]]) -> None:
         others: Counter[str] = Counter()
         for source, document in documents:
-            kind, version = (
-                str(document.get("kind", "without a kind")),
-                str(document.get("apiVersion")),
-            )
-            if kind not in _KINDS or not version.startswith(_KINDS[kind]):
+            kind = str(document.get("kind", "without a kind"))
+            if kind not in _KINDS or not str(document.get("apiVersion")).startswith(_KINDS[kind]):
                 others[kind] += 1
                 continue
             obj = _fresh(document)

@@ -58,11 +58,7 @@ def deployment_for(service: Service, services: Iterable[Service]) -> Json:
 def listen(workload: Json, service: Service, configs: Iterable[Json]) -> None:
     """No image runs here, so take the Service's word for what its pods listen on."""
     template = pod_template(workload)
-    named = {
-        port.get("name"): port["containerPort"]
-        for container in template["spec"]["containers"]
-        for port in container.get("ports", ())
-    }
+    named = objects.named_ports(template)
     notes = template["metadata"].setdefault("annotations", {})
     behaviour = json.loads(notes.get(objects.BEHAVIOUR, "{}"))
     also = behaviour.setdefault("also", {})

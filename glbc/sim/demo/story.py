@@ -40,7 +40,7 @@ class Demo:
         self._narrator = narrator
         self._strict = strict
         self._ingresses = list(scenario.ingresses.values())
-        self._untrue = 0
+        self._failures = 0
         self._applied = 0.0
 
     async def run(self) -> bool:
@@ -58,8 +58,10 @@ class Demo:
         await self._send_requests()
         await self._show_warnings()
         await self._delete(provided)
-        narrator.heading(f"Failed checks: {self._untrue}" if self._untrue else "All checks passed.")
-        return not self._untrue
+        narrator.heading(
+            f"Failed checks: {self._failures}" if self._failures else "All checks passed."
+        )
+        return not self._failures
 
     async def _build(self) -> None:
         self._narrator.heading("Building a load balancer for each Ingress")
@@ -96,10 +98,7 @@ class Demo:
             warnings = [] if self._strict else await self._warnings(ingress)
             for landing in await self._landings(ingress):
                 answer = landing.answer
-                status = (
-                    str(answer.status or "---"),
-                    "green" if answer.status == 200 else "yellow",
-                )
+                status = str(answer.status or "---"), "green" if answer.status == 200 else "yellow"
                 url, verdict = landing.visit.url, self._verdict(landing, warnings)
                 rows.append([_name(ingress), url, status, _destination(answer), verdict])
         self._narrator.rows(rows)
@@ -116,15 +115,12 @@ class Demo:
         self._narrator.heading("Warnings, as `kubectl describe ingress` shows them")
         rows: list[Row] = []
         for ingress in self._ingresses:
-            warnings, broken = (
-                await self._warnings(ingress),
-                None in self._scenario.backends(ingress),
-            )
-            rows += [[_name(ingress), (text, "yellow")] for text in warnings or ()]
+            warnings = await self._warnings(ingress)
+            broken = None in self._scenario.backends(ingress)
+            rows += [[_name(ingress), (text, "yellow")] for text in warnings]
             if not warnings:
-                rows.append(
-                    [_name(ingress), self._wrong("none, though it is broken") if broken else "none"]
-                )
+                verdict = self._wrong("none, though it is broken") if broken else "none"
+                rows.append([_name(ingress), verdict])
             elif self._strict and not broken:
                 rows.append([_name(ingress), self._wrong("nothing is wrong with it")])
         self._narrator.rows(rows)
@@ -202,7 +198,7 @@ class Demo:
         return [f"{each['reason']}: {each['message']}" for each in events]
 
     def _wrong(self, text: str) -> Part:
-        self._untrue += 1
+        self._failures += 1
         return f"WRONG: {text}", "bold red"
 
 
