@@ -35,14 +35,14 @@ IGNORED = (
     "num-neg-gc-workers",
     "v",
 )
-# These may only be true.
+# ingress-gce's flags that glbc accepts only as true.
 ALWAYS_ON = (
     "run-ingress-controller",
     "enable-neg-controller",
     "enable-ig-controller",
     "enable-negs-for-ingress",
 )
-# Flags whose names match may only be false.
+# A flag whose name matches one of these patterns is accepted only as false, for the reason given.
 REFUSED = {
     r"l4|psc": "glbc builds no L4 load balancers; keep ingress-gce and use --alongside",
     r"multi-project": "glbc serves one project; run a controller for each",
@@ -152,7 +152,7 @@ def _rate_limit(text: str) -> RateLimit:
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Commands that look at a cluster take these too, so that they see what `run` would."""
+    """Add the flags of `run`. The reports take them too, so that they see what `run` would."""
     path = _matching("/.*", "a path that starts with /")
     group: Any = None
 

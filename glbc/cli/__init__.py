@@ -1,4 +1,4 @@
-"""The `glbc` command. It imports a subcommand only when that one is run."""
+"""The `glbc` command. Each subcommand is a module here, imported only when it is run."""
 
 import argparse
 import importlib
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"glbc {name}: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
     except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
+        # The pipe was closed, as by `| head`. Redirect stdout, or the flush at exit would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:

@@ -101,7 +101,7 @@ def _credentials() -> Credentials:
     try:
         credentials, _ = google.auth.default(scopes=[_SCOPE])
         credentials.refresh(Request())
-    except (GoogleAuthError, OSError, AttributeError) as error:  # The last two: not a key file.
+    except (GoogleAuthError, OSError, AttributeError) as error:  # The last two: a bad key file.
         cause = str(error.args[0] if isinstance(error, GoogleAuthError) else error).split(". ")[0]
         raise SetupError(
             f"no Google credentials ({cause}); use Workload Identity, "

@@ -11,7 +11,7 @@ from glbc.sim.demo.narrator import Narrator
 from glbc.sim.demo.scenario import Scenario
 from glbc.sim.demo.story import Demo
 
-# Slow enough to watch.
+# The seconds that a simulated cloud operation takes: slow enough to watch.
 _OPERATION = 0.6
 
 

@@ -48,7 +48,7 @@ class ReportParser(Parser):
 
             log_as_json("debug")
         else:
-            # The controller's own lines would tell of writes that a plan only pretends to make.
+            # The controller's log would report writes that a dry run only pretends to make.
             logging.basicConfig(stream=sys.stderr, level=logging.CRITICAL)
         return flags, settings
 

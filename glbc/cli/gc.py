@@ -37,7 +37,7 @@ def main(argv: Sequence[str]) -> int:
     from glbc.diagnose.gc import orphans
 
     as_json = flags.output == "json"
-    # With JSON on standard output, the list and the question still reach whoever must answer.
+    # When standard output carries JSON, the list and the prompt go to standard error.
     screen = Screen(sys.stderr if as_json else sys.stdout)
 
     async def find() -> orphans.Garbage:

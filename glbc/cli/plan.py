@@ -59,7 +59,7 @@ def _files(flags: argparse.Namespace, settings: Settings) -> int:
 
 
 def _live(flags: argparse.Namespace, settings: Settings) -> int:
-    # These take seconds to import, and a check of files needs none of them.
+    # These modules take seconds to import, and a check of files needs none of them.
     from glbc.cli.connections import open_for_report
     from glbc.diagnose import clock
     from glbc.diagnose.plan import live

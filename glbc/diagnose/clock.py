@@ -1,4 +1,4 @@
-"""An event loop that can jump over its waits, so that a rehearsal lasts only for its reads."""
+"""An event loop that can skip its waits, so that a dry run takes only as long as its reads."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ class _Selector(selectors.DefaultSelector):
         self.skipped = 0.0
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        # The loop offers to wait only when no task can run.
+        # The loop passes a positive timeout only when no task can run.
         if timeout and self.may_skip():
             self.skipped += timeout
             timeout = 0
@@ -39,7 +39,7 @@ def run(work: Coroutine[object, None, T]) -> T:
 
 @contextlib.contextmanager
 def skipping_waits(when: Callable[[], bool]) -> Iterator[None]:
-    """Only under `run`. On any other loop, the waits take their usual time."""
+    """Skip waits while `when()` is true. On a loop that `run` did not start, this does nothing."""
     loop = asyncio.get_running_loop()
     if not isinstance(loop, _Loop):
         yield

@@ -1,6 +1,6 @@
-"""A cluster and a project for the real controller to work on without touching either.
+"""Transports that let the real controller run without changing the cluster or the project.
 
-Reads go to the real ones, once each. Writes succeed at once, in a local copy that later reads see.
+Each read goes to the real API once. Writes succeed at once, in a local copy that later reads see.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ class DryRun:
         self._reads = _Reads()
         self.cluster = DryRunCluster(ReadOnlyCluster(kube), self._reads)
         self.cloud = DryRunCloud(ReadOnlyCloud(cloud), self._reads, Window(settings.read_budget))
-        # What only paces the work is taken away. What decides it stays.
+        # Remove delays and rate limits, but keep every setting that decides what is written.
         self.settings = replace(
             settings,
             leader_elect=False,
@@ -59,7 +59,7 @@ class DryRun:
 
     @property
     def progress(self) -> int | None:
-        """It grows with every new read and every change. None while a first read is under way."""
+        """A count of distinct reads and of changes, or None while a read is on its first try."""
         done = len(self._reads.asked) + self.cluster.writes + self.cloud.writes
         return None if self._reads.first_tries else done
 
@@ -68,7 +68,7 @@ class DryRun:
 
 
 class _Reads:
-    """Each answer is kept, so the rehearsal sees one state, and polling costs no call."""
+    """A cache of replies, so that the dry run sees one state and polling costs no calls."""
 
     def __init__(self) -> None:
         self.in_flight = 0
@@ -105,7 +105,7 @@ class _Reads:
 
 @dataclass
 class Edit:
-    """One resource or object, as it really is and as the rehearsal has left it."""
+    """One resource or object, as it really is and as the dry run has left it."""
 
     before: Json | None
     after: Json | None
@@ -194,7 +194,7 @@ def _written(current: Json, method: str, params: Json, body: Json) -> Json:
     match method:
         case "insert":
             return body
-        case "update":  # Signed URL keys change by their own calls alone.
+        case "update":  # An update replaces everything except the signed URL keys.
             current = body
         case "setSecurityPolicy":
             current = current | {"securityPolicy": body.get("securityPolicy")}
@@ -210,7 +210,7 @@ def _written(current: Json, method: str, params: Json, body: Json) -> Json:
 
 
 def _stored(ref: Ref, written: Json) -> Json:
-    """As the server would give it back: with a link, with an IP, and without its secrets."""
+    """The resource as the server would return it: with a link and an IP, and without secrets."""
     resource = {k: v for k, v in written.items() if v is not None and k != "privateKey"}
     if ref in ADDRESSES:
         resource.setdefault("address", f"(the new IP of {ref.name})")
@@ -221,7 +221,7 @@ def _stored(ref: Ref, written: Json) -> Json:
 
 
 class DryRunCluster:
-    """Its watches tell of the rehearsal's own writes, and of nothing else."""
+    """A Kubernetes transport whose watches report only the dry run's own writes."""
 
     def __init__(self, real: ReadOnlyCluster, reads: _Reads) -> None:
         self.writes = 0

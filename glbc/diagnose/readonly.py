@@ -1,4 +1,4 @@
-"""Transports that can only read. A report's code holds these, and never the real ones."""
+"""Transports that can only read. Reports use them in place of the real transports."""
 
 from collections.abc import AsyncIterator, Mapping
 from typing import Unpack
@@ -18,7 +18,7 @@ CLOUD_READS = (
 
 
 class WriteRefused(RuntimeError):
-    """A report tried to write, which is a bug in it."""
+    """A report tried to write, which is a bug in glbc."""
 
 
 class ReadOnlyCloud:

@@ -1,4 +1,4 @@
-"""Writes reports: in colour on a terminal, plain in a pipe, and every string as mere text."""
+"""Writes reports: in colour on a terminal, plain in a pipe, and never read as markup."""
 
 import dataclasses
 import json
@@ -12,11 +12,11 @@ from rich.text import Text
 # A line in a pipe is never folded, so that grep finds all of it.
 _PIPE_WIDTH = 100_000
 
-Part = str | tuple[str, str]  # with its style
+Part = str | tuple[str, str]  # text, or text and its style
 
 
 def printable(value: str) -> str:
-    """With control characters spelled out, so that none can steer a terminal or forge a line."""
+    """Escape control characters, so that none can steer a terminal or forge a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in value)
 
 
@@ -42,7 +42,7 @@ class Screen:
         self.show(text(*parts), indent)
 
     def command(self, command: str, indent: int = 0) -> None:
-        """Left for the terminal to fold, so that it can be copied whole."""
+        """Print a command with no line breaks added, so that it can be copied whole."""
         self.show(text(" " * indent, (command, "cyan")), fold=False)
 
     def table(

@@ -1,4 +1,4 @@
-"""The test bed: a cluster, a cloud project and controllers, for tests, the demo and benchmarks."""
+"""A simulated cluster and cloud project, for the demo, the sandbox, tests and benchmarks."""
 
 from glbc.sim.inprocess import InProcessWorld
 from glbc.sim.served import ServedWorld

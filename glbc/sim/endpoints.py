@@ -38,7 +38,7 @@ class Endpoints:
             self._mirror.remove("EndpointSlice", stale)
 
     def _slices(self, service: Json) -> list[Json]:
-        """Pods go in one slice if a Service's ports resolve to the same numbers on them."""
+        """Pods share a slice if a Service's ports resolve to the same numbers on them."""
         name, namespace, uid = (service["metadata"][key] for key in ("name", "namespace", "uid"))
         pods = self._mirror.selected("Pod", namespace, service["spec"]["selector"])
         groups: dict[str, tuple[list[Json], list[Json]]] = {}

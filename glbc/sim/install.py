@@ -10,7 +10,7 @@ from glbc.sim.objects import manifest, namespace, ref_of
 NAMESPACE = "glbc-system"
 SERVICE_ACCOUNT = "glbc"
 _PACKAGE = Path(__file__).parents[1]
-# A wheel carries them inside the package. In a checkout they lie beside it.
+# A wheel carries the manifests inside the package. In a checkout they lie beside it.
 MANIFESTS = (_PACKAGE if (_PACKAGE / "manifests").is_dir() else _PACKAGE.parent) / "manifests"
 
 
@@ -36,7 +36,7 @@ def definition(kind: str, group: str, *versions: str) -> Json:
 
 
 def config_definitions(*, shipped: bool) -> list[Json]:
-    """BackendConfig and FrontendConfig: as shipped if asked for, otherwise lax."""
+    """BackendConfig and FrontendConfig: the shipped CRDs, or else ones that accept anything."""
     if shipped:
         found = read_manifests(*sorted(MANIFESTS.glob("crds/*.yaml")))
         return [doc for doc in found if doc.get("kind") == "CustomResourceDefinition"]
@@ -47,11 +47,11 @@ def config_definitions(*, shipped: bool) -> list[Json]:
 
 
 async def install_rbac(kube: Admin) -> bool:
-    """Apply the shipped ServiceAccount and its roles. Return whether they were at hand."""
+    """Apply the shipped ServiceAccount and its roles. Return False if the files are missing."""
     if not (MANIFESTS / "base").exists():
         return False
     await kube.apply(namespace(NAMESPACE))
-    # The roles of both modes, since each controller in a world may be started in either.
+    # Apply the roles of both modes, since a controller may start with or without --alongside.
     files = "base/rbac.yaml", "components/alongside/rbac.yaml"
     for doc in read_manifests(*(MANIFESTS / each for each in files)):
         await kube.apply(doc)

@@ -35,7 +35,7 @@ class Kubelet:
     def schedule(self, spec: Json) -> str | None:
         """The emptiest node that can take a pod."""
         wanted = spec.get("nodeSelector", {}).items()
-        # The bed's nodes carry none of the labels that a real kubelet adds to describe itself.
+        # Simulated nodes lack the kubernetes.io/ labels that a real kubelet adds, so ignore those.
         wanted = {(key, value) for key, value in wanted if not key.startswith("kubernetes.io/")}
         loads = [
             (len(self._mirror.pods_on(node["metadata"]["name"])), node["metadata"]["name"])

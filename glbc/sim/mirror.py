@@ -11,7 +11,7 @@ SERVICE_LABEL = "kubernetes.io/service-name"
 
 
 class Mirror:
-    """Fed by watches and by replies to our own writes, so a controller reads what it wrote."""
+    """Fed by watches and by the replies to writes, so that a stand-in reads what it wrote."""
 
     def __init__(self, on_change: Callable[[str, Json], None]) -> None:
         self._on_change = on_change

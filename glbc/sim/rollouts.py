@@ -81,7 +81,7 @@ def _unready_first(pod: Json) -> tuple[bool, str]:
 
 
 def _leeway(spec: Json) -> tuple[int, int]:
-    """How many pods a rollout may have too many, and how many too few."""
+    """The rollout's maxSurge and maxUnavailable, as numbers of pods."""
     strategy = spec.get("strategy", {})
     if strategy.get("type") == "Recreate":
         return 0, spec["replicas"]

@@ -53,11 +53,11 @@ class ControllerProcess(Process):
 
     @property
     def logs(self) -> list[Json]:
-        """The JSON lines that it has finished writing."""
+        """The JSON lines that the controller has finished writing."""
         return [json.loads(line) for line in self.output.split("\n")[:-1] if line.startswith("{")]
 
     async def get(self, path: str) -> tuple[int, str]:
-        """Fetch from its health port, such as "/metrics"."""
+        """Fetch a path from the controller's health port, such as "/metrics"."""
         async with aiohttp.request("GET", self.url + path) as response:
             return response.status, await response.text()
 
@@ -80,7 +80,7 @@ class ControllerProcess(Process):
 
 
 class ServedWorld(World[ControllerProcess]):
-    """On the embedded Kubernetes API, or on `real`, which must be started and empty."""
+    """Uses the embedded Kubernetes API, or else `real`, which must be started and empty."""
 
     patience = 60.0
 
@@ -99,7 +99,7 @@ class ServedWorld(World[ControllerProcess]):
 
     @property
     def flags(self) -> list[str]:
-        """What points a command at this world's cluster and project."""
+        """The flags that point a command at this world's cluster and project."""
         return [f"--kubeconfig={self.kubeconfig}", f"--config-file-path={self.gce_conf}"]
 
     @property

@@ -32,7 +32,7 @@ class Workloads:
         self._queue: OrderedDict[tuple[str, str], None] = OrderedDict()
         self._busy = asyncio.Event()
         self.idle = asyncio.Event()
-        """Set while all that is known has been acted on; pods may still be starting or draining."""
+        """Set while the queue is empty, though pods may still be starting or draining."""
         self.idle.set()
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:

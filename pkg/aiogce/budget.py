@@ -15,18 +15,19 @@ K = TypeVar("K")
 
 _FLOOR = 0.1
 _RECOVERY = 60.0
-# A key's first few waiting calls keep their place in line. The rest go behind other keys'.
+# This many of a key's waiting calls keep their place in line. Later ones go behind other keys'.
 _FAIR_SHARE = 8
-# A tenant may take up to this many times what it leaves. One busy tenant so leaves a fifth, two
-# leave a ninth, and a newcomer always finds something.
+# A tenant gets no more once it holds this many times what is still free. One busy tenant therefore
+# leaves a fifth free and two leave a ninth, so a new tenant always finds room.
 _GREED = 4
 # The share of all slots that one key may hold.
 _KEY_SHARE = 0.6
-_CATCH_UP = 0.1  # of a period
+# The share of a period for which a loan that nobody took is still on offer (see Window).
+_CATCH_UP = 0.1
 
 
 class Caller(NamedTuple):
-    """On whose behalf a call is made. What is scarce is shared by tenant, and then by key."""
+    """On whose behalf a call is made. Limits are shared out by tenant, and then by key."""
 
     tenant: str = ""  # empty for work that serves every tenant, which is never held back
     key: Hashable = None
@@ -43,7 +44,7 @@ class _Turn(NamedTuple):
 
 
 class _Line(abc.ABC):
-    """Callers waiting for something scarce. Tenants take turns, each with urgent calls first."""
+    """Callers waiting for room under a limit. Tenants take turns, each with urgent calls first."""
 
     def __init__(self) -> None:
         self._lines: dict[str, list[_Turn]] = {}  # in the order of the tenants' turns
@@ -66,7 +67,7 @@ class _Line(abc.ABC):
 
     @abc.abstractmethod
     def _admit(self) -> None:
-        """Let in all for whom there is room."""
+        """Let in every waiting call for which there is room."""
 
     def _serve(self, take: Callable[[_Turn], bool]) -> bool:
         """Let in the next call of the first tenant for which `take` finds room."""
@@ -84,7 +85,7 @@ class _Line(abc.ABC):
 
 
 class Lanes(_Line):
-    """At most `limit` holders at once, for holds so short that taking turns is fair enough."""
+    """At most `limit` holders at once. Holds are short, so tenants just take turns."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()
@@ -139,8 +140,9 @@ class _Spent(NamedTuple):
 class Window(_Line):
     """At most `limit` calls in any `period` seconds.
 
-    A tenant may spend its share at once. What it must leave for others is lent to it evenly over
-    the period. So it can use the whole limit, and yet a newcomer is never far from a free call.
+    A tenant may spend its share (see _GREED) in a burst. The calls that it must leave for others
+    are lent to it one by one, evenly over the period. One tenant can therefore use the whole
+    limit, and yet a new tenant never waits long for a call.
     """
 
     def __init__(self, limit: int, period: float = 60.0, reserve: float = 0.0) -> None:
@@ -194,13 +196,13 @@ class Window(_Line):
         untaken = self._untaken(turn)
         if untaken < 1 or self._now + 1e-6 < self._next_loan or not self._spend(turn, lent=True):
             return False
-        # Loans that fell due in a short lull may be caught up on.
+        # Loans that nobody took during a short pause may be taken now.
         due = max(self._next_loan, self._now - self._period * _CATCH_UP, self._spent[0].time)
         self._next_loan = due + self._period / untaken
         return True
 
     def _untaken(self, turn: _Turn) -> float:
-        """How many such calls there would be room for, if nothing had been lent."""
+        """How many calls of this urgency there would be room for, if nothing had been lent."""
         room = self._allowance(urgent=True) - len(self._spent) + self._lent.total()
         plain = self._allowance(urgent=False) - self._plain + self._lent[False]
         return room if turn.urgent else min(room, plain)
@@ -235,7 +237,7 @@ def _count_down(counts: Counter[K], key: K) -> None:
 
 
 class Budget:
-    """Google meters reads and writes apart, globally and in each region. So do we."""
+    """Separate windows for reads and writes, globally and in each region, like Google's."""
 
     def __init__(self, writes: int = 1000, reads: int = 4000) -> None:
         self._limits = {True: writes, False: reads}
@@ -243,7 +245,7 @@ class Budget:
 
     def window(self, region: str, write: bool) -> Window:
         if (region, write) not in self._windows:
-            # Urgent calls change group members, and groups are zonal.
+            # Only regions need a reserve: urgent calls change group members, and groups are zonal.
             reserve = 0.05 if region else 0.0
             self._windows[region, write] = Window(self._limits[write], reserve=reserve)
         return self._windows[region, write]

@@ -13,7 +13,7 @@ from aiogce.errors import CloudError, NotFound, Throttled, Unavailable
 from aiogce.refs import GLOBAL, Json, Ref
 from aiogce.replies import checked
 
-# Calls in flight at once. Urgent calls have as many again, so they never queue behind the rest.
+# The most calls in flight. Urgent calls have their own lanes, so they never queue behind the rest.
 LANES = 8
 _RETRY_DELAYS = (0.2, 1.0)
 _READS = ("get", "list", "aggregatedList", "testIamPermissions")
@@ -21,12 +21,12 @@ _READS = ("get", "list", "aggregatedList", "testIamPermissions")
 # On whose behalf the current task calls. The budget is shared fairly between callers.
 caller: ContextVar[Caller] = ContextVar("caller", default=EVERYONE)
 
-# Told the method, the error label ("" for none) and the seconds that a request took.
+# Called with the method, the error label ("" for none) and the seconds that a request took.
 Observer = Callable[[str, str, float], None]
 
 
 def act_for(tenant: str) -> None:
-    """Charge the current task's calls to a tenant, whichever key began the task."""
+    """Charge the current task's calls to `tenant`, whoever started the task."""
     caller.set(caller.get()._replace(tenant=tenant))
 
 
@@ -101,7 +101,7 @@ class Compute:
             try:
                 return await self._request(ref, method, params, body, write, urgent)
             except CloudError as error:
-                # A retry that is refused says nothing of the attempt whose reply was lost.
+                # Once a write's reply is lost, it may have taken effect even if a retry is refused.
                 error.unseen = unseen = unseen or (write and isinstance(error, Unavailable))
                 if not (delays and isinstance(error, Unavailable)):
                     raise

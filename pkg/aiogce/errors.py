@@ -12,7 +12,7 @@ class CloudError(Exception):
         super().__init__(message)
         self.status = status
         self.reason = reason
-        # It came of a write whose end we did not see, and which may be running still.
+        # True if the error came from a write that may have taken effect or still be running.
         self.unseen = False
 
 
@@ -33,7 +33,7 @@ class QuotaExceeded(CloudError):
 
 
 class Denied(CloudError):
-    """Credentials, permissions or project setup."""
+    """The credentials, the permissions or the project's setup do not allow the call."""
 
     label = "denied"
 
@@ -49,7 +49,7 @@ class NotFound(CloudError):
 
 
 class Conflict(CloudError):
-    """The name is taken or the fingerprint is stale: read again."""
+    """The name is taken or the fingerprint is stale, so the resource must be read again."""
 
     label = "conflict"
 
@@ -70,7 +70,7 @@ class Invalid(CloudError):
     label = "invalid"
 
 
-# Replies give camelCase reasons and operations UPPER_SNAKE codes; both fold to these.
+# Replies have camelCase reasons and operations UPPER_SNAKE codes, so case and "_" are dropped.
 _BY_REASON: tuple[tuple[type[CloudError], set[str]], ...] = (
     (
         Throttled,

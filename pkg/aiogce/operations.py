@@ -63,7 +63,7 @@ class Operations:
         urgent: bool = False,
         accepted: Callable[[], None] = lambda: None,
     ) -> None:
-        """Make a change and wait for it. An error is typed alike whichever way it arrives."""
+        """Make a change and wait for it. A refused call and a failed operation raise alike."""
         async with self._slots[ref.region, ref.kind, method].hold(caller.get(), urgent):
             operation, call = await self._compute.traced_call(
                 ref, method, body, urgent, query or {}
@@ -98,7 +98,7 @@ class Operations:
     async def _wait(self, scope: Ref, operation: Json, span: Span) -> Json:
         loop = asyncio.get_running_loop()
         now = loop.time()
-        # A tenant whose next writes wait for the budget gains nothing from early news of this one.
+        # Poll slowly if the tenant's next writes are waiting for the rate budget anyway.
         first = self._longest_poll if self._compute.is_backlogged(scope) else self._first_poll
         pending = _Pending(
             operation["name"], span, caller.get(), now, first, now + first, loop.create_future()
@@ -111,7 +111,7 @@ class Operations:
         return await pending.ended
 
     async def _watch(self, scope: Ref) -> None:
-        """Start polls as they fall due. None waits for another, which may wait for its budget."""
+        """Start each poll when due, as a task, so that one short of budget delays no other."""
         caller.set(EVERYONE)
         clock = asyncio.get_running_loop().time
         waiting, stirred = self._scopes[scope], self._stirred[scope]
@@ -126,7 +126,7 @@ class Operations:
                 continue
             now = clock()
             rested = now + self._first_poll
-            # A listing has room for those that are not due yet, and asks after them for free.
+            # Spare room in a batch goes to operations that are not due yet, at no extra cost.
             idle = sorted((each for each in waiting if each.due < math.inf), key=lambda e: e.due)
             due = max(1, sum(each.due <= now for each in idle))
             for batch in (idle[start : start + _BATCH] for start in range(0, due, _BATCH)):
@@ -144,7 +144,7 @@ class Operations:
                 self._spawn(self._get(scope, each, now))
 
     async def _list(self, scope: Ref, batch: list[_Pending]) -> dict[str, Json] | None:
-        """By name. None if the cloud is in no state to be asked for each one instead."""
+        """The batch's operations by name, or None if the cloud is throttling or unavailable."""
         names = "|".join(re.sub(r"[^\w-]", ".", each.name) for each in batch)
         try:
             with use_span(batch[0].span, record_exception=False, set_status_on_exception=False):
@@ -174,10 +174,10 @@ class Operations:
     def _settle(
         self, scope: Ref, pending: _Pending, news: Json | CloudError | None, polled: float
     ) -> None:
-        # Waiting a fixed share of its age makes each interval GROWTH times the last.
+        # Waiting a fixed share of the operation's age makes each interval GROWTH times the last.
         interval = pending.shortest + (polled - pending.started) * (GROWTH - 1)
         pending.due = polled + min(interval, self._longest_poll)
-        if pending.ended.done():  # Its caller has given up.
+        if pending.ended.done():  # The task that waited for the operation was cancelled.
             pass
         elif isinstance(news, CloudError):
             news.unseen = True

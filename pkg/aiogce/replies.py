@@ -77,7 +77,7 @@ def _is_whole(ref: Ref, method: str, reply: Json) -> bool:
     else:
         return _fits(reply, _OTHERS.get(method, _OPERATION))
     page = {"items": items, "nextPageToken": str, "unreachables": [str]}
-    # An empty listing has no `items`, so only its `kind` tells it from a reply that says nothing.
+    # An empty listing has no `items`, so only its `kind` distinguishes it from a blank reply.
     return _fits(reply, page) and (operations or "items" in reply or "kind" in reply)
 
 

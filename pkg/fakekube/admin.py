@@ -93,7 +93,7 @@ class Admin:
         path = await self._path(kind, ref)
         await self._call("DELETE", path, body={"gracePeriodSeconds": 0} if now or force else {})
         if force:
-            # Only now, since a running controller would put its finalizer back on a live object.
+            # Strip finalizers after the DELETE, or a running controller would put its own back.
             patch = {"metadata": {"finalizers": None}}
             code, reply = await self.api.request(
                 "PATCH", path, body=patch, content_type=MERGE_PATCH
@@ -175,7 +175,7 @@ def _with_removals(previous: Json, manifest: Json) -> Json:
     """A merge patch that sets `manifest` and removes what only `previous` had."""
     patch = dict(manifest)
     for key, before in previous.items():
-        # These two maps are shared with controllers, so they lose our keys but never go whole.
+        # Controllers write annotations and labels too, so remove our keys and never the whole map.
         now = manifest.get(key, {} if key in ("annotations", "labels") else None)
         if isinstance(before, dict) and isinstance(now, dict):
             now = _with_removals(before, now)

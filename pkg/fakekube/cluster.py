@@ -36,9 +36,9 @@ _UNFINISHED_LISTINGS = 64
 class Cluster(Transport):
     """Replies share memory with the stored objects, so callers must not mutate them.
 
-    It has no authentication, applies server-side only to create, and does not check custom
-    resources against their schemas. `clock` gives the time for timestamps; watches run on the
-    loop's clock.
+    This API has no authentication, takes a server-side apply only to create an object, and does
+    not check custom resources against their schemas. `clock` gives the time for timestamps;
+    watches run on the loop's clock.
     """
 
     def __init__(
@@ -205,7 +205,7 @@ def _view(kind: Kind, obj: Json, accept: str) -> Json:
 
 
 def _placed(body: Json, target: Target) -> Json:
-    """The body with its URL's namespace, which like the name it must not contradict."""
+    """The body with the URL's namespace. Refuse a name or namespace that contradicts the URL."""
     namespace, name = body["metadata"].get("namespace"), body["metadata"].get("name")
     if target.namespace and namespace and namespace != target.namespace:
         raise ApiError(400, "BadRequest", "the object's namespace does not match the request's")

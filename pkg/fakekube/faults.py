@@ -74,7 +74,7 @@ class FaultyLink(Transport):
         """Answer with `status`, or with None break the connection.
 
         With `after_effect` the request is carried out and only its reply is lost.
-        With no `times` it lasts until `heal`.
+        With no `times` the failure lasts until `heal`.
         """
         count = math.inf if times is None else times
         self._failures.append(_Failure(status, method, path, count, after_effect))

@@ -21,7 +21,7 @@ _START_TIMEOUT = 120.0
 
 
 class Process:
-    """It belongs to no event loop, so tests with a loop each can share one."""
+    """A child process that is tied to no event loop, so tests on different loops can share it."""
 
     def __init__(
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
@@ -32,7 +32,7 @@ class Process:
         if sys.platform == "linux":
             die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
         with log.open("ab") as output:
-            # A session of its own keeps Ctrl-C from it, so the parent can shut down in order.
+            # In its own process session the child gets no Ctrl-C, so the parent stops it in order.
             self._child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,

@@ -91,7 +91,7 @@ class RealCluster:
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             f"--service-cluster-ip-range={SERVICE_RANGE}",
-            # Both wait for controllers that do not run here.
+            # Both plugins wait for controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         )
         await server.until_up(self._is_ready)
@@ -127,7 +127,7 @@ class RealCluster:
             admin = Admin(api)
             while extra := [e for e in await _everything(admin) if _path(*e) not in self._baseline]:
                 for kind, obj in extra:
-                    with suppress(ApiError):  # Its owner took it along, or the next round will.
+                    with suppress(ApiError):  # It went with its owner, or is retried next round.
                         await _purge(admin, kind, obj)
 
     async def _start_etcd(self) -> None:
@@ -187,7 +187,7 @@ async def _everything(admin: Admin) -> list[tuple[Kind, Json]]:
     found: list[tuple[Kind, Json]] = []
     for kind in (*custom, *BUILT_IN):
         code, reply = await admin.api.request("GET", kind.path())
-        if code not in (200, 404, 429):  # The last two: a definition that is coming or going.
+        if code not in (200, 404, 429):  # A CRD that is coming or going gives 404 or 429.
             raise ApiError.from_reply(code, reply)
         found += [(kind, obj) for obj in reply.get("items", ())]
     return found
@@ -196,6 +196,6 @@ async def _everything(admin: Admin) -> list[tuple[Kind, Json]]:
 async def _purge(admin: Admin, kind: Kind, obj: Json) -> None:
     await admin.delete(kind.name, "/".join(key_of(obj)), force=True)
     if kind is NAMESPACE:
-        # It is empty by now, and the namespace controller would take five seconds to look.
+        # The namespace is empty by now, and its controller would take five seconds to notice.
         body = {"metadata": {"name": obj["metadata"]["name"]}, "spec": {"finalizers": []}}
         await admin.api.request("PUT", f"{_path(kind, obj)}/finalize", body=body)

@@ -28,7 +28,7 @@ class Registry:
         self._store = store
         self._clock = clock
         self._admission = Admission(store)
-        # Numbered rather than random, so that a seeded test replays exactly.
+        # UIDs are numbered rather than random, so that a seeded test replays exactly.
         self._uids = (
             str(uuid.uuid5(uuid.NAMESPACE_OID, f"{kube_system_uid}/{n}")) for n in itertools.count()
         )

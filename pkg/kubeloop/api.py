@@ -41,7 +41,7 @@ class Kind(NamedTuple):
 
 
 class Target(NamedTuple):
-    """One object, as an Event names it."""
+    """The object that an Event is about."""
 
     kind: Kind
     key: Key
@@ -73,7 +73,7 @@ class Transport(Protocol):
     def stream(
         self, path: str, *, query: Mapping[str, str], accept: str = JSON
     ) -> AsyncIterator[Json]:
-        """Watch events. A refused watch gives one ERROR event."""
+        """Yield a watch's events. A refused watch yields one ERROR event."""
 
 
 class Api:
@@ -88,7 +88,7 @@ class Api:
         if status >= 400:
             message = reply.get("message") if isinstance(reply, dict) else None
             raise ApiError(status, str(message or f"{method} {path}: HTTP {status}"))
-        # Every object and every listing has metadata. A reply without must not pass for "none".
+        # Every object and listing has metadata, so a reply without it must not be read as empty.
         if not (isinstance(reply, dict) and isinstance(reply.get("metadata"), dict)):
             raise ApiError(0, f"{method} {path}: the Kubernetes API's reply is malformed")
         return reply
@@ -106,7 +106,7 @@ class Api:
         return await self.request("POST", kind.path(Key.of(obj).namespace), body=body)
 
     async def apply(self, kind: Kind, obj: Json, manager: str) -> Json:
-        """Server-side apply. It creates too, and unlike a POST, RBAC can limit it by name."""
+        """Create or update by server-side apply, which RBAC can limit by name, unlike a POST."""
         body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
         path, query = kind.path(*Key.of(obj)), {"fieldManager": manager}
         return await self.request("PATCH", path, query=query, body=body, content_type=APPLY)

@@ -30,14 +30,14 @@ class Elector:
     def __init__(self, api: Api, leases: Sequence[Key], identity: str, timing: Timing) -> None:
         self.leading = False
         self.standing_by = asyncio.Event()
-        self.predecessors: set[str] = set()  # those who were seen to hold a Lease before us
+        self.predecessors: set[str] = set()  # the other holders that this elector has seen
         self._api = api
         self._leases = leases
         self._identity = identity
         self._timing = timing
-        self._taken: list[Key] = []  # by others
-        # Another machine's clock means nothing here: a Lease expires when we have watched it
-        # stay unchanged for its whole duration.
+        self._taken: list[Key] = []  # the Leases that another controller holds
+        # Each Lease's spec, and when we first saw it. Another machine's clock cannot be trusted,
+        # so a Lease expires when we have watched it stay unchanged for its whole duration.
         self._seen: dict[Key, tuple[Json, float]] = {}
         self._holders: dict[Key, str] = {}
 
@@ -58,7 +58,7 @@ class Elector:
                 await asyncio.wait([work])
 
     async def release(self) -> None:
-        """Hand over at once. Call it only when `run` has ended."""
+        """Give up our Leases so that a standby can lead at once. Call it once `run` has ended."""
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(_RELEASE_TIMEOUT):
                 for key in reversed(self._leases):
@@ -77,14 +77,14 @@ class Elector:
                 return work.result()
             if clock() >= deadline:
                 raise LeadershipLost("could not renew the leader's Lease in time")
-            # One request that is never answered must leave time for another.
+            # A request that hangs must leave time for a second try before the deadline.
             limit = min(timing.renew_deadline / 2, deadline - clock())
             renewed = await self._round(limit) or renewed
             if self._taken:
                 raise LeadershipLost("another controller took the leader's Lease")
 
     async def _round(self, limit: float) -> float | None:
-        """Take or renew every Lease, in order. Return when that began, if all are now ours."""
+        """Take or renew every Lease. Return the round's start time, or None if it failed."""
         started = asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(limit):
@@ -101,7 +101,7 @@ class Elector:
             return None
         if not self.leading:
             self.standing_by.set()
-            # Holding some without the rest would keep the other controller from its work too.
+            # If we kept only some of the Leases, neither we nor the other controller could lead.
             if any(map(self._is_ours, leases.values())):
                 await self.release()
         return None
@@ -141,6 +141,6 @@ class Elector:
         return bool(now - self._seen[key][1] > spec.get("leaseDurationSeconds", self._timing.lease))
 
     async def _write(self, key: Key, lease: Json, spec: Json) -> None:
-        """The resourceVersion that was read makes this fail if anyone has written since."""
+        """The PUT carries the resourceVersion, so it fails if the Lease changed since the read."""
         body = lease | {"spec": lease.get("spec", {}) | spec}
         await self._api.request("PUT", LEASES.path(*key), body=body)

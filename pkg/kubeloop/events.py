@@ -20,6 +20,8 @@ _ATTEMPTS = 5
 
 
 class _Topic(NamedTuple):
+    """What an Event has in common with its repeats."""
+
     target: Target
     type: str
     reason: str
@@ -85,7 +87,7 @@ class Recorder:
         return own.get(topic) if own else None
 
     def _forget_one(self) -> None:
-        """The namespace that has the most makes room, so that a flood costs no other an Event."""
+        """Drop the oldest series of the fullest namespace, so that a flood hurts only its own."""
         largest = max(self._series.values(), key=len)
         topic, _ = largest.popitem(last=False)
         self._remembered -= 1
@@ -105,7 +107,7 @@ class Recorder:
                 series.stored = True
         except ApiError as error:
             series.failures += 1
-            if error.status in (404, 409):  # It expired, or a create's reply was lost.
+            if error.status in (404, 409):  # The Event expired, or a create's reply was lost.
                 series.stored = error.status == 409
             if series.failures < _ATTEMPTS and error.status != 403:
                 return retry.after_failure(2**series.failures - 2)

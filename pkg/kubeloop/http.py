@@ -57,7 +57,7 @@ class HttpTransport:
             if response.status >= 400:
                 yield {"type": "ERROR", "object": await _read(response) | {"code": response.status}}
                 return
-            # aiohttp caps the length of a line, and an event has no such cap.
+            # Lines are split here because aiohttp caps their length, and an event can be longer.
             buffer = bytearray()
             async for chunk in response.content.iter_any():
                 buffer += chunk

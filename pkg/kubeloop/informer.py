@@ -68,14 +68,14 @@ class Informer(Mapping[Key, T]):
                     await self.load()
                 if self._version:
                     await self._watch()
-                    if self._unread:  # The fault may have been the reply's, so ask again.
+                    if self._unread:  # The reply may have garbled those objects, so list again.
                         self._version = ""
                 else:
                     await asyncio.sleep(_CRD_POLL)
             except (ApiError, OSError) as error:
                 status = error.status if isinstance(error, ApiError) else 0
                 if status == 403 and not self.filled.is_set():
-                    raise  # Nothing has begun yet, and waiting will not grant the right.
+                    raise  # A permission that is missing at start-up is a setup error.
                 if status in (404, 410):
                     self._version = ""
                 else:
@@ -84,7 +84,7 @@ class Informer(Mapping[Key, T]):
                 # Only a new listing makes up for an event that cannot be read.
                 log.warning("cannot follow %s: malformed reply: %r", self.kind.plural, error)
                 self._version = ""
-            # However an attempt ended, a short one must not be repeated at full speed.
+            # Back off after any attempt that ended quickly, even if it raised no error.
             brief = clock() - started < 1
             backoff = min(backoff * 2 or 0.1, _LONGEST_BACKOFF) if brief else 0.0
             await asyncio.sleep(backoff * random.uniform(0.5, 1))
@@ -143,10 +143,10 @@ class Informer(Mapping[Key, T]):
     def _read(self, obj: Json) -> T | None:
         try:
             parsed = self._parse(obj)
-            set(self._terms(parsed))  # If it cannot be indexed, fail before the cache is touched.
+            set(self._terms(parsed))  # An indexing error must come before the cache is changed.
             return parsed
         except Exception:
-            # One odd object must neither stop the cache nor pass for a deletion.
+            # A bad object must not stop the informer or look deleted, so keep its last version.
             log.exception("cannot read %s %s", self.kind.name, Key.of(obj))
             self._unread.add(Key.of(obj))
             return self._objects.get(Key.of(obj))

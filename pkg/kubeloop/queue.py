@@ -10,10 +10,10 @@ log = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
 
-# Keys started before the loop gets a turn, so that a flood of them cannot delay a lease renewal.
+# The most keys to start before yielding to the loop, so that a flood cannot delay a Lease renewal.
 _BURST = 16
-# A namespace may have up to this many times the workers that it leaves idle. So one that is slow
-# leaves a fifth of them for the others.
+# A namespace gets no more workers once it has this many times the number that are idle. One slow
+# namespace therefore leaves a fifth of the workers for the others.
 _GREED = 4
 _RETRY = 5.0
 
@@ -28,7 +28,7 @@ class Queue(Generic[K]):
     ) -> None:
         """`handle` returns the delay before its key runs again, or None for no further run.
 
-        Keys of no namespace may have every worker.
+        `waited` is told how long each key was queued. Keys with no namespace may use every worker.
         """
         self._handle = handle
         self._waited = waited

@@ -14,7 +14,7 @@ from kubeloop.api import Key
 
 
 def shared_addresses(members: Mapping[Key, Member]) -> Iterator[Diagnostic]:
-    """Two forwarding rules cannot have one IP and port, nor two namespaces one IP."""
+    """Two Ingresses may share an IP only on different ports and within one namespace."""
     holders: dict[Ref, dict[Key, set[int]]] = defaultdict(dict)
     for key, member in members.items():
         asked = member.frontend
@@ -46,7 +46,7 @@ def shared_group_names(groups: list[EndpointGroup]) -> Iterator[Diagnostic]:
 
 
 def misspelt_selector(service: Service, pods: list[Pod]) -> Iterator[Diagnostic]:
-    """A Service's pods may be defined elsewhere, so only a near miss of these ones counts."""
+    """A Service's pods may be in other files, so warn only if it nearly selects one of `pods`."""
     if not service.selector or any(map(service.selects, pods)):
         return
     for pod in pods:

@@ -1,6 +1,6 @@
 """Says in a few lines how a resource or an object changes.
 
-Values are shown only for fields that are listed here. Any other may hold a secret, and is named.
+Values are shown only for the fields listed here. Any other may hold a secret, so it is just named.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from glbc.model.resources.health_check import read_check
 from glbc.model.resources.url_map import read_routes, redirect_code
 from glbc.model.resources.wildcards import is_one_label
 
-Facts = dict[str, object]
+Facts = dict[str, object]  # the values that are safe to show, by the name to show them under
 
 MARKED = "glbc's record in its description is written"
 
@@ -38,7 +38,7 @@ _UNTOLD = {"description", "fingerprint", "selfLink", "hostRules", "pathMatchers"
 
 def of_resource(ref: Ref, before: Json, after: Json) -> list[str]:
     lines = list(_compare(_facts(ref, before), _facts(ref, after)))
-    # Where facts have changed, most other fields that differ would only say so again.
+    # Once a fact has changed, name only the fields that no fact covers, to avoid repeating it.
     others = _WITHOUT_FACTS if lines else sorted((before.keys() | after.keys()) - _UNTOLD)
     lines += (f"{name} changes" for name in others if not _alike(before.get(name), after.get(name)))
     return lines or [MARKED]
@@ -76,7 +76,7 @@ def _facts(ref: Ref, resource: Json) -> Facts:
         case "urlMaps":
             facts["redirect to HTTPS"] = redirect_code(resource)
             routes, matchers = read_routes(resource), resource.get("pathMatchers", ())
-            # These two are made by hand, and go when the map is written.
+            # The next two facts show hand edits, which glbc removes when it writes the map.
             facts["routeRules"] = sum(
                 len(each.get("routeRules", ())) for each in matchers if not is_one_label(each)
             )

@@ -1,4 +1,4 @@
-"""Finds the objects that glbc serves but ingress-gce would not, if one went back to it."""
+"""Finds the objects that glbc serves but ingress-gce would not, after a rollback to it."""
 
 import json
 import shlex
@@ -22,10 +22,12 @@ from kubeloop.api import Key
 
 @dataclass(frozen=True)
 class Stranded:
+    """An object that needs a change before a rollback."""
+
     kind: str
     name: str
     reason: str
-    # These are empty where no annotation fixes it, and the reason then says what does.
+    # These three are empty if no annotation fixes the object. `reason` then gives the fix.
     annotation: str = ""
     value: str = ""
     command: str = ""
@@ -53,7 +55,7 @@ def stranded(
 
 
 def _probed_elsewhere(backends: list[Backend], checks: Mapping[Ref, Json]) -> Iterator[Stranded]:
-    """ingress-gce moves such a check to the serving port, and keeps its path."""
+    """Find health checks on a probe's own port, which ingress-gce moves to the serving port."""
     for backend in backends:
         resource = backend.health_check
         if not (resource and backend.port and resource.ref in checks):
@@ -85,7 +87,7 @@ def _of_service(service: Service, backends: list[Backend]) -> Iterator[Stranded]
             reason += " (the annotation cannot keep its custom group names)"
         yield _fix("Service", service.key, reason, annotations.NEG, json.dumps(value))
 
-    # Any port's protocol that ingress-gce would read differently, had it no appProtocol.
+    # ingress-gce ignores appProtocol, so look for a port whose protocol depends on that field.
     try:
         read = {
             port.name: annotations.app_protocol(service, port).protocol for port in service.ports

@@ -1,4 +1,4 @@
-"""What the two commands share: their manifests, and a run that any signal ends cleanly."""
+"""What `glbc demo` and `glbc sandbox` share: loading manifests, and stopping on a signal."""
 
 import argparse
 import asyncio
@@ -29,7 +29,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def load(names: Sequence[str] | None) -> Scenario:
-    """Refuse, as `glbc plan` does, whatever an API server would."""
+    """Read the manifests and, as `glbc plan` does, refuse any that an API server would refuse."""
     files = list(documents.read_files(names or [str(MANIFESTS / "examples")]))
     errors = [each for each in Manifests(files, "default").findings if each.severity == "error"]
     if errors:
@@ -46,7 +46,7 @@ def load(names: Sequence[str] | None) -> Scenario:
 
 
 def run(work: Coroutine[None, None, T]) -> T | None:
-    """None if a signal stopped it. Its servers and files are gone by then."""
+    """Return the result of `work`, or None once a signal has stopped it and it has cleaned up."""
 
     async def until_signalled() -> T | None:
         task = asyncio.create_task(work)

@@ -1,4 +1,4 @@
-"""Tells of work as it happens: live on a terminal, and a line for each change in a pipe."""
+"""Shows progress as it happens: live on a terminal, and a line for each change in a pipe."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -42,7 +42,7 @@ class Narrator(Screen):
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[Sequence[Row]], None]]:
-        """Give a function that shows the latest rows, each of which starts with its name."""
+        """Yield a function that shows the latest rows, each of which starts with its name."""
         start = time.monotonic()
         told: dict[Part, list[str]] = {}
 

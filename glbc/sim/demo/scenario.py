@@ -19,8 +19,8 @@ from glbc.sim import World, objects
 from glbc.sim.demo import standins, tls
 from kubeloop.api import Key
 
-# With the start of its apiVersion, in the order of applying.
-# No other kind has a bearing on a load balancer here.
+# The kinds that affect a load balancer, in the order in which they are applied.
+# Each maps to the start of its apiVersion.
 _KINDS = {
     "IngressClass": "networking.k8s.io/",
     "Secret": "v1",
@@ -38,9 +38,9 @@ class Scenario:
     def __init__(self, documents: Sequence[tuple[str, Json]]) -> None:
         """Each document comes with the name of its file."""
         self.notes: list[str] = []
-        """What was left out or added."""
+        """Lines that tell the user which objects were left out or added."""
         self.faults: list[str] = []
-        """What cannot work as it was given, and that the controller would not warn of."""
+        """Mistakes in the manifests that the controller would not warn of."""
         self.ingresses: dict[Key, Ingress] = {}
         self.services: dict[Key, Service] = {}
         self._types: dict[Key, LoadBalancerType] = {}
@@ -76,14 +76,14 @@ class Scenario:
         configs, paths = self.manifests("BackendConfig", "FrontendConfig"), []
         for key, ingress in self.ingresses.items():
             for path, body in standins.cloud_resources(ingress, self._types[key], configs, cloud):
-                # Either it is there already, or the controller will report its name.
+                # A refusal means that the resource exists, or that the controller will warn of it.
                 with suppress(fakegce.ApiError):
                     cloud.hand.create(path, body)
                     paths.append(path)
         return paths
 
     async def apply_apps(self, world: World[Any]) -> None:
-        """Everything but the Ingresses."""
+        """Apply everything but the Ingresses."""
         namespaces = {key.namespace for keys in self._objects.values() for key in keys}
         for name in sorted(filter(None, namespaces)):
             with _blaming(f"namespace {name}"):

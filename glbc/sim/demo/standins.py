@@ -42,7 +42,7 @@ def selected(service: Service, workloads: Iterable[Json]) -> list[Json]:
 
 
 def deployment_for(service: Service, services: Iterable[Service]) -> Json:
-    """Its pods have the named ports of every Service that selects them."""
+    """A Deployment for `service`, with the named ports of every Service that selects its pods."""
     made = objects.deployment(f"{service.key}-stand-in")
     template = pod_template(made)
     template["metadata"]["labels"] = made["spec"]["selector"]["matchLabels"] = {**service.selector}

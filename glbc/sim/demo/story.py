@@ -1,4 +1,4 @@
-"""The demo: build, request, warn, delete. Each claim is checked, and a false one is counted."""
+"""The demo: build load balancers, send requests, show Warnings and delete, checking each."""
 
 import asyncio
 import re
@@ -18,7 +18,7 @@ from glbc.sim.demo.visits import Visit, visits
 from glbc.sim.world import DEFAULT_BACKEND
 
 _FRAME = 0.15
-# Longer than any pause that the controller makes on its way to a result.
+# The seconds without a write after which the controller is taken to have done all that it can.
 _STALLED = 8.0
 
 
@@ -27,7 +27,7 @@ class Landing:
     visit: Visit
     answer: Answer
     expected: str
-    """Empty if the answer is the one that the manifests call for."""
+    """What the manifests call for, or empty if the answer was just that."""
 
 
 class Demo:
@@ -106,7 +106,7 @@ class Demo:
     def _verdict(self, landing: Landing, warnings: list[str]) -> Part:
         if not landing.expected:
             return ""
-        # Nothing excuses a request that reaches another application.
+        # A Warning can explain a failed request, but not one that reached the wrong application.
         if not warnings or landing.answer.status == 200:
             return self._wrong(f"expected {landing.expected}")
         return f"see its Warning, {_likeliest(warnings, landing.visit)}", "yellow"
@@ -160,7 +160,7 @@ class Demo:
             narrator.say(("The project is empty.", "green"))
 
     async def _watch(self, look: Callable[[], Awaitable[tuple[list[Row], bool]]]) -> None:
-        """Show `look`'s rows until it has finished, or the world's patience ends."""
+        """Show `look`'s rows until it has finished, or the world's timeout passes."""
         with self._narrator.progress() as show, suppress(TimeoutError):
 
             async def finished() -> bool:
@@ -179,7 +179,7 @@ class Demo:
         return landings
 
     def _fault(self, ingress: Ingress, visit: Visit, answer: Answer) -> str:
-        """What should have happened, if this is not it."""
+        """Describe the expected answer, or return "" if `answer` is right."""
         if visit.scheme == "http" and self._scenario.redirects(ingress):
             target = f"https://{visit.host}{visit.path}"
             found = (answer.location or "").replace(":443/", "/", 1)

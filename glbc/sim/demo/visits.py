@@ -25,7 +25,7 @@ class Visit:
 
 
 def visits(ingress: Ingress) -> list[Visit]:
-    """One for each path and one that matches none; with TLS, one more over plain HTTP."""
+    """A request for each path and one that matches none; with TLS, one more over plain HTTP."""
     paths = list(_servable(ingress))
     places = [
         (_OTHER_HOST if each.host == "*" else each.host.replace("*", "any"), _stem(each))
@@ -45,7 +45,7 @@ def _servable(ingress: Ingress) -> Iterator[Path]:
         try:
             routes.patterns(path)
         except BadInput:
-            continue  # Its Warning says why.
+            continue  # The controller refuses this path with a Warning.
         yield path
 
 
@@ -54,7 +54,7 @@ def _stem(path: Path) -> str:
 
 
 def _backend(paths: list[Path], host: str, path: str) -> PortRef | None:
-    """The most specific host, then an exact path, then the longest prefix, then the last."""
+    """Prefer the most specific host, then an exact path, the longest prefix and the last rule."""
     for pattern in (host, "*." + host.partition(".")[2], "*"):
         if rules := [each for each in paths if each.host == pattern]:
             found = [each for each in reversed(rules) if _matches(each, path)]
