@@ -67,6 +67,17 @@ async def open_cloud(settings: Settings) -> AsyncIterator[tuple[Site, SdkTranspo
         transport.close()
 
 
+@contextlib.asynccontextmanager
+async def open_for_report(
+    settings: Settings,
+) -> AsyncIterator[tuple[Site, HttpTransport, SdkTransport]]:
+    async with (
+        open_cluster(settings, read_only=True) as kube,
+        open_cloud(settings) as (site, cloud),
+    ):
+        yield site, kube, cloud
+
+
 def _any_exists(paths: str) -> bool:
     return any(Path(each).expanduser().is_file() for each in paths.split(os.pathsep))
 
@@ -90,7 +101,7 @@ def _credentials() -> Credentials:
     try:
         credentials, _ = google.auth.default(scopes=[_SCOPE])
         credentials.refresh(Request())
-    except (GoogleAuthError, OSError, AttributeError) as error:  # The last two: not a key file.
+    except (GoogleAuthError, OSError, AttributeError) as error:  # The last two: a bad key file.
         cause = str(error.args[0] if isinstance(error, GoogleAuthError) else error).split(". ")[0]
         raise SetupError(
             f"no Google credentials ({cause}); use Workload Identity, "

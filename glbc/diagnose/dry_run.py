@@ -1,6 +1,6 @@
-"""A cluster and a project for the real controller to work on without touching either.
+"""Transports that let the real controller run without changing the cluster or the project.
 
-Reads go to the real ones, once each. Writes succeed at once, in a local copy that later reads see.
+Each read goes to the real API once. Writes succeed at once, in a local copy that later reads see.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 from aiogce import client
 from aiogce.budget import Window
@@ -29,7 +29,7 @@ _UNLIMITED = 10**9
 _ADDING = ("attachNetworkEndpoints", "addInstances")
 _REMOVING = ("detachNetworkEndpoints", "removeInstances")
 _MISSING: Reply = 404, {"error": {"message": "not found"}}
-_DONE: Reply = 200, {"name": "rehearsed", "status": "DONE"}
+_DONE: Reply = 200, {"name": "dry-run", "status": "DONE"}
 _OBJECT = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)/([^/]+)")
 
 
@@ -38,7 +38,7 @@ class DryRun:
         self._reads = _Reads()
         self.cluster = DryRunCluster(ReadOnlyCluster(kube), self._reads)
         self.cloud = DryRunCloud(ReadOnlyCloud(cloud), self._reads, Window(settings.read_budget))
-        # What only paces the work is taken away. What decides it stays.
+        # Remove delays and rate limits, but keep every setting that decides what is written.
         self.settings = replace(
             settings,
             leader_elect=False,
@@ -59,7 +59,7 @@ class DryRun:
 
     @property
     def progress(self) -> int | None:
-        """It grows with every new read and every change. None while a first read is under way."""
+        """A count of distinct reads and of changes, or None while a read is on its first try."""
         done = len(self._reads.asked) + self.cluster.writes + self.cloud.writes
         return None if self._reads.first_tries else done
 
@@ -68,7 +68,7 @@ class DryRun:
 
 
 class _Reads:
-    """Each answer is kept, so the rehearsal sees one state, and polling costs no call."""
+    """A cache of replies, so that the dry run sees one state and polling costs no calls."""
 
     def __init__(self) -> None:
         self.in_flight = 0
@@ -105,7 +105,7 @@ class _Reads:
 
 @dataclass
 class Edit:
-    """One resource or object, as it really is and as the rehearsal has left it."""
+    """One resource or object, as it really is and as the dry run has left it."""
 
     before: Json | None
     after: Json | None
@@ -194,7 +194,7 @@ def _written(current: Json, method: str, params: Json, body: Json) -> Json:
     match method:
         case "insert":
             return body
-        case "update":  # Signed URL keys change by their own calls alone.
+        case "update":  # An update replaces everything except the signed URL keys.
             current = body
         case "setSecurityPolicy":
             current = current | {"securityPolicy": body.get("securityPolicy")}
@@ -210,7 +210,7 @@ def _written(current: Json, method: str, params: Json, body: Json) -> Json:
 
 
 def _stored(ref: Ref, written: Json) -> Json:
-    """As the server would give it back: with a link, with an IP, and without its secrets."""
+    """The resource as the server would return it: with a link and an IP, and without secrets."""
     resource = {k: v for k, v in written.items() if v is not None and k != "privateKey"}
     if ref in ADDRESSES:
         resource.setdefault("address", f"(the new IP of {ref.name})")
@@ -221,7 +221,7 @@ def _stored(ref: Ref, written: Json) -> Json:
 
 
 class DryRunCluster:
-    """Its watches tell of the rehearsal's own writes, and of nothing else."""
+    """A Kubernetes transport whose watches report only the dry run's own writes."""
 
     def __init__(self, real: ReadOnlyCluster, reads: _Reads) -> None:
         self.writes = 0
@@ -231,25 +231,16 @@ class DryRunCluster:
         self._reads = reads
         self._watches: dict[str, asyncio.Queue[Json]] = defaultdict(asyncio.Queue)
 
-    async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        content_type: str = api.JSON,
-        accept: str = api.JSON,
-    ) -> Reply:
+    async def request(self, method: str, path: str, **options: Unpack[api.RequestOptions]) -> Reply:
         if method == "GET":
-            return await self._get(path, query, accept)
-        body = body or {}
+            return await self._get(path, **options)
+        body = options.get("body") or {}
         if re.match(r"/api/v1/namespaces/[^/]+/events\b", path):
             self.events += [body] if method == "POST" else []
             return 200, body
         found = _OBJECT.match(f"{path}/{Key.of(body).name}" if method == "POST" else path)
         assert found, path
-        creates = method == "POST" or content_type == api.APPLY
+        creates = method == "POST" or options.get("content_type") == api.APPLY
         status, current = (200, None) if creates else await self._get(found[0])
         if status >= 400:
             return status, current or {}
@@ -257,7 +248,7 @@ class DryRunCluster:
         new = _merge(edit.after, body)
         if new != edit.after:
             self.writes += 1
-            new = _merge(new, {"metadata": {"resourceVersion": f"rehearsed-{self.writes}"}})
+            new = _merge(new, {"metadata": {"resourceVersion": f"dry-run-{self.writes}"}})
             gone = "deletionTimestamp" in new["metadata"] and not new["metadata"].get("finalizers")
             edit.after = None if gone else new
             event = {"type": "DELETED" if gone else "MODIFIED", "object": new}
@@ -270,15 +261,13 @@ class DryRunCluster:
         while True:
             yield await self._watches[path].get()
 
-    async def _get(
-        self, path: str, query: Mapping[str, str] | None = None, accept: str = api.JSON
-    ) -> Reply:
+    async def _get(self, path: str, **options: Unpack[api.RequestOptions]) -> Reply:
         if edit := self.edits.get(path):
             return (200, edit.after) if edit.after else (404, {})
         return await self._reads.read(
-            (path, str(query)),
+            (path, str(options.get("query"))),
             f"GET {path}",
-            lambda: self._real.request("GET", path, query=query, accept=accept),
+            lambda: self._real.request("GET", path, **options),
         )
 
 

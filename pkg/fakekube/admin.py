@@ -4,11 +4,19 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import aclosing, suppress
+from typing import Unpack
 
 from fakekube.kinds import BUILT_IN, CRD, Kind, defined_by
 from fakekube.patching import clone
 from fakekube.store import Key, key_of
-from fakekube.transport import JSON, MERGE_PATCH, STRATEGIC_PATCH, ApiError, Json, Query, Transport
+from fakekube.transport import (
+    MERGE_PATCH,
+    STRATEGIC_PATCH,
+    ApiError,
+    Json,
+    RequestOptions,
+    Transport,
+)
 
 Objects = list[Json]
 
@@ -85,7 +93,7 @@ class Admin:
         path = await self._path(kind, ref)
         await self._call("DELETE", path, body={"gracePeriodSeconds": 0} if now or force else {})
         if force:
-            # Only now, since a running controller would put its finalizer back on a live object.
+            # Strip finalizers after the DELETE, or a running controller would put its own back.
             patch = {"metadata": {"finalizers": None}}
             code, reply = await self.api.request(
                 "PATCH", path, body=patch, content_type=MERGE_PATCH
@@ -156,18 +164,8 @@ class Admin:
                     return
                 await asyncio.sleep(0.05)
 
-    async def _call(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-    ) -> Json:
-        code, reply = await self.api.request(
-            method, path, query=query, body=body, content_type=content_type
-        )
+    async def _call(self, method: str, path: str, **options: Unpack[RequestOptions]) -> Json:
+        code, reply = await self.api.request(method, path, **options)
         if code >= 400:
             raise ApiError.from_reply(code, reply)
         return clone(reply)
@@ -177,7 +175,7 @@ def _with_removals(previous: Json, manifest: Json) -> Json:
     """A merge patch that sets `manifest` and removes what only `previous` had."""
     patch = dict(manifest)
     for key, before in previous.items():
-        # These two maps are shared with controllers, so they lose our keys but never go whole.
+        # Controllers write annotations and labels too, so remove our keys and never the whole map.
         now = manifest.get(key, {} if key in ("annotations", "labels") else None)
         if isinstance(before, dict) and isinstance(now, dict):
             now = _with_removals(before, now)

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Unpack
 
 from fakekube.admission import invalid
 from fakekube.kinds import Kind, Target, no_such_resource, parse_path
@@ -22,6 +23,7 @@ from fakekube.transport import (
     Events,
     Json,
     Query,
+    RequestOptions,
     Transport,
     expired,
 )
@@ -34,9 +36,9 @@ _UNFINISHED_LISTINGS = 64
 class Cluster(Transport):
     """Replies share memory with the stored objects, so callers must not mutate them.
 
-    It has no authentication, applies server-side only to create, and does not check custom
-    resources against their schemas. `clock` gives the time for timestamps; watches run on the
-    loop's clock.
+    This API has no authentication, takes a server-side apply only to create an object, and does
+    not check custom resources against their schemas. `clock` gives the time for timestamps;
+    watches run on the loop's clock.
     """
 
     def __init__(
@@ -47,22 +49,19 @@ class Cluster(Transport):
         self._listings: dict[str, tuple[int, list[Json]]] = {}
         self._tokens = map(str, itertools.count(1))
 
-    def handle(
-        self,
-        method: str,
-        path: str,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+    async def request(
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
+        await asyncio.sleep(0)
+        query, body = options.get("query", {}), options.get("body") or {}
+        content_type, accept = options.get("content_type", JSON), options.get("accept", JSON)
         try:
             kind, target = self._resolve(path)
             if method == "GET" and not target.name:
-                return 200, self._list(kind, target, query or {}, accept)
+                return 200, self._list(kind, target, query, accept)
             if method == "POST":
-                return 201, self._post(kind, target, body or {})
-            obj = self._on_object(method, kind, target, query or {}, body or {}, content_type)
+                return 201, self._post(kind, target, body)
+            obj = self._on_object(method, kind, target, query, body, content_type)
             return 200, _view(kind, obj, accept)
         except ApiError as refusal:
             return refusal.code, refusal.status
@@ -70,26 +69,10 @@ class Cluster(Transport):
             # There are no schemas here: a request of the wrong shape fails where it is first read.
             return 400, ApiError(400, "BadRequest", f"malformed request: {error!r}").status
 
-    def watch(self, path: str, query: Query, accept: str = JSON) -> Events:
-        return self.stream(path, query=query, accept=accept)
-
     def compact(self) -> None:
         """Forget all history, so that every resource version and continue token is expired."""
         self._store.compact()
         self._listings.clear()
-
-    async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
-    ) -> tuple[int, Json]:
-        await asyncio.sleep(0)
-        return self.handle(method, path, query, body, content_type, accept)
 
     async def open_watch(self, path: str, query: Query, accept: str = JSON) -> Events:
         await asyncio.sleep(0)
@@ -222,7 +205,7 @@ def _view(kind: Kind, obj: Json, accept: str) -> Json:
 
 
 def _placed(body: Json, target: Target) -> Json:
-    """The body with its URL's namespace, which like the name it must not contradict."""
+    """The body with the URL's namespace. Refuse a name or namespace that contradicts the URL."""
     namespace, name = body["metadata"].get("namespace"), body["metadata"].get("name")
     if target.namespace and namespace and namespace != target.namespace:
         raise ApiError(400, "BadRequest", "the object's namespace does not match the request's")

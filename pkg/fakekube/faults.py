@@ -5,9 +5,18 @@ import math
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
-from fakekube.transport import JSON, ApiError, Events, Json, Query, Transport, expired
+from fakekube.transport import (
+    JSON,
+    ApiError,
+    Events,
+    Json,
+    Query,
+    RequestOptions,
+    Transport,
+    expired,
+)
 
 
 class Request(NamedTuple):
@@ -65,7 +74,7 @@ class FaultyLink(Transport):
         """Answer with `status`, or with None break the connection.
 
         With `after_effect` the request is carried out and only its reply is lost.
-        With no `times` it lasts until `heal`.
+        With no `times` the failure lasts until `heal`.
         """
         count = math.inf if times is None else times
         self._failures.append(_Failure(status, method, path, count, after_effect))
@@ -98,22 +107,11 @@ class FaultyLink(Transport):
         self._healed = asyncio.Event()
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Query | None = None,
-        body: Json | None = None,
-        content_type: str = JSON,
-        accept: str = JSON,
+        self, method: str, path: str, **options: Unpack[RequestOptions]
     ) -> tuple[int, Json]:
-        failure = await self._meet_faults(Request(method, path, accept))
-        if failure and not failure.after_effect:
-            refusal = _refusal(failure)
-            return refusal.code, refusal.status
-        code, reply = await self._api.request(
-            method, path, query=query, body=body, content_type=content_type, accept=accept
-        )
+        failure = await self._meet_faults(Request(method, path, options.get("accept", JSON)))
+        if not failure or failure.after_effect:
+            code, reply = await self._api.request(method, path, **options)
         if failure:
             refusal = _refusal(failure)
             return refusal.code, refusal.status

@@ -17,10 +17,11 @@ import aiohttp
 from fakekube.programs import ProgramError
 
 _PR_SET_PDEATHSIG = 1
+_START_TIMEOUT = 120.0
 
 
 class Process:
-    """It belongs to no event loop, so tests with a loop each can share one."""
+    """A child process that is tied to no event loop, so tests on different loops can share it."""
 
     def __init__(
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
@@ -31,7 +32,7 @@ class Process:
         if sys.platform == "linux":
             die_with_parent = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
         with log.open("ab") as output:
-            # A session of its own keeps Ctrl-C from it, so the parent can shut down in order.
+            # In its own process session the child gets no Ctrl-C, so the parent stops it in order.
             self._child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -66,10 +67,10 @@ class Process:
                     return code
                 await asyncio.sleep(0.01)
 
-    async def until_up(self, is_up: Callable[[], Awaitable[bool]], timeout: float = 120) -> None:
+    async def until_up(self, is_up: Callable[[], Awaitable[bool]]) -> None:
         """Poll `is_up`, which may raise OSError. Raise ProgramError if it never comes true."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(_START_TIMEOUT):
                 while self.exit_code is None:
                     with suppress(OSError):
                         if await is_up():

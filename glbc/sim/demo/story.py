@@ -1,4 +1,4 @@
-"""The demo: build, request, warn, delete. Each claim is checked, and a false one is counted."""
+"""The demo: build load balancers, send requests, show Warnings and delete, checking each."""
 
 import asyncio
 import re
@@ -18,7 +18,7 @@ from glbc.sim.demo.visits import Visit, visits
 from glbc.sim.world import DEFAULT_BACKEND
 
 _FRAME = 0.15
-# Longer than any pause that the controller makes on its way to a result.
+# The seconds without a write after which the controller is taken to have done all that it can.
 _STALLED = 8.0
 
 
@@ -27,7 +27,7 @@ class Landing:
     visit: Visit
     answer: Answer
     expected: str
-    """Empty if the answer is the one that the manifests call for."""
+    """What the manifests call for, or empty if the answer was just that."""
 
 
 class Demo:
@@ -40,7 +40,7 @@ class Demo:
         self._narrator = narrator
         self._strict = strict
         self._ingresses = list(scenario.ingresses.values())
-        self._untrue = 0
+        self._failures = 0
         self._applied = 0.0
 
     async def run(self) -> bool:
@@ -58,8 +58,10 @@ class Demo:
         await self._send_requests()
         await self._show_warnings()
         await self._delete(provided)
-        narrator.heading(f"Failed checks: {self._untrue}" if self._untrue else "All checks passed.")
-        return not self._untrue
+        narrator.heading(
+            f"Failed checks: {self._failures}" if self._failures else "All checks passed."
+        )
+        return not self._failures
 
     async def _build(self) -> None:
         self._narrator.heading("Building a load balancer for each Ingress")
@@ -96,10 +98,7 @@ class Demo:
             warnings = [] if self._strict else await self._warnings(ingress)
             for landing in await self._landings(ingress):
                 answer = landing.answer
-                status = (
-                    str(answer.status or "---"),
-                    "green" if answer.status == 200 else "yellow",
-                )
+                status = str(answer.status or "---"), "green" if answer.status == 200 else "yellow"
                 url, verdict = landing.visit.url, self._verdict(landing, warnings)
                 rows.append([_name(ingress), url, status, _destination(answer), verdict])
         self._narrator.rows(rows)
@@ -107,7 +106,7 @@ class Demo:
     def _verdict(self, landing: Landing, warnings: list[str]) -> Part:
         if not landing.expected:
             return ""
-        # Nothing excuses a request that reaches another application.
+        # A Warning can explain a failed request, but not one that reached the wrong application.
         if not warnings or landing.answer.status == 200:
             return self._wrong(f"expected {landing.expected}")
         return f"see its Warning, {_likeliest(warnings, landing.visit)}", "yellow"
@@ -116,15 +115,12 @@ class Demo:
         self._narrator.heading("Warnings, as `kubectl describe ingress` shows them")
         rows: list[Row] = []
         for ingress in self._ingresses:
-            warnings, broken = (
-                await self._warnings(ingress),
-                None in self._scenario.backends(ingress),
-            )
-            rows += [[_name(ingress), (text, "yellow")] for text in warnings or ()]
+            warnings = await self._warnings(ingress)
+            broken = None in self._scenario.backends(ingress)
+            rows += [[_name(ingress), (text, "yellow")] for text in warnings]
             if not warnings:
-                rows.append(
-                    [_name(ingress), self._wrong("none, though it is broken") if broken else "none"]
-                )
+                verdict = self._wrong("none, though it is broken") if broken else "none"
+                rows.append([_name(ingress), verdict])
             elif self._strict and not broken:
                 rows.append([_name(ingress), self._wrong("nothing is wrong with it")])
         self._narrator.rows(rows)
@@ -164,7 +160,7 @@ class Demo:
             narrator.say(("The project is empty.", "green"))
 
     async def _watch(self, look: Callable[[], Awaitable[tuple[list[Row], bool]]]) -> None:
-        """Show `look`'s rows until it has finished, or the world's patience ends."""
+        """Show `look`'s rows until it has finished, or the world's timeout passes."""
         with self._narrator.progress() as show, suppress(TimeoutError):
 
             async def finished() -> bool:
@@ -183,7 +179,7 @@ class Demo:
         return landings
 
     def _fault(self, ingress: Ingress, visit: Visit, answer: Answer) -> str:
-        """What should have happened, if this is not it."""
+        """Describe the expected answer, or return "" if `answer` is right."""
         if visit.scheme == "http" and self._scenario.redirects(ingress):
             target = f"https://{visit.host}{visit.path}"
             found = (answer.location or "").replace(":443/", "/", 1)
@@ -202,7 +198,7 @@ class Demo:
         return [f"{each['reason']}: {each['message']}" for each in events]
 
     def _wrong(self, text: str) -> Part:
-        self._untrue += 1
+        self._failures += 1
         return f"WRONG: {text}", "bold red"
 
 
