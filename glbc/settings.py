@@ -73,7 +73,6 @@ class Settings:
     gc_period: float
     gc_grace: float
     requeue: float
-    switch_timeout: float
     first_poll: float
     write_budget: int
     read_budget: int
@@ -268,7 +267,6 @@ def settings_from(flags: argparse.Namespace) -> Settings:
         gc_period=flags.gc_period,
         gc_grace=flags.gc_grace,
         requeue=flags.provisioning_requeue,
-        switch_timeout=flags.switch_timeout,
         first_poll=flags.gce_operation_poll_interval,
         write_budget=flags.write_budget,
         read_budget=flags.read_budget,
@@ -312,6 +310,7 @@ def _options(flags: argparse.Namespace) -> Options:
         traffic_scaling=flags.enable_traffic_scaling,
         transparent_checks=flags.enable_transparent_health_checks,
         neg_preprovisioning=flags.enable_neg_preprovisioning,
+        switch_timeout=flags.switch_timeout,
     )
 
 

@@ -6,6 +6,7 @@ import re
 
 from glbc import settings
 from glbc.diagnose.check import permissions
+from glbc.model.outcomes import CLOUD_REASONS
 from glbc.sim.install import MANIFESTS, read_manifests
 from glbc.telemetry import Metrics
 
@@ -69,7 +70,7 @@ def test_every_event_reason_is_listed():
     makers = ("Diagnostic", "self._report", "frozen")
     problems = (call.args[0] for call in calls if ast.unparse(call.func) in makers)
     reasons = words([*problems, *nodes("controllers"), *nodes("engine")]) - NOT_REASONS
-    assert rows("operations.md", "Events").keys() == reasons
+    assert rows("operations.md", "Events").keys() == reasons | CLOUD_REASONS
 
 
 def test_the_custom_role_holds_exactly_the_permissions_that_are_checked():

@@ -13,6 +13,7 @@ from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from glbc.controllers.manager import Controller
+from glbc.diagnose.check import log_findings
 from glbc.errors import SetupError
 from glbc.settings import Settings, parse_settings
 from glbc.telemetry import Telemetry, log_as_json, tracer_provider
@@ -53,7 +54,7 @@ async def _run(settings: Settings, telemetry: Telemetry) -> None:
     from glbc.cli.connections import in_pod, open_cloud, open_cluster
 
     async with open_cluster(settings) as kube, open_cloud(settings) as (site, cloud):
-        controller = Controller(settings, site, kube, cloud, telemetry)
+        controller = Controller(settings, site, kube, cloud, telemetry, log_findings)
         async with _health_server(controller, "0.0.0.0" if in_pod() else "127.0.0.1"):
             work = asyncio.create_task(controller.run())
             stopping = asyncio.create_task(stop.wait())

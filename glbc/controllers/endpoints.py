@@ -1,65 +1,64 @@
 """Works out which endpoints belong in the groups of one Service port."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from aiogce.refs import Ref
-from glbc.controllers.runtime import Context
-from glbc.engine.groups import GroupMember
+from glbc.engine.groups import GroupMember, Groups
 from glbc.engine.probing import probe_of
+from glbc.engine.sync import Sync
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.objects import Endpoint, Service, ServicePort
 from glbc.model.kinds import HEALTH_CHECKS
+from glbc.model.live.cloud import Cloud
 from glbc.model.member import Backend
-from glbc.model.outcomes import Sync
 from glbc.model.resources.health_check import HEALTHY, read_check
+from glbc.settings import Settings
+from glbc.state.cluster import Cluster
 from kubeloop.api import Key
 
 _SLOWEST_POLL = 15.0
 _PODS_APPEAR = 2.0
 
 
+@dataclass(eq=False)
 class Endpoints:
-    """The work of one sync. `backends` are those that Ingresses want for this port."""
+    """The work of one sync."""
 
-    def __init__(
-        self, context: Context, key: Key, number: int, backends: list[Backend], sync: Sync
-    ) -> None:
-        self.holding = False  # Some endpoints stay although the Service no longer lists them.
-        self.overdue: set[Ref] = set()  # The backends that have long served from those alone.
-        self._context = context
-        self._cluster = context.cluster
-        self._groups = context.groups
-        self._key = key
-        self._number = number
-        self._service = context.cluster.services.get(key)
-        self._backends = backends
-        self._sync = sync
+    settings: Settings
+    cluster: Cluster
+    cloud: Cloud
+    groups: Groups
+    key: Key
+    number: int
+    backends: list[Backend]  # those that Ingresses want for this port
+    sync: Sync
+    holding: bool = False  # Some endpoints stay although the Service no longer lists them.
+    overdue: set[Ref] = field(default_factory=set)  # backends that have long had only those
 
     def members(self, groups: list[Ref]) -> dict[Ref, set[GroupMember]]:
-        service = self._service
-        port = service and service.port(self._number)
-        if not (service and port and self._cluster.slices.find(self._key)):
+        service = self.cluster.services.get(self.key)
+        port = service and service.port(self.number)
+        if not (service and port and self.cluster.slices.find(self.key)):
             return self._outlive(groups, gone=port is None)
         wanted: dict[Ref, set[GroupMember]] = {group: set() for group in groups}
-        in_use = {member.port for group in groups for member in self._groups.of(group) or ()}
+        in_use = {member.port for group in groups for member in self.groups.of(group) or ()}
         for zone, member in self._listed(port):
             member = self._on_declared_port(member, in_use)
             for group in groups:
                 if group.location == zone:
                     wanted[group].add(member)
         # With no pod left to wait for, the Service was emptied on purpose.
-        if any(wanted.values()) or self._cluster.pods_of(service) or self._may_fill(groups):
+        if any(wanted.values()) or self.cluster.pods_of(service) or self._may_fill(groups):
             self._hold_last_healthy(service, wanted)
         return wanted
 
     def _may_fill(self, groups: list[Ref]) -> bool:
         """A Service is applied before its Deployment, so a new selector's pods may be coming."""
-        ips = (member.ip for group in groups for member in self._groups.of(group) or ())
-        pods = (self._cluster.ready_pod(self._key.namespace, ip) for ip in ips)
+        ips = (member.ip for group in groups for member in self.groups.of(group) or ())
+        pods = (self.cluster.ready_pod(self.key.namespace, ip) for ip in ips)
         deselected = any(pod and not pod.ending for pod in pods)
-        return deselected and self._sync.within(
-            _PODS_APPEAR, self._sync.waited(("empty", self._number))
-        )
+        return deselected and self.sync.allows(_PODS_APPEAR, ("empty", self.number))
 
     def _on_declared_port(self, member: GroupMember, in_use: set[int]) -> GroupMember:
         """A check on another port cannot vouch for a `targetPort` that the pod does not declare.
@@ -67,20 +66,20 @@ class Endpoints:
         So such a pod stays on the port that serves now.
         """
         others = in_use - {member.port}
-        blind = others and any(b.health_check and b.health_check.ports for b in self._backends)
-        pod = self._cluster.ready_pod(self._key.namespace, member.ip) if blind else None
+        blind = others and any(b.health_check and b.health_check.ports for b in self.backends)
+        pod = self.cluster.ready_pod(self.key.namespace, member.ip) if blind else None
         declared = {number for each in pod.containers for _, number in each.ports} if pod else set()
         if member.port in declared:
             return member
         return member._replace(port=min(others & declared, default=member.port))
 
     def _listed(self, port: ServicePort) -> Iterator[tuple[str, GroupMember]]:
-        for each in self._cluster.slices.find(self._key).values():
+        for each in self.cluster.slices.find(self.key).values():
             for bad in each.bad_ports:
                 self._warn("ports", f"{bad} is not a port number, so it is skipped; use 1 to 65535")
             number = each.ports.get(port.name)
             for endpoint in each.endpoints if number else ():
-                node = self._cluster.node(endpoint.node)
+                node = self.cluster.node(endpoint.node)
                 if not endpoint.node:
                     self._warn(
                         "endpoints", "one with no nodeName is skipped; only pods can be endpoints"
@@ -89,8 +88,8 @@ class Endpoints:
                     yield node.zone, GroupMember(node.instance, endpoint.ip, number)
 
     def _may_serve(self, endpoint: Endpoint) -> bool:
-        pods = self._cluster.pods.find(endpoint.ip).values()
-        own = [pod for pod in pods if pod.key.namespace == self._key.namespace]
+        pods = self.cluster.pods.find(endpoint.ip).values()
+        own = [pod for pod in pods if pod.key.namespace == self.key.namespace]
         if not own and any(not (pod.ending or pod.host_network) for pod in pods):
             message = f"{endpoint.ip} is a pod of another namespace, so it is skipped; remove it"
             self._warn("endpoints", message)
@@ -98,8 +97,8 @@ class Endpoints:
         if endpoint.ready or any(pod.ready for pod in own):
             return True
         # A pod that is not ready may join early only if the health check will keep requests away.
-        for backend in self._backends:
-            check = read_check(self._context.inventory.get(HEALTH_CHECKS.beside(backend.ref)) or {})
+        for backend in self.backends:
+            check = read_check(self.cloud.get(HEALTH_CHECKS.beside(backend.ref)))
             for pod in own:
                 probe = probe_of(backend, pod)
                 followed = probe and (probe.path, probe.port) == (
@@ -108,19 +107,19 @@ class Endpoints:
                 )
                 if not followed or sum(each.probed for each in pod.containers) > 1:
                     return False
-        return bool(own and self._backends)
+        return bool(own and self.backends)
 
     def _outlive(self, groups: list[Ref], gone: bool) -> dict[Ref, set[GroupMember]]:
         """Google's proxies may still route here, and a Service that is recreated is soon back."""
         running = {group: self._running(group) for group in groups}
-        if not any(running.values()) and all(self._groups.of(g) is not None for g in groups):
+        if not any(running.values()) and all(self.groups.of(g) is not None for g in groups):
             return running
-        sync, grace = self._sync, self._context.settings.gc_grace
+        sync, grace = self.sync, self.settings.gc_grace
         if gone and self._is_routed(groups):  # A route stays until its new backend is healthy.
             self.holding = True
             sync.again_in(max(grace / 4, 1))
         else:
-            self.holding = sync.within(grace, sync.waited(("unsourced", self._number)))
+            self.holding = sync.allows(grace, ("unsourced", self.number))
         return running if self.holding else {group: set() for group in groups}
 
     def _hold_last_healthy(self, service: Service, wanted: dict[Ref, set[GroupMember]]) -> None:
@@ -129,7 +128,7 @@ class Endpoints:
         if not any(leaving.values()):
             return
         # Google's proxies may still use a backend that has just left its URL map.
-        users = self._context.inventory.users
+        users = self.cloud.users
         bereft = {
             backend
             for group in wanted
@@ -138,10 +137,10 @@ class Endpoints:
         }
         if not bereft:
             return
-        sync = self._sync
-        waited = sync.waited(("holding", self._number))
+        sync = self.sync
+        waited = sync.waited(("holding", self.number))
         interval = min(max(1, waited / 20), _SLOWEST_POLL)
-        stale = [group for group in wanted if not self._groups.poll(group, interval, sync.wake)]
+        stale = [group for group in wanted if not self.groups.poll(group, interval, sync.wake)]
         for group, members in leaving.items():
             if not stale:
                 members = {m for backend in bereft for m in self._healthy(backend, group, members)}
@@ -150,14 +149,14 @@ class Endpoints:
         if not self.holding:
             return
         sync.again_in(interval)
-        limit = self._context.settings.switch_timeout
+        limit = self.settings.options.switch_timeout
         if not limit:
             for group, members in leaving.items():
                 wanted[group] -= members
         elif waited >= limit:
             self.overdue = bereft
             message = (
-                f"no endpoint that it now has for port {self._number} is healthy, so requests stay "
+                f"no endpoint that it now has for port {self.number} is healthy, so requests stay "
                 "on the last that were; correct its selector or targetPort, or see why its pods "
                 "fail the health check with `glbc status`"
             )
@@ -165,17 +164,17 @@ class Endpoints:
 
     def _running(self, group: Ref) -> set[GroupMember]:
         """The members whose pods still run. The address of any other may pass to a stranger."""
-        members = self._groups.of(group) or ()
-        return {each for each in members if self._cluster.ready_pod(self._key.namespace, each.ip)}
+        members = self.groups.of(group) or ()
+        return {each for each in members if self.cluster.ready_pod(self.key.namespace, each.ip)}
 
     def _healthy(self, backend: Ref, group: Ref, members: set[GroupMember]) -> set[GroupMember]:
-        health = self._groups.health(group)
+        health = self.groups.health(group)
         return {each for each in members if health.get(each, {}).get(backend) == HEALTHY}
 
     def _is_routed(self, groups: list[Ref]) -> bool:
         """Whether a URL map leads to any of these groups."""
-        users = self._context.inventory.users
+        users = self.cloud.users
         return any(backend in users for group in groups for backend in users.get(group, ()))
 
     def _warn(self, field: str, message: str) -> None:
-        self._sync.invalid(Diagnostic("InvalidEndpoint", "Service", self._key, field, message))
+        self.sync.invalid(Diagnostic("InvalidEndpoint", "Service", self.key, field, message))

@@ -1,4 +1,4 @@
-"""Knows whether backends are healthy.
+"""Reads the health of backends.
 
 Health is read often while a route waits for it, ever less often while a backend is not healthy,
 and otherwise only in the drift pass.
@@ -9,25 +9,28 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import cast
 
 from aiogce.errors import NotFound, NotReady
 from aiogce.refs import Json, Ref
-from glbc.controllers.runtime import Context
-from glbc.engine.loop import Loop
-from glbc.model import lint
-from glbc.model.identity import node_port_of
+from glbc.engine.groups import Groups
+from glbc.engine.loop import Loop, Reporter
+from glbc.engine.sync import Sync
 from glbc.model.inputs.objects import Slice
 from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, INSTANCE_GROUPS, URL_MAPS, references
-from glbc.model.outcomes import Sync
+from glbc.model.live.health import TRUSTED_FOR, BackendHealth, Reading
+from glbc.model.load_balancer import LoadBalancerKey
 from glbc.model.records import CLUSTER
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import HEALTHY, read_check
+from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
 from kubeloop.api import Key
 
 UNKNOWN = "Unknown"
 POLL = 1.0
 _FIRST_RETRY = 2.0
-_SLOW_POLL = 30.0
+_SLOW_POLL = TRUSTED_FOR
 # An instance group's check fails ten times, a minute apart, before it says so.
 _SLOWEST_VERDICT = 660.0
 # A backend that has left its last URL map may read as healthy for this long, though probes end.
@@ -35,72 +38,54 @@ _FADING = 30.0
 
 
 @dataclass
-class _Watched:
-    state: str | None = None  # None until it has been read
-    read_at: float = -math.inf
+class _Watched(Reading):
     changed_at: float | None = None  # when its members last changed
     doubted_until: float = 0.0  # Until then, even a healthy backend is read again.
     ingresses: set[Key] = field(default_factory=set)
-    waiters: set[Key] = field(default_factory=set)
+    waiters: set[LoadBalancerKey] = field(default_factory=set)
 
 
+@dataclass(eq=False)
 class Health:
-    def __init__(self, context: Context) -> None:
-        self.loop = Loop("health", self._read, context.reporter, context.inventory.namespace_of)
+    sync_period: float
+    known: BackendHealth
+    cluster: Cluster
+    inventory: Inventory
+    groups: Groups
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.loop = Loop("health", self._read, self.reporter, self.inventory.namespace_of)
         # Called with an Ingress when the state of a backend that it follows has changed.
         self.changed: Callable[[Key], None] = lambda _: None
-        self._context = context
+        # Called with a load balancer when a backend that it waits for has changed.
+        self.wake: Callable[[LoadBalancerKey], None] = lambda _: None
         self._clock = asyncio.get_running_loop().time
-        self._watched: dict[Ref, _Watched] = {}
-        self._left_at: dict[Ref, float] = {}  # when a backend left its last URL map
+        self._watched = cast(dict[Ref, _Watched], self.known.readings)
         self._followed: dict[Key, set[Ref]] = {}
-        self._awaited: dict[Key, set[Ref]] = {}
-        context.inventory.listen(self._on_resource)
-        context.cluster.slices.listen(self._on_slice)
+        self._awaited: dict[LoadBalancerKey, set[Ref]] = {}
+        self.inventory.listen(self._on_resource)
+        self.cluster.slices.listen(self._on_slice)
 
     def state(self, service: Ref) -> str | None:
         return self._watch(service).state
 
-    def is_healthy(self, service: Ref) -> bool | None:
-        """None if that is not known, or was last seen too long ago to move traffic on."""
-        watched = self._watched.get(service, _Watched())
-        if watched.state == HEALTHY:
-            return True if self._clock() - watched.read_at < _SLOW_POLL else None
-        return False if watched.state else None
-
-    def is_fading(self, service: Ref, sync: Sync) -> bool:
-        """Whether its health may be left over from before it left its last URL map."""
-        if service not in self._left_at:
-            return False
-        if sync.within(_FADING, sync.now - self._left_at[service]):
-            return True
-        del self._left_at[service]
-        self._watch(service).state = None
-        self.loop.add(service)
-        return False
-
-    def is_unhealthy(self, service: Ref) -> bool:
-        return self.is_healthy(service) is False
-
-    def doubt(self, service: Ref, sync: Sync) -> None:
-        """Go on reading a healthy backend for as long as the caller goes on asking."""
-        watched = self._watch(service)
-        watched.doubted_until = max(watched.doubted_until, sync.now + 3 * _SLOW_POLL)
-        self.loop.add(service, _SLOW_POLL)
-        sync.again_in(2 * _SLOW_POLL)
-
-    def watch_for(self, ingress: Key, services: set[Ref]) -> None:
-        """Read these often, and sync the Ingress when one is healthy."""
-        old = self._awaited.pop(ingress, set())
-        for service in old - services:
-            self._watch(service).waiters.discard(ingress)
-        for service in services - old:
+    def watch_for(self, lb: LoadBalancerKey, awaited: set[Ref], doubted: set[Ref]) -> None:
+        """Read the awaited backends often, and go on reading the doubted ones though healthy."""
+        for service in doubted:
             watched = self._watch(service)
-            watched.waiters.add(ingress)
+            watched.doubted_until = max(watched.doubted_until, self._clock() + 3 * _SLOW_POLL)
+            self.loop.add(service, _SLOW_POLL)
+        old = self._awaited.pop(lb, set())
+        for service in old - awaited:
+            self._watch(service).waiters.discard(lb)
+        for service in awaited - old:
+            watched = self._watch(service)
+            watched.waiters.add(lb)
             watched.changed_at = None
             self.loop.add(service)
-        if services:
-            self._awaited[ingress] = services
+        if awaited:
+            self._awaited[lb] = awaited
 
     def follow(self, ingress: Key, services: set[Ref]) -> None:
         """Keep the state of an Ingress's backends current."""
@@ -113,26 +98,14 @@ class Health:
         if services:
             self._followed[ingress] = services
 
-    def why_unhealthy(self, ref: Ref) -> tuple[str, str]:
-        cluster, inventory = self._context.cluster, self._context.inventory
-        owner = inventory.owners.get(ref, CLUSTER)
-        service, node_port = cluster.services.get(owner.key), node_port_of(ref.name)
-        ports = service.ports if service else ()
-        port = next(
-            (p for p in ports if p.number == owner.port or 0 < node_port == p.node_port), None
-        )
-        pods = cluster.pods_of(service) if service else []
-        check = inventory.get(HEALTH_CHECKS.beside(ref)) or {}
-        return lint.why_unhealthy(owner.key, service, pods, port, check)
-
     def members_changed(self, group: Ref) -> None:
-        for service in self._watched.keys() & self._context.inventory.users.get(group, set()):
+        for service in self._watched.keys() & self.inventory.users.get(group, set()):
             self._look_soon(service)
 
     def resync(self) -> None:
         """Endpoint groups tell their health as they are listed. Instance groups must be asked."""
         for service in self._watched:
-            if not self._context.inventory.owners.get(service, CLUSTER).port:
+            if not self.inventory.owners.get(service, CLUSTER).port:
                 self.loop.add(service)
 
     def _watch(self, service: Ref) -> _Watched:
@@ -146,13 +119,13 @@ class Health:
         self.loop.add(service, POLL)
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        if ref in self._watched and set(groups_of(old)) != set(groups_of(new)):
+        if ref in self._watched and set(groups_of(old or {})) != set(groups_of(new or {})):
             self.loop.add(ref)
         if ref in URL_MAPS and old:
-            left = (r for r in references(ref, old) if r not in self._context.inventory.users)
-            self._left_at |= dict.fromkeys(left, self._clock())
-        elif new is None:
-            self._left_at.pop(ref, None)
+            left = (r for r in references(ref, old) if r not in self.inventory.users)
+            for each in left:
+                self.known.unprobed[each] = self._clock()
+                asyncio.get_running_loop().call_later(_FADING, self._faded, each, self._clock())
         service = BACKEND_SERVICES.beside(ref)
         if ref in HEALTH_CHECKS and service in self._watched and old and new:
             if read_check(old) != read_check(new):  # Endpoints that passed may now fail.
@@ -160,13 +133,22 @@ class Health:
                 self._watched[service].state = None
                 self._look_soon(service)
 
+    def _faded(self, service: Ref, left_at: float) -> None:
+        """From now on a reading of a backend that left its last URL map tells the truth."""
+        if self.known.unprobed.get(service, math.inf) <= left_at:
+            del self.known.unprobed[service]
+            if watched := self._watched.get(service):
+                watched.read_at = -math.inf
+                if watched.waiters:
+                    self.loop.add(service)
+
     def _on_slice(self, _: Key, old: Slice | None, new: Slice | None) -> None:
         """When a Service's pods all fail or the first recovers, its health is about to change."""
         before, after = (bool(s and any(e.ready for e in s.endpoints)) for s in (old, new))
         either = new or old
         if before == after or either is None:
             return
-        owned = self._context.inventory.owned_by("Service", either.service)
+        owned = self.inventory.owned_by("Service", either.service)
         for service in self._watched.keys() & owned:
             if before:
                 self._watched[service].doubted_until = self._clock() + _SLOWEST_VERDICT
@@ -177,11 +159,9 @@ class Health:
         if watched is None or not (watched.ingresses or watched.waiters):
             self._watched.pop(service, None)
             return
-        members, doubted = self._context.groups, sync.now < watched.doubted_until
-        groups = [
-            g for g in groups_of(self._context.inventory.get(service)) if members.of(g) != set()
-        ]
-        before, state = (watched.state, self.is_healthy(service)), HEALTHY
+        members, doubted = self.groups, sync.now < watched.doubted_until
+        groups = [g for g in groups_of(self.inventory.get(service)) if members.of(g) != set()]
+        before, state = (watched.state, self.known.is_healthy(service, self._clock())), HEALTHY
         passing = [group for group in groups if HEALTHY in self._listed(service, group)]
         if watched.waiters or doubted or not passing:
             if not (passing and HEALTHY in await self._ask(service, passing[0])):
@@ -190,9 +170,9 @@ class Health:
         watched.state = state
         for ingress in watched.ingresses if state != before[0] else ():
             self.changed(ingress)
-        if self.is_healthy(service) != before[1]:
-            for ingress in watched.waiters:
-                self._context.members.changed(ingress)
+        if self.known.is_healthy(service, self._clock()) != before[1]:
+            for lb in watched.waiters:
+                self.wake(lb)
 
         if watched.changed_at is None:
             watched.changed_at = sync.now
@@ -204,7 +184,7 @@ class Health:
             sync.again_in(min(max(POLL, age / 20), _SLOW_POLL / 2))
         elif groups:
             delay = min(max(_FIRST_RETRY, age), _SLOW_POLL + age / 4)
-            sync.again_in(min(delay, self._context.settings.sync_period))
+            sync.again_in(min(delay, self.sync_period))
 
     async def _state(self, service: Ref, groups: list[Ref]) -> str:
         """Healthy if any endpoint is, so reading stops at the first that is."""
@@ -214,7 +194,7 @@ class Health:
                 states += await self._ask(service, group)
             else:
                 with contextlib.suppress(NotFound, NotReady):
-                    await self._context.groups.read(group, fresh=POLL)
+                    await self.groups.read(group, fresh=POLL)
                     states += self._listed(service, group)
             if HEALTHY in states:
                 return HEALTHY
@@ -222,11 +202,11 @@ class Health:
 
     async def _ask(self, service: Ref, group: Ref) -> list[str]:
         try:
-            reply = await self._context.compute.call(service, "getHealth", {"group": group.link})
+            reply = await self.inventory.compute.call(service, "getHealth", {"group": group.link})
         except (NotFound, NotReady):
             return []
         return [each.get("healthState") for each in reply.get("healthStatus", ())]
 
     def _listed(self, service: Ref, group: Ref) -> list[str]:
-        endpoints = self._context.groups.health(group).values()
+        endpoints = self.groups.health(group).values()
         return [states[service] for states in endpoints if service in states]

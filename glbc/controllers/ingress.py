@@ -1,156 +1,130 @@
-"""The Ingress reconciler: one Ingress in, its own load balancer out."""
+"""The Ingress reconciler. Its key is a load balancer, and `_reconcile` is the whole sync."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from aiogce.refs import Ref
-from glbc.controllers.health import Health
 from glbc.controllers.ingress_health import IngressHealth
-from glbc.controllers.runtime import Context
-from glbc.engine.ingress_status import Published, Status
-from glbc.engine.loop import Loop
-from glbc.model.inputs import annotations
-from glbc.model.inputs.classes import never_ours
+from glbc.engine.apply import Applier
+from glbc.engine.ingress_status import Status
+from glbc.engine.loop import Loop, Reporter
+from glbc.engine.sync import Sync
+from glbc.model import garbage
+from glbc.model.identity import Identity
+from glbc.model.inputs.classes import never_ours, shows_ours
 from glbc.model.inputs.objects import Ingress
-from glbc.model.kinds import URL_MAPS
-from glbc.model.member import Member
-from glbc.model.outcomes import Sync
-from glbc.model.records import record_of
-from glbc.model.routes import Routes
-from glbc.model.stack.frontend import Frontend
-from glbc.model.stack.holdings import Pruner, inputs
-from glbc.model.stack.routing import Routing
-from glbc.model.types import TYPES
+from glbc.model.live import Live
+from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, merge
+from glbc.model.stack.build import build_stack, build_teardown
+from glbc.model.stack.holdings import ips_of
+from glbc.model.stack.values import Hold, Published, Stack
+from glbc.state.cluster import as_written
+from glbc.state.members import Members
 from kubeloop.api import Key
 
 
+@dataclass(eq=False)
 class Ingresses:
-    def __init__(
-        self, context: Context, status: Status, health: Health, reports: IngressHealth
-    ) -> None:
-        self.loop = Loop("ingress", self._reconcile, context.reporter)
-        self._context = context
-        self._status = status
-        self._health = health
-        self._reports = reports
-        self.loop.after = reports.announcer.after_sync
-        context.members.changed = self.loop.add
-        context.cluster.ingresses.listen(self._on_ingress)
+    identity: Identity
+    live: Live
+    members: Members
+    applier: Applier
+    status: Status
+    health: IngressHealth
+    watch: Callable[[Stack, Sync], None]  # asks for the readings that a Stack waits for
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.loop = Loop("ingress", self._reconcile, self.reporter, _namespace)
+        self.loop.after = self.health.announcer.after_sync
+        self.members.changed = self.touch
+        self.members.cluster.ingresses.listen(self._on_ingress)
+
+    def touch(self, ingress: Key) -> None:
+        self.loop.add(LoadBalancerKey.of(ingress))
 
     def resync(self) -> None:
-        held = (
-            key
-            for key, each in self._context.cluster.ingresses.items()
-            if self._status.is_held(each)
-        )
-        for key in (*self._context.members, *held):
-            self.loop.add(key)
+        ingresses = self.members.cluster.ingresses.items()
+        held = (key for key, each in ingresses if self.identity.mode.holds(each))
+        for key in (*self.members.ingresses, *held):
+            self.touch(key)
 
-    async def _reconcile(self, key: Key, sync: Sync) -> None:
-        context, status = self._context, self._status
-        ingress = status.current(key)
-        if ingress and status.is_held(ingress):
-            sync.about = [ingress.target]
-        member = context.members.get(key)
-        if ingress is None or member is None:
-            await self._release(key, ingress, sync)
+    async def _reconcile(self, key: LoadBalancerKey, sync: Sync) -> None:
+        own = self.live.ingress(key.owner.key)
+        sync.about = [own.target] if own and self.identity.mode.holds(own) else []
+        members = self.members.of(key)
+        if not members:
+            await self._release(key, own, sync)
             return
-        sync.about = [ingress.target]
-        if context.members.incomplete(key) and not member.claim.frozen:
+        ingresses = [*filter(None, (self.live.ingress(each.key) for each in members))]
+        sync.about = [each.target for each in ingresses]
+        if any(self.members.incomplete(each.key) for each in members):
             return
+
+        lb = merge(key, members)
+        stack = build_stack(lb, self.live, sync.now, sync.previous)
         sync.result = "The load balancer is up to date"
-        if member.claim.frozen:
-            sync.invalid(member.claim.frozen)
-            self._health.watch_for(key, set())
-            for regional in () if context.members.incomplete(key) else (False, True):
-                self._guard(ingress, member, regional, sync)
-        else:
-            await self._build(ingress, member, sync)
-
-    async def _build(self, ingress: Ingress, member: Member, sync: Sync) -> None:
-        context, status = self._context, self._status
-        frontend = Frontend(context, ingress, member, sync)
-        finalizer = frontend.finalizer(member.claim.by_class_name)
-        if await status.hold(ingress, finalizer, member.claim.claimed_as):
-            # The caches have moved on meanwhile, and the rest must see one moment of them.
-            sync.provisioning("finalizer", "added")
-            sync.wake()
+        if not lb.claim.frozen and await self._add_finalizers(lb, stack, ingresses, sync):
             return
-        for diagnostic in member.diagnostics:
-            sync.invalid(frontend.review.amend(diagnostic))
-        if not member.routes:
-            self._health.watch_for(ingress.key, set())
-        self._guard(ingress, member, not member.claim.type.regional, sync)
-        published = frontend.apply(*self._route(ingress.key, member, frontend, sync))
-        await status.publish(ingress, published)
-        if published.ip:
-            sync.result = f"The load balancer at {published.ip} is up to date"
-            self._reports.report_on(ingress.key, frontend.live_routes(), member.fields)
+        self.members.retain(stack)
+        self.applier.apply(stack, sync)
+        self.watch(stack, sync)
 
-    def _guard(self, ingress: Ingress, member: Member, regional: bool, sync: Sync) -> None:
-        """Look after a frontend that is frozen, or that serves on from an earlier class.
+        if published := stack.published:
+            for ingress in ingresses:
+                await self.status.publish(ingress, published)
+                if published.ip:
+                    sync.result = f"The load balancer at {published.ip} is up to date"
+                    self.health.report_on(ingress.key, stack.live_routes, lb.sources)
 
-        It takes no edit, but its backends are protected, and routes that are not safe close.
-        """
-        context, key = self._context, ingress.key
-        types = [each for each in TYPES if each.regional == regional]
-        owned = context.inventory.owned_by("Ingress", key)
-        built = any(ref in URL_MAPS and bool(ref.location) == regional for ref in owned)
-        for lb_type in types if built else ():
-            claim, not_found = (
-                replace(member.claim, type=lb_type),
-                context.members.not_found(lb_type),
-            )
-            guarded = Member(claim, member.frontend, None, {}, not_found, (), member.unresolved)
-            frontend = Frontend(context, ingress, guarded, sync)
-            if frontend.live_routes():
-                frontend.close(self._route(key, guarded, frontend, sync)[1])
-                return
-        context.members.leave(key, types[0])
+    async def _add_finalizers(
+        self, lb: LoadBalancer, stack: Stack, ingresses: list[Ingress], sync: Sync
+    ) -> bool:
+        """True if that took a write. The caches have moved on, so the sync starts over."""
+        for ingress in ingresses:
+            claim = lb.members[ingress.key].claim
+            finalizer = claim.finalizer(stack.v1)
+            if await self.status.hold(ingress, claim.identity, finalizer, claim.claimed_as):
+                sync.provisioning("finalizer", "added")
+                sync.wake()
+                return True
+        return False
 
-    def _route(
-        self, key: Key, member: Member, frontend: Frontend, sync: Sync
-    ) -> tuple[Routes[Ref] | None, Routes[Ref] | None]:
-        live, migrated = frontend.live_routes(), frontend.is_migrated()
-        return Routing(self._context, self._health, key, member, live, migrated, sync).decide()
-
-    async def _release(self, key: Key, ingress: Ingress | None, sync: Sync) -> None:
-        """The Ingress is gone, going, or of another class now."""
-        context, status = self._context, self._status
-        self._reports.announcer.forget(key)
-        held = ingress is not None and status.is_held(ingress)
-        proven = context.inventory.owned_by("Ingress", key)
-        if not context.settings.options.watches(key) or not (held or proven):
+    async def _release(self, key: LoadBalancerKey, ingress: Ingress | None, sync: Sync) -> None:
+        """The last member is gone, going, or of another class now."""
+        identity, cloud, name = self.identity, self.live.cloud, key.owner.key
+        self.health.announcer.forget(name)
+        held = ingress is not None and identity.mode.holds(ingress)
+        if not (self.live.options.watches(name) and (held or cloud.owned_by("Ingress", name))):
             return
-        self._reports.report_on(key, None, {})
-        self._health.watch_for(key, set())
-        pruner = Pruner(context, key, ingress, sync)
-        resources = list(filter(None, map(context.inventory.get, pruner.owned)))
-        if ingress and not ingress.deleting and resources and not any(map(record_of, resources)):
+        stack = build_teardown(key, identity, self.live, sync.now)
+        self.health.report_on(name, None, {})
+        self.watch(stack, sync)
+        if ingress and garbage.is_inherited_only(ingress, map(cloud.get, stack.owned)):
             sync.invalid(never_ours(ingress))
             return
-        if not (pruner.keep_proof() and pruner.give_away_named()):
+        ips, done = ips_of(cloud, stack.owned), self.applier.apply(stack, sync)
+        if ingress is None or any(isinstance(step, Hold) for step, _ in stack.steps):
             return
-        done = pruner.prune(keep=set())
-        if ingress is None:
-            return
-        url_maps = {context.identity.frontend(key, v1).url_map for v1 in (False, True)}
-        if not ingress.deleting and ingress.annotations.get(annotations.URL_MAP) in url_maps:
+        if not ingress.deleting and shows_ours(ingress, identity):
             # Its new controller may have published an address already.
-            ips = {each.get("IPAddress") or each.get("address") for each in resources}
             theirs = None if ingress.ip in ips else ingress.ip
-            await status.publish(ingress, Published(theirs, {}))
-            ingress = status.current(key) or ingress
+            await self.status.publish(ingress, Published(theirs, {}))
+            ingress = self.live.ingress(name) or ingress
         if done and held:
-            await status.hold(ingress, None, None)
+            await self.status.hold(ingress, identity, None, None)
 
     def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
-        """A change to its plan arrives by another way. This catches all else that matters."""
-        held = any(each and self._status.is_held(each) for each in (old, new))
-        if not held and key not in self._context.members:
+        """`Members` tells of a change to its translation. This catches all else that matters."""
+        held = any(each and self.identity.mode.holds(each) for each in (old, new))
+        if not held and key not in self.members.ingresses:
             return
-        if old and new and (inputs(old), old.finalizers) == (inputs(new), new.finalizers):
-            if Published.on(old) == Published.on(new) or self._status.is_own_write(new):
+        if old and new and (as_written(old), old.finalizers) == (as_written(new), new.finalizers):
+            if Published.on(old) == Published.on(new) or self.status.is_own_write(new):
                 return
         if old and new and old.spec != new.spec:
-            self._context.changes.forgive(self.loop.waker(key))
-        self.loop.add(key)
+            self.applier.changes.forgive(self.loop.waker(LoadBalancerKey.of(key)))
+        self.touch(key)
+
+
+def _namespace(key: LoadBalancerKey) -> str:
+    return key.owner.key.namespace

@@ -1,51 +1,62 @@
 """The instance group reconciler: keeps each zone's group in step with the zone's nodes."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from aiogce.errors import Invalid, NotFound
 from aiogce.refs import Json, Ref
-from glbc.controllers.runtime import Context
-from glbc.engine.groups import GroupMember
-from glbc.engine.loop import Loop
+from glbc.engine.changes import Changes
+from glbc.engine.groups import GroupMember, Groups
+from glbc.engine.loop import Loop, Reporter
+from glbc.engine.sync import Sync
 from glbc.model.inputs.objects import Node
 from glbc.model.kinds import INSTANCE_GROUPS
-from glbc.model.outcomes import State, Sync
+from glbc.model.outcomes import State
+from glbc.state.inventory import Inventory
+from glbc.state.members import Members
 from kubeloop.api import Key
 
 
+@dataclass(eq=False)
 class InstanceGroups:
-    def __init__(self, context: Context) -> None:
-        self.loop = Loop("instance-group", self._reconcile, context.reporter)
-        self._context = context
-        context.cluster.nodes.listen(self._on_node)
-        context.inventory.listen(self._on_resource)
+    max_size: int
+    members: Members
+    inventory: Inventory
+    changes: Changes
+    groups: Groups
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.loop = Loop("instance-group", self._reconcile, self.reporter)
+        self.cluster, self._identity = self.members.cluster, self.inventory.ownership.identity
+        self.cluster.nodes.listen(self._on_node)
+        self.inventory.listen(self._on_resource)
 
     def resync(self) -> None:
-        for ref in self._context.inventory.of_kind(INSTANCE_GROUPS):
+        for ref in self.inventory.of_kind(INSTANCE_GROUPS):
             self._on_resource(ref, None, None)
 
     async def _reconcile(self, zone: str, sync: Sync) -> None:
-        context = self._context
-        inventory = context.inventory
-        ref = context.site.zonal(zone, INSTANCE_GROUPS.name, context.identity.instance_group)
-        users, claimants = inventory.users.get(ref, set()), context.members.claimants(ref)
+        inventory = self.inventory
+        ref = inventory.site.zonal(zone, INSTANCE_GROUPS.name, self._identity.instance_group)
+        users, claimants = inventory.users.get(ref, set()), self.members.claimants(ref)
         if ref not in inventory.owners or not (claimants or users):
             return
-        if not context.changes.ready(ref):
+        if not self.changes.ready(ref):
             sync.provisioning(str(ref), "waiting for its operation")
             return
-        nodes = [node for node in context.cluster.nodes.values() if node.zone == zone]
+        nodes = [node for node in self.cluster.nodes.values() if node.zone == zone]
         eligible = sorted(GroupMember(node.instance) for node in nodes if node.eligible)
         # In a full group, a new node does not push out one that is serving.
-        present = context.groups.of(ref) or set()
+        present = self.groups.of(ref) or set()
         eligible.sort(key=lambda member: member not in present)
-        wanted = set(eligible[: context.settings.max_group_size])
+        wanted = set(eligible[: self.max_size])
         # An L4 load balancer that shares the group chooses its nodes by rules of its own. And if no
         # node at all is ready, it is likelier that the control plane has lost touch with them.
-        cut_off = not any(node.eligible for node in context.cluster.nodes.values())
+        cut_off = not any(node.eligible for node in self.cluster.nodes.values())
         if cut_off or users - inventory.owners.keys():
             wanted |= {GroupMember(node.instance) for node in nodes} & present
-        context.groups.converge(ref, wanted, sync)
+        self.groups.converge(ref, wanted, sync)
         if sync.state is not State.CONVERGED:
             # Where only some nodes are refused, the others pass requests on to every pod.
             errors = [each.error for each in sync.outcomes.values() if each.error]
@@ -58,17 +69,17 @@ class InstanceGroups:
                 claimants = self._with_pods_on(
                     n for n in nodes if GroupMember(n.instance) in refused
                 )
-                claimants &= context.members.claimants(ref)
-            ingresses = map(context.cluster.ingresses.get, claimants)
+                claimants &= self.members.claimants(ref)
+            ingresses = map(self.cluster.ingresses.get, claimants)
             sync.about = [ingress.target for ingress in ingresses if ingress]
 
     def _with_pods_on(self, nodes: Iterable[Node]) -> set[Key]:
         """The Ingresses that lose pods with these nodes, if their Services keep traffic local."""
-        members, slices = self._context.members, self._context.cluster.slices
+        members, slices = self.members, self.cluster.slices
         services = {each.service for node in nodes for each in slices.find(node.name).values()}
         return {
             key
-            for key in members
+            for key in members.ingresses
             for backend in members.backends(key)
             if backend.service.node_port
             and backend.key in services
@@ -77,9 +88,9 @@ class InstanceGroups:
 
     def _on_node(self, _: Key, old: Node | None, new: Node | None) -> None:
         for node in (old, new):
-            if node and node.zone and not self._context.identity.alongside:
+            if node and node.zone and not self._identity.alongside:
                 self.loop.add(node.zone)
 
     def _on_resource(self, ref: Ref, *_: Json | None) -> None:
-        if ref in INSTANCE_GROUPS and ref in self._context.inventory.owners:
+        if ref in INSTANCE_GROUPS and ref in self.inventory.owners:
             self.loop.add(ref.location)

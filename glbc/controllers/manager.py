@@ -18,12 +18,8 @@ from aiogce.refs import GLOBAL, Json, Ref
 from glbc.controllers import takeover
 from glbc.controllers.leases import HOLDER_MARK, Lease, leases
 from glbc.controllers.reconcilers import Reconcilers
-from glbc.controllers.runtime import Context
-from glbc.diagnose.check import Level, run_checks
-from glbc.engine.changes import Changes
-from glbc.engine.groups import Groups
+from glbc.controllers.runtime import Runtime
 from glbc.engine.loop import Reporter
-from glbc.engine.probing import Probing
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, LISTED
@@ -34,8 +30,6 @@ from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
-from glbc.state.members import Members
-from glbc.state.policies import Policies
 from glbc.telemetry import Telemetry
 from kubeloop import api
 from kubeloop.api import Api, ApiError
@@ -58,7 +52,10 @@ class Controller:
         kube: api.Transport,
         cloud: client.Transport,
         telemetry: Telemetry,
+        preflight: Callable[["Controller"], Awaitable[None]] | None = None,
     ) -> None:
+        """`preflight` logs what would keep the controller from working."""
+        self._preflight = preflight
         self.settings = settings
         self.site = site
         self.telemetry = telemetry
@@ -83,8 +80,8 @@ class Controller:
     async def run(self) -> None:
         """Run until cancelled. Raises SetupError or LeadershipLost."""
         try:
-            await self._contact()
             async with asyncio.TaskGroup() as tasks:
+                await self._contact()
                 tasks.create_task(self.cluster.run())
                 await self.cluster.filled()
                 # A refusal comes before the election, so that it takes no Lease from ingress-gce.
@@ -100,7 +97,7 @@ class Controller:
                 await self._check()  # No pod will be left to run `glbc check` in.
             raise error from None
 
-    async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Context:
+    async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Runtime:
         """Learn who and where we are, and take inventory. Needs filled caches; writes nothing."""
         settings, cluster, compute = self.settings, self.cluster, self.compute
         identity = identity or await takeover.find_identity(cluster, settings)
@@ -114,31 +111,14 @@ class Controller:
         running = await _running(operations, site, {*cluster.zones(), *await _zones(compute, site)})
         await inventory.load()
 
-        changes = Changes(inventory, compute, operations, spawn, settings.requeue)
-        groups = Groups(inventory, compute, operations, instances, spawn, settings.requeue)
+        runtime = Runtime(settings, cluster, inventory, instances, operations, spawn)
         for operation in running:
             ref = Ref.parse(operation.get("targetLink", ""))
             listed = ref and ref.kind in LISTED and ref.project == site.project
             if ref and (listed or ref.name == identity.firewall):
-                changes.inherit(ref, operation, groups.doubt)
+                runtime.changes.inherit(ref, operation, runtime.groups.doubt)
         self.telemetry.metrics.pending_operations.set_function(operations.__len__)
-        members = Members(cluster, identity, site, settings.options)
-        reporter = Reporter(self.telemetry, Recorder(cluster.api, "glbc"), settings.requeue)
-        return Context(
-            settings,
-            identity,
-            site,
-            cluster,
-            members,
-            compute,
-            inventory,
-            changes,
-            groups,
-            instances,
-            reporter,
-            Policies(compute, spawn),
-            Probing(cluster, inventory, groups),
-        )
+        return runtime
 
     async def _contact(self) -> None:
         """A wrong address or credential should end in one line, not in endless retries."""
@@ -149,7 +129,7 @@ class Controller:
                 return
             except ApiError as error:
                 if error.status in (401, 403) or asyncio.get_running_loop().time() > deadline:
-                    raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+                    raise
             await asyncio.sleep(1)
 
     async def _check_while_standing_by(self) -> None:
@@ -163,10 +143,9 @@ class Controller:
             await asyncio.sleep(self.settings.sync_period)
 
     async def _check(self) -> None:
-        with self.telemetry.tracer.start_as_current_span("check"):
-            for finding in await run_checks(self):
-                if finding.level is not Level.OK:
-                    log.warning("check %s", finding)
+        if self._preflight:
+            with self.telemetry.tracer.start_as_current_span("check"):
+                await self._preflight(self)
 
     async def _identify(self) -> Identity:
         return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
@@ -192,13 +171,15 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             with self.telemetry.tracer.start_as_current_span("start"):
                 identity = await self._identify()
-                context = await _persist(lambda: self.prepare(partial(_spawn, tasks), identity))
-                takeover.refuse_to_begin(context)
-                await _persist(lambda: takeover.refuse_rivals(context))
+                runtime = await _persist(lambda: self.prepare(partial(_spawn, tasks), identity))
+                takeover.refuse_to_begin(runtime)
+                await _persist(lambda: takeover.refuse_rivals(runtime))
                 await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
-                context.probing.readopted = await self._checks_to_readopt(context.inventory)
-            tasks.create_task(context.reporter.recorder.run())
-            tasks.create_task(Reconcilers(context).run())
+                runtime.probing.readopted = await self._checks_to_readopt(runtime.inventory)
+            recorder = Recorder(self.cluster.api, "glbc")
+            reporter = Reporter(self.telemetry, recorder, self.settings.requeue)
+            tasks.create_task(recorder.run())
+            tasks.create_task(Reconcilers(runtime, reporter).run())
             log.info("serving project %s as cluster %s", self.site.project, identity.uid)
             self.acting.set()
 
@@ -212,7 +193,7 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
             raise SetupError(f"cannot read the project: {error}") from error
         except (CloudError, ApiError) as error:
             if isinstance(error, ApiError) and error.status == 403:
-                raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+                raise
             log.warning("cannot start yet: %s", error)
         except SetupError:
             raise

@@ -1,19 +1,23 @@
 """The Pod reconciler: opens the readiness gate when the load balancer finds the pod healthy."""
 
 import contextlib
+from dataclasses import dataclass
 
 from aiogce.refs import Ref
 from glbc.controllers.health import POLL
-from glbc.controllers.runtime import Context
-from glbc.controllers.service import is_taken, standalone_groups
-from glbc.engine.loop import Loop
-from glbc.engine.probing import VERDICT
+from glbc.controllers.service import is_taken
+from glbc.engine.groups import Groups
+from glbc.engine.loop import Loop, Reporter
+from glbc.engine.probing import VERDICT, Probing
+from glbc.engine.sync import Sync
+from glbc.model import garbage
 from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs.objects import PODS, Pod, Service
 from glbc.model.kinds import ENDPOINT_GROUPS
+from glbc.model.live import Live
 from glbc.model.member import Backend
-from glbc.model.outcomes import Sync
 from glbc.model.resources.health_check import HEALTHY
+from glbc.state.members import Members
 from kubeloop.api import STRATEGIC, ApiError, Key, Target
 
 TIMEOUT = 600.0
@@ -24,15 +28,23 @@ _STALLED_POLL = 20.0
 Verdict = tuple[str, str]
 
 
+@dataclass(eq=False)
 class Pods:
-    def __init__(self, context: Context) -> None:
-        self.loop = Loop("pod", self._reconcile, context.reporter)
-        self._context = context
-        self._gate = context.identity.mode.readiness_gate
-        context.cluster.pods.listen(lambda key, *_: self._touch(key))
+    enabled: bool
+    live: Live
+    members: Members
+    groups: Groups
+    probing: Probing
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.loop = Loop("pod", self._reconcile, self.reporter)
+        self.cluster = self.members.cluster
+        self._gate = self.live.cloud.ownership.identity.mode.readiness_gate
+        self.cluster.pods.listen(lambda key, *_: self._touch(key))
 
     def resync(self) -> None:
-        for key in self._context.cluster.pods:
+        for key in self.cluster.pods:
             self._touch(key)
 
     def _touch(self, key: Key) -> None:
@@ -40,16 +52,15 @@ class Pods:
             self.loop.add(key)
 
     def _waiting(self, key: Key) -> Pod | None:
-        pod, settings = self._context.cluster.pods.get(key), self._context.settings
-        ours = settings.readiness_gate and settings.options.watches(key)
+        pod, ours = self.cluster.pods.get(key), self.enabled and self.live.options.watches(key)
         return pod if ours and pod and self._gate in pod.closed_gates and not pod.ending else None
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
-        await self._context.members.settle()
+        await self.members.settle()
         pod = self._waiting(key)
         if pod is None:
             return
-        review = _Review(self._context, pod, sync)
+        review = _Review(self, pod, sync)
         if verdict := review.verdict():
             await self._open(pod, *verdict)
         elif review.stalled:
@@ -59,7 +70,7 @@ class Pods:
         sync.about = [Target(PODS, pod.key, pod.uid)]
         for service in services:
             # The Service is told once, however many of its pods wait.
-            peers = self._context.cluster.pods_of(service)
+            peers = self.cluster.pods_of(service)
             if pod.key == min(each.key for each in peers if each.ready and self._waiting(each.key)):
                 sync.about.append(service.target)
         message = (
@@ -73,43 +84,43 @@ class Pods:
         condition = {"type": self._gate, "status": "True", "reason": reason, "message": message}
         patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
         try:
-            await self._context.cluster.api.patch(PODS, pod.key, patch, "status", STRATEGIC)
+            await self.cluster.api.patch(PODS, pod.key, patch, "status", STRATEGIC)
         except ApiError as error:
             if error.status != 404:
                 raise
         else:
-            self._context.reporter.event(Target(PODS, pod.key, pod.uid), "Normal", reason, message)
+            self.reporter.event(Target(PODS, pod.key, pod.uid), "Normal", reason, message)
 
 
 class _Review:
     """One look at one pod whose gate is closed."""
 
-    def __init__(self, context: Context, pod: Pod, sync: Sync) -> None:
+    def __init__(self, pods: Pods, pod: Pod, sync: Sync) -> None:
         self.stalled = False
         self.services: list[Service] = []  # those of its Services that have endpoint groups
-        self._context = context
-        self._groups = context.groups
+        self.live, self.members, self.cluster = pods.live, pods.members, pods.cluster
+        self._groups, self._probing = pods.groups, pods.probing
         self._pod = pod
         self._sync = sync
         self._refs: set[Ref] = set()
         self._wanted: dict[Ref, Backend] = {}
         self._routed: set[Ref] = set()
-        for service in context.cluster.services_of(pod):
-            if service.key not in context.settings.options.default_backends:
+        for service in self.cluster.services_of(pod):
+            if service.key not in self.live.options.default_backends:
                 self._add(service)
 
     def _add(self, service: Service) -> None:
         """Note each group, in any zone, that is wanted or in use, and the backends that use it."""
-        context, users = self._context, self._context.inventory.users
+        users = self.live.cloud.users
         groups: set[Ref] = set()
-        for backend in context.members.backends_of(service.key):
+        for backend in self.members.backends_of(service.key):
             if backend.endpoint_groups and (backend.service.settings or backend.ref in users):
                 self._wanted[backend.ref] = backend
                 groups.update(backend.service.groups)
         with contextlib.suppress(BadInput):
-            asked = standalone_groups(context, service)
-            groups |= {each.ref for each in asked if not is_taken(context, each)}
-        for ref in context.inventory.owned_by("Service", service.key):
+            asked = garbage.standalone_groups(service, self.live)
+            groups |= {each.ref for each in asked if not is_taken(self.live, each)}
+        for ref in self.live.cloud.owned_by("Service", service.key):
             if ref in ENDPOINT_GROUPS and (routed := users.get(ref, set()) & users.keys()):
                 self._routed |= routed
                 groups.add(ref)
@@ -128,7 +139,7 @@ class _Review:
         in_time = sync.within(TIMEOUT, waited)
         interval = min(max(POLL, waited / 10), _SLOWEST_POLL) if in_time else _STALLED_POLL
         sync.again_in(interval)
-        node = self._context.cluster.node(pod.node)
+        node = self.cluster.node(pod.node)
         local = sorted(ref for ref in self._refs if node and ref.location == node.zone)
         attached = [g for g in local if any(m.ip == pod.ip for m in self._groups.of(g) or ())]
         # Pods that wait on one group share its listing.
@@ -145,7 +156,7 @@ class _Review:
         if passed and not failed:
             return "LoadBalancerNegReady", f"The pod is healthy in {min(passed.values())}"
         if failed and all(map(self._is_unfit_check, failed)):
-            if not sync.within(VERDICT, sync.waited("unfit check")):
+            if not sync.allows(VERDICT, "unfit check"):
                 message = "The health check follows the older pods' probe until half are replaced"
                 return "LoadBalancerNegWithoutHealthCheck", message
         if not (self._wanted or self._routed) and not stale and local and attached == local:
@@ -179,4 +190,4 @@ class _Review:
 
     def _is_unfit_check(self, ref: Ref) -> bool:
         backend = self._wanted.get(ref)
-        return bool(backend and self._context.probing.fails_for_its_probe(backend, self._pod))
+        return bool(backend and self._probing.fails_for_its_probe(backend, self._pod))

@@ -1,34 +1,52 @@
-"""What every reconciler works with."""
+"""The caches and writers that start-up puts together. Each reconciler is given those it uses."""
 
-from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
 
-from aiogce.client import Compute
+from aiogce.operations import Operations, Spawn
+from glbc.engine.apply import Applier
 from glbc.engine.changes import Changes
 from glbc.engine.groups import Groups
-from glbc.engine.loop import Reporter
 from glbc.engine.probing import Probing
-from glbc.model.identity import Identity
-from glbc.model.site import Site
+from glbc.model.live import Live
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
 from glbc.state.members import Members
 from glbc.state.policies import Policies
+from glbc.state.view import ClusterView
 
 
-@dataclass(frozen=True)
-class Context:
-    settings: Settings
-    identity: Identity
-    site: Site
-    cluster: Cluster
-    members: Members
-    compute: Compute
-    inventory: Inventory
-    changes: Changes
-    groups: Groups
-    instances: Instances
-    reporter: Reporter
-    policies: Policies
-    probing: Probing
+class Runtime:
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        inventory: Inventory,
+        instances: Instances,
+        operations: Operations,
+        spawn: Spawn,
+    ) -> None:
+        self.settings, self.cluster, self.inventory = settings, cluster, inventory
+        self.identity = inventory.ownership.identity
+        self.instances = instances
+        self.members = Members(cluster, self.identity, inventory.site, settings.options)
+        self.policies = Policies(inventory.compute, spawn)
+        self.changes = Changes(inventory, operations, spawn, settings.requeue)
+        self.groups = Groups(inventory, operations, instances, spawn, settings.requeue)
+        self.probing = Probing(cluster, inventory, self.groups)
+        self.applier = Applier(cluster, inventory, self.changes)
+        self.live = Live(
+            inventory.site,
+            settings.options,
+            ClusterView(cluster),
+            inventory,
+            self.changes,
+            self.policies.readings.get,
+            partial(datetime.now, UTC),
+            cluster.services,
+            cluster.ingress,
+            self.members,
+            health_check=self.probing.check,
+        )

@@ -4,52 +4,61 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
 from glbc.controllers.endpoints import Endpoints
-from glbc.controllers.runtime import Context
-from glbc.engine.loop import Loop
-from glbc.model.backends import BackendTranslator
+from glbc.engine.changes import Changes
+from glbc.engine.groups import Groups
+from glbc.engine.loop import Loop, Reporter
+from glbc.engine.probing import Probing
+from glbc.engine.sync import Sync
+from glbc.model import garbage
 from glbc.model.diagnostics import BadInput, Diagnostic
 from glbc.model.inputs import annotations
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import SERVICES, Node, Pod, Service, Slice
 from glbc.model.kinds import ENDPOINT_GROUPS, HEALTH_CHECKS
-from glbc.model.lint import unknown_target
+from glbc.model.lint import bad_target, unknown_target
+from glbc.model.live import Live
 from glbc.model.member import Backend
-from glbc.model.outcomes import Sync
 from glbc.model.resources.groups import EndpointGroup
-from glbc.state.members import ClusterView
+from glbc.settings import Settings
+from glbc.state.inventory import Inventory
+from glbc.state.members import Members
 from kubeloop.api import ApiError, Key
 
 # The drift pass lists every group's members. Spreading that out leaves room for other calls.
 _RESYNC_GAP = 0.05
 
 
-def standalone_groups(context: Context, service: Service) -> list[EndpointGroup]:
-    """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
-    view = ClusterView(context.cluster)
-    translator = BackendTranslator(context.identity, context.site, context.settings.options, view)
-    return translator.standalone_groups(service)
-
-
-def is_taken(context: Context, group: EndpointGroup) -> bool:
+def is_taken(live: Live, group: EndpointGroup) -> bool:
     """Whether its name is someone else's. Whoever has a name in one zone has it in all."""
-    inventory, owner = context.inventory, group.record.owner
+    inventory, owner = live.cloud, group.record.owner
     if inventory.get(group.ref):
         return not inventory.belongs(group.ref, owner)
-    namesakes = (group.ref._replace(scope=f"zones/{zone}") for zone in context.cluster.zones())
+    namesakes = (group.ref._replace(scope=f"zones/{zone}") for zone in live.cluster.zones())
     ours = [inventory.belongs(ref, owner) for ref in namesakes if inventory.get(ref)]
     return bool(ours) and not any(ours)
 
 
+@dataclass(eq=False)
 class Services:
-    def __init__(self, context: Context) -> None:
-        self.loop = Loop("service", self._reconcile, context.reporter)
+    settings: Settings
+    live: Live
+    members: Members
+    inventory: Inventory
+    changes: Changes
+    groups: Groups
+    probing: Probing
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.loop = Loop("service", self._reconcile, self.reporter)
         # Called with a Service, and those of its backends that are stuck on its former pods.
         self.overdue: Callable[[Key, set[Ref]], None] = lambda *_: None
-        self._context = context
-        self._cluster = cluster = context.cluster
+        self._cluster = cluster = self.members.cluster
+        self._identity = self.inventory.ownership.identity
         self._zones = cluster.zones()
         self._told: dict[Key, dict[str, str]] = {}
         self._holding: set[Key] = set()
@@ -57,21 +66,21 @@ class Services:
         cluster.services.listen(lambda key, *_: self.touch(key))
         cluster.slices.listen(self._on_slice)
         cluster.nodes.listen(self._on_node)
-        context.inventory.listen(self._on_resource)
+        self.inventory.listen(self._on_resource)
 
     def touch(self, key: Key, delay: float = 0.0) -> None:
         if self._concerns(key):
             self.loop.add(key, delay)
 
     def resync(self, spread: float = 0.0) -> None:
-        owners = (owner.key for owner in self._context.inventory.owners.values() if owner.port)
+        owners = (owner.key for owner in self.inventory.owners.values() if owner.port)
         keys = list(filter(self._concerns, {*self._cluster.services, *owners}))
         for position, key in enumerate(keys):
             self.loop.add(key, position * min(_RESYNC_GAP, spread / len(keys)))
 
     def _concerns(self, key: Key) -> bool:
-        context, service = self._context, self._cluster.services.get(key)
-        options = context.settings.options
+        service = self._cluster.services.get(key)
+        options = self.settings.options
         if not (options.watches(key) or key in options.default_backends):
             return False
         annotated = service and (
@@ -79,28 +88,27 @@ class Services:
             or hidden_by(near_misses(service), annotations.NEG)
         )
         return bool(
-            ((annotated or (service and service.l4_groups)) and not context.identity.alongside)
+            ((annotated or (service and service.l4_groups)) and not self._identity.alongside)
             or key in self._told
-            or context.members.uses(key)
-            or context.inventory.owned_by("Service", key)
+            or key in self.members.services
+            or self.inventory.owned_by("Service", key)
         )
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
-        context = self._context
-        await context.members.settle()
+        await self.members.settle()
         service = self._cluster.services.get(key)
-        backends = list(context.members.backends_of(key))
+        backends = list(self.members.backends_of(key))
         standalone = self._standalone(service, sync) if service else []
         wanted = [*(standalone or ()), *(g for each in backends for g in each.endpoint_groups)]
         for want in wanted:
-            if context.changes.usable(want):
-                context.inventory.adopt(want.ref, want.record.owner)
+            if self.changes.usable(want):
+                self.inventory.adopt(want.ref, want.record.owner)
         self._fill(key, backends, sync)
         if service is None:
             self._told.pop(key, None)
             return
         sync.about = [service.target]
-        if service.l4_groups and not context.identity.alongside:
+        if service.l4_groups and not self._identity.alongside:
             message = (
                 "this L4 load balancer needs ingress-gce, which glbc has replaced; "
                 "go back to it, and run glbc with --alongside"
@@ -109,27 +117,25 @@ class Services:
         for diagnostic in (diagnostic for each in backends for diagnostic in each.diagnostics):
             if diagnostic.reason == "InvalidAnnotation":
                 sync.invalid(diagnostic)
-        for port in {
-            each.port for each in backends if each.port and isinstance(each.port.target, str)
-        }:
-            if lack := unknown_target(port, self._cluster.pods_of(service)):
-                field, message = f"targetPort of port {port.number}", f"{lack}; correct either name"
-                sync.invalid(Diagnostic("InvalidEndpoint", "Service", key, field, message))
+        for port in {each.port for each in backends if each.port}:
+            pods = self._cluster.pods_of(service) if isinstance(port.target, str) else []
+            if lack := unknown_target(port, pods):
+                sync.invalid(bad_target(service, port, lack))
         self._explain(service, backends)
-        known = standalone is not None and (wanted or not context.members.is_unresolved(key))
-        if known and not context.identity.alongside:
+        known = standalone is not None and (wanted or key not in self.members.unresolved)
+        if known and not self._identity.alongside:
             await self._write_status(service, list(filter(self._may_publish, wanted)))
 
     def _may_publish(self, group: EndpointGroup) -> bool:
         """Others build on `neg-status`, so a custom name is shown only once it is the Service's."""
-        context, (_, service, port) = self._context, group.record.owner
-        if group.ref.name == context.identity.endpoint_group(service, port):
-            return not is_taken(context, group)
-        return context.changes.usable(group)
+        _, service, port = group.record.owner
+        if group.ref.name == self._identity.endpoint_group(service, port):
+            return not is_taken(self.live, group)
+        return self.changes.usable(group)
 
     def _standalone(self, service: Service, sync: Sync) -> list[EndpointGroup] | None:
         try:
-            groups = standalone_groups(self._context, service)
+            groups = garbage.standalone_groups(service, self.live)
         except BadInput as bad:
             sync.invalid(
                 Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
@@ -137,56 +143,56 @@ class Services:
             return None
         for want in groups:
             # Asking for one that is someone else's brings the Warning that says so.
-            if self._context.inventory.get(want.ref) or not is_taken(self._context, want):
-                self._context.changes.ensure(want, sync)
+            if self.inventory.get(want.ref) or not is_taken(self.live, want):
+                self.changes.ensure(want, sync)
         return groups
 
     def _fill(self, key: Key, backends: list[Backend], sync: Sync) -> None:
-        context = self._context
         by_port: dict[int, list[Ref]] = defaultdict(list)
-        for ref in sorted(context.inventory.owned_by("Service", key)):
-            if ref in ENDPOINT_GROUPS and context.changes.ready(ref):
-                by_port[context.inventory.owners[ref].port].append(ref)
+        for ref in sorted(self.inventory.owned_by("Service", key)):
+            if ref in ENDPOINT_GROUPS and self.changes.ready(ref):
+                by_port[self.inventory.owners[ref].port].append(ref)
             elif ref in ENDPOINT_GROUPS:
                 sync.provisioning(str(ref), "waiting for its operation")
         self._holding.discard(key)
         overdue: set[Ref] = set()
         for port, groups in by_port.items():
             users = [each for each in backends if each.service.record.owner.port == port]
-            endpoints = Endpoints(context, key, port, users, sync)
+            endpoints = Endpoints(
+                self.settings, self._cluster, self.inventory, self.groups, key, port, users, sync
+            )
             for ref, members in endpoints.members(groups).items():
-                context.groups.converge(ref, members, sync)
+                self.groups.converge(ref, members, sync)
             if endpoints.holding:
                 self._holding.add(key)
             overdue |= endpoints.overdue
         self.overdue(key, overdue)
         for backend in backends:
-            if context.probing.review(backend, sync):
-                for ingress in context.members.claimants(backend.ref):
-                    context.members.changed(ingress)
+            if self.probing.review(backend, sync):
+                for ingress in self.members.claimants(backend.ref):
+                    self.members.changed(ingress)
 
     def _explain(self, service: Service, backends: list[Backend]) -> None:
         """Normal Events, each told once: where health checks come from, and a missing gate."""
-        context = self._context
-        if service.key in context.settings.options.default_backends:
+        if service.key in self.settings.options.default_backends:
             return
         news = {}
         for backend in backends:
             check = backend.health_check
-            current = check and context.inventory.get(check.ref)
+            current = self.inventory.get(check.ref if check else None)
             if check and current and check.next_write(current) is None:
                 port = backend.service.service_port
                 news[f"HealthCheck {check.ref}"] = (
                     f"Port {port} is checked by {check.source(current)}"
                 )
         told = self._told.setdefault(service.key, {})
-        gate = context.identity.mode.readiness_gate
+        gate = self._identity.mode.readiness_gate
         if "ReadinessGateMissing" not in told and any(each.endpoint_groups for each in backends):
             pods = self._cluster.pods_of(service)
             if pod := next((pod for pod in pods if gate not in pod.gates), None):
                 news["ReadinessGateMissing"] = _gate_advice(pod, gate)
         for topic, message in news.items() - told.items():
-            context.reporter.event(service.target, "Normal", topic.split()[0], message, message)
+            self.reporter.event(service.target, "Normal", topic.split()[0], message, message)
         told |= news
 
     async def _write_status(self, service: Service, groups: list[EndpointGroup]) -> None:
@@ -229,7 +235,7 @@ class Services:
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
         if ref in ENDPOINT_GROUPS or ref in HEALTH_CHECKS:
-            owner = self._context.inventory.ownership.proven(ref, new or old or {})
+            owner = self.inventory.ownership.proven(ref, new or old or {})
             if owner:
                 self.touch(owner.key)
 

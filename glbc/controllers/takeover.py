@@ -4,7 +4,7 @@ import re
 
 from aiogce.refs import Ref
 from glbc.controllers.leases import HOLDER_MARK, leases
-from glbc.controllers.runtime import Context
+from glbc.controllers.runtime import Runtime
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
@@ -99,40 +99,40 @@ async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
         refuse_l4(cluster, settings)
 
 
-def refuse_to_begin(context: Context) -> None:
+def refuse_to_begin(runtime: Runtime) -> None:
     """Only the takeover is refused. After it, stopping would help no Service and hurt Ingresses."""
-    if not any(record_of(context.inventory.get(ref)) for ref in context.inventory.owners):
-        refuse_l4(context.cluster, context.settings)
+    if not any(record_of(runtime.inventory.get(ref)) for ref in runtime.inventory.owners):
+        refuse_l4(runtime.cluster, runtime.settings)
 
 
-async def refuse_rivals(context: Context) -> None:
+async def refuse_rivals(runtime: Runtime) -> None:
     """A copied `ingress-uid` gives two clusters the same names."""
-    inventory = context.inventory
+    inventory = runtime.inventory
     rivals = inventory.rivals()
-    nodes = {node.instance for node in context.cluster.nodes.values()}
+    nodes = {node.instance for node in runtime.cluster.nodes.values()}
     # ingress-gce's instance groups have no description, but their members are some cluster's.
     groups = inventory.of_kind(INSTANCE_GROUPS)
     for ref in [ref for ref in groups if ref in inventory.owners and not record_of(groups[ref])]:
-        if context.groups.of(ref) is None:
-            await context.groups.read(ref)
-        members = {member.instance for member in context.groups.of(ref) or ()}
+        if runtime.groups.of(ref) is None:
+            await runtime.groups.read(ref)
+        members = {member.instance for member in runtime.groups.of(ref) or ()}
         if members and nodes.isdisjoint(members):
             rivals.append(ref)
     if rivals:
         raise SetupError(
-            f"another cluster uses the UID {context.identity.uid!r}: {rivals[0]} is its. Give this "
+            f"another cluster uses the UID {runtime.identity.uid!r}: {rivals[0]} is its. Give this "
             f"cluster its own UID in ConfigMap {UID_CONFIG_MAP}, {_ALONGSIDE}. If that cluster is "
-            f"gone, `{_gc_command(context, rivals)}` lists what it left, and --delete removes it; "
+            f"gone, `{_gc_command(runtime, rivals)}` lists what it left, and --delete removes it; "
             "read docs/restore.md first, to keep its IPs"
         )
 
 
-def _gc_command(context: Context, rivals: list[Ref]) -> str:
+def _gc_command(runtime: Runtime, rivals: list[Ref]) -> str:
     """For the cluster that built `rivals`, with its kube-system UID if a description gives one."""
-    identity = context.identity
+    identity = runtime.identity
     marks = (
         str(record_of(each).get("cluster") or described(each).get("cluster-uid"))
-        for each in filter(None, map(context.inventory.get, rivals))
+        for each in filter(None, map(runtime.inventory.get, rivals))
     )
     # Anyone in the project can write a description, and the user will paste this into a shell.
     theirs = next((each for each in marks if re.fullmatch("[-0-9a-f]{36}", each)), "UUID")

@@ -8,7 +8,7 @@ from aiogce import client
 from aiogce.errors import CloudError
 from glbc.controllers.leases import Lease, leases
 from glbc.controllers.manager import Controller
-from glbc.controllers.runtime import Context
+from glbc.controllers.runtime import Runtime
 from glbc.diagnose.screen import printable
 from glbc.errors import SetupError
 from glbc.model.site import Site
@@ -23,7 +23,7 @@ _SECRET_POLL = 0.02
 @contextlib.asynccontextmanager
 async def snapshot(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
-) -> AsyncIterator[Context]:
+) -> AsyncIterator[Runtime]:
     """The caches follow the cluster for the length of the block. A failed call is a SetupError."""
     controller = Controller(settings, site, kube, cloud, Telemetry())
     tasks: list[asyncio.Task[None]] = []
@@ -32,12 +32,12 @@ async def snapshot(
         for informer in controller.cluster.informers:
             await informer.load()
         tasks.append(asyncio.create_task(controller.cluster.run()))
-        context = await controller.prepare(lambda work: tasks.append(asyncio.create_task(work)))
-        await context.members.settle()
-        while any(map(context.members.incomplete, context.members)):
+        runtime = await controller.prepare(lambda work: tasks.append(asyncio.create_task(work)))
+        await runtime.members.settle()
+        while any(map(runtime.members.incomplete, runtime.members.ingresses)):
             await asyncio.sleep(_SECRET_POLL)
-            await context.members.settle()
-        yield context
+            await runtime.members.settle()
+        yield runtime
     except ApiError as error:
         raise SetupError(f"cannot use the Kubernetes API: {printable(str(error))}") from None
     except CloudError as error:

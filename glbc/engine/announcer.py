@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from glbc.engine.loop import Reporter
-from glbc.model.outcomes import State, Sync
+from glbc.engine.sync import Sync, worst
+from glbc.model.outcomes import State
 from kubeloop.api import Key, Target
 
 
@@ -20,25 +21,13 @@ class Announcer:
         self._reporter = reporter
         self._progress: dict[Key, _Progress] = {}
 
-    def after_sync(self, key: Key, sync: Sync) -> None:
-        if sync.result is None:  # It did not get as far as comparing the two.
-            self._progress.get(key, _Progress()).built = None
-            return
-        progress, (target,) = self._progress.setdefault(key, _Progress()), sync.about
-        began, state = progress.changing_since, sync.state
-        progress.built = (target, sync.result) if state is State.CONVERGED else None
-        progress.owes_synced |= state is not State.CONVERGED
-        if state not in (State.CONVERGED, State.INVALID):
-            if began is None:
-                progress.changing_since = sync.now
-                message = "Applying changes to the load balancer"
-                self._reporter.event(target, "Normal", "Provisioning", message)
-        elif began is not None:
-            progress.changing_since = None
-            self._reporter.telemetry.metrics.time_to_ready.observe(sync.now - began)
-            if state is State.INVALID:
-                message = f"{sync.result}, but for what the Warnings name"
-                self._reporter.event(target, "Normal", "PartlySynced", message)
+    def after_sync(self, sync: Sync) -> None:
+        for target in sync.about:
+            if sync.result is None:  # The sync did not get as far as building a Stack.
+                self._progress.get(target.key, _Progress()).built = None
+            else:
+                own = (each for each in sync.outcomes.values() if target in sync.blamed(each))
+                self._note(target, worst(own), sync.result, sync.now)
 
     def forget(self, key: Key) -> None:
         self._progress.pop(key, None)
@@ -55,3 +44,20 @@ class Announcer:
         """One has had none for long, so its recovery will be news."""
         if key in self._progress:
             self._progress[key].owes_synced = True
+
+    def _note(self, target: Target, state: State, result: str, now: float) -> None:
+        progress = self._progress.setdefault(target.key, _Progress())
+        began = progress.changing_since
+        progress.built = (target, result) if state is State.CONVERGED else None
+        progress.owes_synced |= state is not State.CONVERGED
+        if state not in (State.CONVERGED, State.INVALID):
+            if began is None:
+                progress.changing_since = now
+                message = "Applying changes to the load balancer"
+                self._reporter.event(target, "Normal", "Provisioning", message)
+        elif began is not None:
+            progress.changing_since = None
+            self._reporter.telemetry.metrics.time_to_ready.observe(now - began)
+            if state is State.INVALID:
+                message = f"{result}, but for what the Warnings name"
+                self._reporter.event(target, "Normal", "PartlySynced", message)

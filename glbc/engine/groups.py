@@ -10,16 +10,17 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from aiogce.client import Compute, act_for
+from aiogce.client import act_for
 from aiogce.errors import CloudError, Forgotten, Invalid, NotFound, NotReady, Throttled
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
-from glbc.engine.failures import as_failure
-from glbc.model.kinds import INSTANCE_GROUPS, linked
-from glbc.model.outcomes import Sync, Trouble, Waker
+from glbc.engine.sync import Sync, Waker, set_back
+from glbc.model.kinds import ENDPOINT_GROUPS, INSTANCE_GROUPS, linked
+from glbc.model.outcomes import Setback
+from glbc.state.failures import as_failure
 from glbc.state.instances import Instances
 from glbc.state.inventory import Inventory
 
@@ -31,12 +32,12 @@ _BATCH = 500
 _IN_LINE = 2
 _UNSPACED = 8
 _LISTINGS: dict[str, tuple[str, Json]] = {
-    "networkEndpointGroups": ("listNetworkEndpoints", {"healthStatus": "SHOW"}),
-    "instanceGroups": ("listInstances", {"instanceState": "ALL"}),
+    ENDPOINT_GROUPS.name: ("listNetworkEndpoints", {"healthStatus": "SHOW"}),
+    INSTANCE_GROUPS.name: ("listInstances", {"instanceState": "ALL"}),
 }
 _METHODS = {
-    "networkEndpointGroups": {True: "attachNetworkEndpoints", False: "detachNetworkEndpoints"},
-    "instanceGroups": {True: "addInstances", False: "removeInstances"},
+    ENDPOINT_GROUPS.name: {True: "attachNetworkEndpoints", False: "detachNetworkEndpoints"},
+    INSTANCE_GROUPS.name: {True: "addInstances", False: "removeInstances"},
 }
 
 
@@ -78,14 +79,13 @@ class _Group:
     calls: dict[bool, _Calls] = field(default_factory=lambda: {True: _Calls(), False: _Calls()})
     moving: set[GroupMember] = field(default_factory=set)
     moved: set[GroupMember] = field(default_factory=set)  # since the last listing began
-    troubles: dict[GroupMember | None, Trouble] = field(default_factory=dict)  # None: the listing's
+    setbacks: dict[GroupMember | None, Setback] = field(default_factory=dict)  # None: the listing's
 
 
 class Groups:
     def __init__(
         self,
         inventory: Inventory,
-        compute: Compute,
         operations: Operations,
         instances: Instances,
         spawn: Spawn,
@@ -94,7 +94,6 @@ class Groups:
         # Called with a group whose members, or their health, are not what they were.
         self.changed: Callable[[Ref], None] = lambda _: None
         self._inventory = inventory
-        self._compute = compute
         self._operations = operations
         self._instances = instances
         self._spawn = spawn
@@ -126,22 +125,22 @@ class Groups:
         if group.members is None:
             return
         wrong = wanted ^ group.members
-        group.troubles = {m: each for m, each in group.troubles.items() if m is None or m in wrong}
+        group.setbacks = {m: each for m, each in group.setbacks.items() if m is None or m in wrong}
         due = []
         for member in sorted(wrong):
-            trouble = group.troubles.get(member)
-            if member not in group.moving and (trouble is None or trouble.due(sync.now)):
+            setback = group.setbacks.get(member)
+            if member not in group.moving and (setback is None or setback.due(sync.now)):
                 due.append(member)
         for add in (True, False):
             if batch := [member for member in due if (member in wanted) == add]:
                 self._send(ref, group, add, batch, sync)
         resting = wrong - group.moving - set(due)
-        if troubled := wrong & group.troubles.keys():
+        if troubled := wrong & group.setbacks.keys():
             # One subject for all members, so that a cause they share is told once.
             first = min(troubled)
-            sync.add(group.troubles[first].outcome(ref.name, retrying=first not in resting))
+            sync.add(group.setbacks[first].outcome(ref.name, retrying=first not in resting))
         for member in resting:
-            sync.again_in(max(group.troubles[member].retry_at - sync.now, 0.01))
+            sync.again_in(max(group.setbacks[member].retry_at - sync.now, 0.01))
         if group.moving:
             sync.provisioning(str(ref), f"changing {len(group.moving)} members")
 
@@ -153,8 +152,8 @@ class Groups:
         group, now = self._group(ref), self._clock()
         if group.members == set() or group.listed_at > now - fresh:
             return True
-        trouble = group.troubles.get(None)
-        if not group.refreshing and (trouble is None or trouble.due(now)):
+        setback = group.setbacks.get(None)
+        if not group.refreshing and (setback is None or setback.due(now)):
             group.refreshing = True
             self._spawn(self._refresh(ref, group, wake))
         return False
@@ -183,7 +182,7 @@ class Groups:
 
     def _group(self, ref: Ref) -> _Group:
         resource = self._inventory.get(ref)
-        if resource is None:
+        if not resource:
             return _Group(set())
         if ref not in self._groups:
             self._groups[ref] = _Group(None if resource.get("size") else set())
@@ -194,22 +193,22 @@ class Groups:
             self._groups.pop(ref, None)
 
     def _refresh_if_due(self, ref: Ref, group: _Group, sync: Sync) -> None:
-        occupied = group.members or (self._inventory.get(ref) or {}).get("size")
+        occupied = group.members or self._inventory.get(ref).get("size")
         expired = occupied and group.listed_at < self._expired_at
         if not (group.members is None or group.doubted or expired):
             return
-        trouble = group.troubles.get(None)
-        if not group.refreshing and (trouble is None or trouble.due(sync.now)):
+        setback = group.setbacks.get(None)
+        if not group.refreshing and (setback is None or setback.due(sync.now)):
             group.refreshing = True
             self._spawn(self._refresh(ref, group, sync.wake))
-        if trouble:
-            sync.add(trouble.outcome(f"members of {ref}", retrying=group.refreshing))
+        if setback:
+            sync.add(setback.outcome(f"members of {ref}", retrying=group.refreshing))
 
     async def _refresh(self, ref: Ref, group: _Group, wake: Waker) -> None:
         act_for(self._inventory.namespace_of(ref))
         try:
             await self.read(ref, fresh=0.0 if group.members is not None else 1.0)
-            group.troubles.pop(None, None)
+            group.setbacks.pop(None, None)
         except Exception as error:
             failure = as_failure(error, f"listing {ref}")
             self._note(group, [None], failure, stale=isinstance(error, NotFound))
@@ -270,7 +269,7 @@ class Groups:
                 await self._salvage(ref, group, add, batch, failure)
             except Exception as second:
                 as_failure(second, f"listing {ref}")
-                self._note(group, batch, failure, stale=self._inventory.get(ref) is None)
+                self._note(group, batch, failure, stale=not self._inventory.get(ref))
                 group.doubted = True
 
     async def _salvage(
@@ -301,7 +300,7 @@ class Groups:
         for member in batch:
             group.moved.add(member)
             group.health.pop(member, None)
-            group.troubles.pop(member, None)
+            group.setbacks.pop(member, None)
 
     def _note(
         self,
@@ -311,16 +310,15 @@ class Groups:
         stale: bool = False,
     ) -> None:
         # Members that were refused together share a clock, and so go again in one call.
-        now, trouble = self._clock(), None
+        now, setback = self._clock(), None
         for member in batch:
-            if trouble is None:
-                trouble = replace(group.troubles.get(member) or Trouble())
-                trouble.note(error, now, self._requeue, stale)
-            group.troubles[member] = trouble
+            if setback is None:
+                setback = set_back(group.setbacks.get(member), error, now, self._requeue, stale)
+            group.setbacks[member] = setback
 
     async def _list(self, ref: Ref) -> dict[GroupMember, dict[Ref, str]]:
         try:
-            items = await self._compute.items(ref, *_LISTINGS[ref.kind])
+            items = await self._inventory.compute.items(ref, *_LISTINGS[ref.kind])
         except NotFound:
             await self._inventory.reread(ref)
             raise

@@ -1,60 +1,29 @@
 """Writes to Ingresses: the finalizer, the address and the annotations."""
 
-from dataclasses import dataclass
-
-from glbc.controllers.runtime import Context
+from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import INGRESSES, Ingress
+from glbc.model.stack.values import Published
+from glbc.state.cluster import Cluster
 from kubeloop.api import ApiError, Json, Key
-
-
-@dataclass(frozen=True)
-class Published:
-    """What an Ingress shows of its load balancer."""
-
-    ip: str | None
-    annotations: dict[str, str]
-
-    @classmethod
-    def on(cls, ingress: Ingress) -> "Published":
-        shown = ingress.annotations.keys() & annotations.PUBLISHED
-        return cls(ingress.ip, {name: ingress.annotations[name] for name in shown})
-
-
-@dataclass
-class _Written:
-    ingress: Ingress
-    superseded: set[str]  # the versions that our writes have replaced
 
 
 class Status:
     """Everything goes through the status subresource, so we need no right to edit a spec."""
 
-    def __init__(self, context: Context) -> None:
-        self._cluster = context.cluster
-        self._finalizers = context.identity.mode.finalizers
-        self._written: dict[Key, _Written] = {}
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._published: dict[Key, Published] = {}
-
-    def current(self, key: Key) -> Ingress | None:
-        """The cached Ingress or, until the watch has caught up, the one that we wrote."""
-        cached, written = self._cluster.ingresses.get(key), self._written.get(key)
-        if cached and written and cached.version in written.superseded:
-            return written.ingress
-        self._written.pop(key, None)
-        if cached is None:
-            self._published.pop(key, None)
-        return cached
+        cluster.ingresses.listen(self._on_ingress)
 
     def is_own_write(self, ingress: Ingress) -> bool:
         return self._published.get(ingress.key) == Published.on(ingress)
 
-    def is_held(self, ingress: Ingress) -> bool:
-        return any(each in self._finalizers for each in ingress.finalizers)
-
-    async def hold(self, ingress: Ingress, finalizer: str | None, claimed_as: str | None) -> bool:
+    async def hold(
+        self, ingress: Ingress, identity: Identity, finalizer: str | None, claimed_as: str | None
+    ) -> bool:
         """Make this the only finalizer of ours; None removes them. True if that took a write."""
-        others = [each for each in ingress.finalizers if each not in self._finalizers]
+        others = [each for each in ingress.finalizers if each not in identity.mode.finalizers]
         wanted = [*others, finalizer] if finalizer else others
         recorded = ingress.annotations.get(annotations.CLAIMED_AS)
         if set(wanted) == set(ingress.finalizers) and recorded == claimed_as:
@@ -97,6 +66,8 @@ class Status:
             if error.status != 404 or metadata.get("finalizers"):
                 raise
             return
-        before = self._written.get(ingress.key)
-        superseded = {ingress.version} | (before.superseded if before else set())
-        self._written[ingress.key] = _Written(Ingress.parse(reply), superseded)
+        self._cluster.wrote(ingress, Ingress.parse(reply))
+
+    def _on_ingress(self, key: Key, _: Ingress | None, new: Ingress | None) -> None:
+        if new is None:
+            self._published.pop(key, None)

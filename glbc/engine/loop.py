@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable, Hashable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -13,9 +14,11 @@ from opentelemetry.context import Context
 from aiogce.budget import Caller
 from aiogce.client import caller
 from aiogce.errors import CloudError
-from glbc.engine.failures import as_failure
+from glbc.engine.sync import Sync, Waker
+from glbc.model.identity import DOMAIN
 from glbc.model.inputs.annotations import TRACE_ID
-from glbc.model.outcomes import Outcome, State, Sync, Waker
+from glbc.model.outcomes import Outcome, State
+from glbc.state.failures import as_failure
 from glbc.telemetry import Telemetry, trace_id
 from kubeloop.api import ApiError, Key, Target
 from kubeloop.events import Recorder
@@ -28,9 +31,13 @@ K = TypeVar("K", bound=Hashable)
 _SLOW_PROVISIONING = 900.0
 _LONG_THROTTLING = 300.0
 # The API server drops an Event after an hour, so a lasting problem is told again before that.
-_REMIND_AFTER = 1800.0
+REMIND_AFTER = 1800.0
 _LONGEST_TRACE = 900.0
 _API_PATIENCE = 60.0
+
+# On a Warning Event, these tell `glbc status` where it came from and what it is about.
+RECONCILER, SUBJECT = f"{DOMAIN}/reconciler", f"{DOMAIN}/subject"
+_reconciler = ContextVar("reconciler", default="")
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,11 @@ class Reporter:
     def event(
         self, target: Target, type: str, reason: str, message: str, subject: str = ""
     ) -> None:
-        traced = trace_id() if type == "Warning" else None
-        if traced:
-            message = f"{message} [trace {traced}]"
-        annotations = {TRACE_ID: traced} if traced else None
+        annotations = {}
+        if type == "Warning":
+            annotations = {RECONCILER: _reconciler.get(), SUBJECT: subject}
+            if traced := trace_id():
+                message, annotations[TRACE_ID] = f"{message} [trace {traced}]", traced
         self.recorder.record(target, type, reason, message, subject, annotations)
 
 
@@ -53,7 +61,7 @@ class Reporter:
 class _Memory:
     """What one key's syncs pass on to each other until it has converged."""
 
-    clocks: dict[Hashable, float] = field(default_factory=dict)
+    timers: dict[Hashable, float] = field(default_factory=dict)
     told: dict[Hashable, float] = field(default_factory=dict)
     trace: Context | None = None
     trace_began: float = 0.0
@@ -85,7 +93,7 @@ class Loop(Generic[K]):
         """Workers and calls to the cloud are shared fairly between the namespaces of the keys."""
         self.name = name
         # Called at the end of each sync, however it ended.
-        self.after: Callable[[K, Sync], None] = lambda *_: None
+        self.after: Callable[[Sync], None] = lambda _: None
         self._namespace_of = namespace_of
         self._reconcile = reconcile
         self._reporter = reporter
@@ -102,7 +110,8 @@ class Loop(Generic[K]):
     async def _handle(self, key: K) -> float | None:
         clock = asyncio.get_running_loop().time
         memory = self._memories.pop(key, None) or _Memory()
-        sync = Sync(self.waker(key), clock(), memory.clocks)
+        sync = Sync(clock(), memory.timers, self.waker(key))
+        _reconciler.set(self.name)
         caller.set(Caller(self._namespace_of(key), (self.name, key)))
         # Later syncs hang under the first, so that one trace holds a whole provisioning.
         with self._reporter.telemetry.tracer.start_as_current_span(
@@ -111,16 +120,16 @@ class Loop(Generic[K]):
             await self._attempt(key, sync)
             delay = self._delay(sync, clock())
             self._warn(sync, memory)
-            self.after(key, sync)
+            self.after(sync)
             self._record(key, sync, delay, span)
-        memory.clocks = sync.clocks
+        memory.timers = sync.started
         if sync.state in (State.CONVERGED, State.INVALID):
             memory.trace = None
         elif memory.trace is None:
             memory.trace, memory.trace_began = trace.set_span_in_context(span), sync.now
         elif sync.now - memory.trace_began > _LONGEST_TRACE:
             memory.trace = None
-        if sync.outcomes or sync.clocks:
+        if sync.outcomes or sync.started:
             self._memories[key] = memory
         return delay
 
@@ -159,10 +168,10 @@ class Loop(Generic[K]):
             else:
                 reason, message, subject = outcome.reason, outcome.message, outcome.subject
                 detail = outcome.attempt, message
-            for target in sync.about if reason else ():
+            for target in sync.blamed(outcome) if reason else ():
                 news = target, reason, subject, detail
                 told.setdefault(news, memory.told.get(news, -math.inf))
-                if sync.now - told[news] >= _REMIND_AFTER:
+                if sync.now - told[news] >= REMIND_AFTER:
                     told[news] = sync.now
                     self._reporter.event(target, "Warning", reason, message, subject)
         memory.told = told

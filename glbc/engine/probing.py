@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 
 from aiogce.refs import Ref
 from glbc.engine.groups import Groups
+from glbc.engine.sync import Sync
 from glbc.model.inputs.objects import Pod
 from glbc.model.inputs.probes import Probe, find_probe
 from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.member import Backend
-from glbc.model.outcomes import Sync
 from glbc.model.records import record_of
 from glbc.model.resources.health_check import HEALTHY, HealthCheck, recorded_probe
+from glbc.model.stack.values import Ensure, Stack
 from glbc.state.cluster import Cluster
 from glbc.state.inventory import Inventory
 
@@ -60,7 +61,7 @@ class Probing:
     def check(self, backend: Backend) -> HealthCheck | None:
         """The backend's health check as it should be now."""
         check = backend.health_check
-        current = self._inventory.get(check.ref) if check else None
+        current = self._inventory.get(check.ref if check else None)
         if check and check.ref in self.readopted:
             check = replace(check, readopted=True)
         if not (check and record_of(current) and check.probes and backend.endpoint_groups):
@@ -74,6 +75,15 @@ class Probing:
             return replace(check, frozen=True)
         return check.following(probe) if probe in self._cohorts(backend) else check
 
+    def note_settled(self, stack: Stack, sync: Sync) -> None:
+        """A readopted check that needs no write has had its hand edits recorded."""
+        for step, _ in stack.steps if self.readopted else ():
+            check = step.resource if isinstance(step, Ensure) else None
+            if isinstance(check, HealthCheck) and not (
+                check.frozen or str(step.ref) in sync.outcomes
+            ):
+                self.readopted.discard(step.ref)
+
     def fails_for_its_probe(self, backend: Backend, pod: Pod) -> bool:
         """Whether the pod belongs to a minority that the check, as it is, does not fit."""
         rival = self._rivals(backend).get(probe_of(backend, pod))
@@ -83,7 +93,7 @@ class Probing:
     def review(self, backend: Backend, sync: Sync) -> bool:
         """Returns whether the check is due to follow another probe."""
         check = backend.health_check
-        current = check and self._inventory.get(check.ref)
+        current = self._inventory.get(check.ref if check else None)
         if not (check and current and check.probes and backend.endpoint_groups) or check.frozen:
             return False
         if check.probes == (recorded_probe(current),) and check.ref not in self._trials:
@@ -111,7 +121,7 @@ class Probing:
                 continue
             # Where no probe helps, the tries grow rare.
             patience = VERDICT * 4 ** max(0, trial.fruitless - 1) if dead else VERDICT
-            if not sync.within(patience, sync.waited((check.ref, recorded, probe, dead))):
+            if not sync.allows(patience, (check.ref, recorded, probe, dead)):
                 if dead and trial.probe != probe:
                     trial.failed |= {pod.uid for pod in held.pods}
                     trial.fruitless += 1
@@ -126,7 +136,7 @@ class Probing:
     def _rivals(self, backend: Backend) -> dict[Probe | None, _Cohort]:
         """The cohorts that all fail the check, and whose own probe would aim it elsewhere."""
         check = backend.health_check
-        current = check and self._inventory.get(check.ref)
+        current = self._inventory.get(check.ref if check else None)
         return {
             probe: cohort
             for probe, cohort in self._cohorts(backend).items()

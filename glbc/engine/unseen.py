@@ -11,14 +11,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from aiogce.client import Compute
 from aiogce.errors import Conflict, Denied, Invalid, NotFound, NotReady
 from aiogce.operations import Operations, Spawn
 from aiogce.refs import Json, Ref
-from glbc.engine.failures import as_failure
+from glbc.engine.sync import Waker
 from glbc.model.kinds import ADDRESSES, KINDS, references
-from glbc.model.outcomes import Waker
 from glbc.model.records import Owner
+from glbc.state.failures import as_failure
 from glbc.state.inventory import Inventory
 
 _FIRST_LOOK = 5.0
@@ -45,14 +44,12 @@ class UnseenWrites:
     def __init__(
         self,
         inventory: Inventory,
-        compute: Compute,
         operations: Operations,
         spawn: Spawn,
         ended: Callable[[Ref, set[Ref]], None],
     ) -> None:
         """`ended` is told the resource that was written, and what is no longer pinned for it."""
         self._inventory = inventory
-        self._compute = compute
         self._operations = operations
         self._spawn = spawn
         self._ended = ended
@@ -143,7 +140,7 @@ class UnseenWrites:
         if knock is None or doubt.owner is None or foreign:
             return False
         try:
-            await self._compute.call(ref, *knock)
+            await self._inventory.compute.call(ref, *knock)
         except NotReady:
             return True
         except (Conflict, Invalid, NotFound):

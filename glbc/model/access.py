@@ -32,7 +32,7 @@ def denies_by_default(policy: Json) -> bool:
 @dataclass(frozen=True)
 class Access:
     member: Member
-    resource: Callable[[Ref], Json | None]
+    resource: Callable[[Ref], Json]
     denies: Callable[[Ref], bool]  # whether a Cloud Armor policy denies by default
 
     def needs(self, backend: Backend) -> list[Shield]:
@@ -56,7 +56,7 @@ class Access:
 
     def _coming(self, backend: Backend) -> Protection:
         """The protection that it will have once its config is applied."""
-        service, current = backend.service, self.resource(backend.ref) or {}
+        service, current = backend.service, self.resource(backend.ref)
         kept = protection_of(current)
         if service.settings and not service.frozen:
             kept = protection_by_hand(current, service.settings)
@@ -71,7 +71,7 @@ class Access:
         policy = service.sibling("securityPolicies", has.security_policy)
         return Shield.POLICY in need or (Shield.DENYING_POLICY in need and self.denies(policy))
 
-    def diagnostics(self, ingress: Key, backends: list[Backend]) -> Iterator[Diagnostic]:
+    def diagnostics(self, backends: list[Backend]) -> Iterator[Diagnostic]:
         """One for each access rule of another controller that some backend does not make up for."""
         guarded = [each for each in backends if each.key not in self.member.solvers]
         for key, need, service in self.member.access_rules:
@@ -85,7 +85,9 @@ class Access:
                     f"{annotations.IGNORE}"
                 )
                 kind, field = "Service" if service else "Ingress", annotation_field(key)
-                yield Diagnostic("AccessRuleIgnored", kind, service or ingress, field, message)
+                yield Diagnostic(
+                    "AccessRuleIgnored", kind, service or self.member.key, field, message
+                )
 
 
 def unused_protection(

@@ -4,15 +4,16 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from aiogce.refs import Json, Ref
-from glbc.model.diagnostics import Diagnostic, quote
+from aiogce.refs import Ref
+from glbc.model.diagnostics import Diagnostic, annotation_field, quote
+from glbc.model.identity import node_port_of
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Pod, Service, ServicePort
+from glbc.model.kinds import HEALTH_CHECKS
+from glbc.model.live import Live
+from glbc.model.records import CLUSTER
 from glbc.model.resources.health_check import read_check
-from glbc.model.routes import Routes
-from kubeloop.api import Key
-
-NO_SUCH_PORT = "no pod has a container port named"
+from glbc.model.routes import Route, Routes
 
 # Service meshes use these for protocols that a backend service does not pick up by itself.
 _NOT_HTTP1 = re.compile(r"(kubernetes\.io/)?(h2c|h2|http2|grpcs?|wss)", re.IGNORECASE)
@@ -27,7 +28,16 @@ def unknown_target(port: ServicePort | None, pods: Sequence[Pod]) -> str | None:
     if port.target in names:
         return None
     known = ", ".join(map(quote, sorted(names))) or "no named port"
-    return f"{NO_SUCH_PORT} {quote(port.target)} (they have {known})"
+    return f"no pod has a container port named {quote(port.target)} (they have {known})"
+
+
+def bad_target(service: Service, port: ServicePort, lack: str) -> Diagnostic:
+    field, message = f"targetPort of port {port.number}", f"{lack}; correct either name"
+    return Diagnostic("InvalidEndpoint", "Service", service.key, field, message)
+
+
+def address_field(address: Ref) -> str:
+    return annotation_field(annotations.REGIONAL_IP if address.location else annotations.GLOBAL_IP)
 
 
 def unchecked_port(
@@ -69,7 +79,7 @@ def regex_paths(ingress: Ingress) -> Iterator[Diagnostic]:
             yield Diagnostic("LiteralPath", "Ingress", ingress.key, path.field, message, True)
 
 
-def bare_roots(ingress: Ingress, routes: Routes[Ref | None]) -> Iterator[Diagnostic]:
+def bare_roots(ingress: Ingress, routes: Routes[Route]) -> Iterator[Diagnostic]:
     """Other controllers take an ImplementationSpecific `/` for a prefix. ingress-gce does not."""
     for path in ingress.paths if ingress.default_backend is None else ():
         bare = (path.type, path.path) == ("ImplementationSpecific", "/")
@@ -81,20 +91,24 @@ def bare_roots(ingress: Ingress, routes: Routes[Ref | None]) -> Iterator[Diagnos
             yield Diagnostic("LiteralPath", "Ingress", ingress.key, path.field, message, True)
 
 
-def why_unhealthy(
-    key: Key, service: Service | None, pods: Sequence[Pod], port: ServicePort | None, check: Json
-) -> tuple[str, str]:
+def why_unhealthy(backend: Ref, live: Live) -> tuple[str, str]:
     """The likely reason that a backend has no healthy endpoint, and the remedy."""
+    _, key, number = live.cloud.owners.get(backend, CLUSTER)
+    service = live.cluster.service(key)
     describe = shlex.join(["kubectl", "-n", key.namespace, "describe", "service", key.name])
     if service is None:
         return "the Service is gone", "create it again"
+    pods, port = (
+        live.cluster.pods(service),
+        service.port(number) or service.behind(node_port_of(backend.name)),
+    )
     if service.selector and not pods:
         return "it has no pods", f"start its pods, or correct its selector: {describe}"
     if lack := unknown_target(port, pods):
         return lack, "correct the Service's targetPort, or the name of the pods' port"
     if pods and not any(pod.ready for pod in pods):
         return "none of its pods is ready", f"see why they fail to start: {describe}"
-    values = read_check(check)
+    values = read_check(live.cloud.get(HEALTH_CHECKS.beside(backend)))
     where = values["port"] or (port.target if port else "the serving port")
     return "no endpoint passes the health check", (
         f"have the pods answer 200 to {values['type']} GET {values['requestPath']} on port "

@@ -16,7 +16,7 @@ from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.resources.health_check import HealthCheck
-from glbc.model.routes import Match, Routes
+from glbc.model.routes import Redirect, Route, Routes
 from glbc.model.types import REGIONAL_EXTERNAL
 from kubeloop.api import Key
 
@@ -120,24 +120,23 @@ class Frontend:
     address: Ref | None = None
     address_unreadable: bool = False
     tls: tuple[TlsSource, ...] = ()
-    redirect: str | None = None  # the response code's name, if a config asks for one
+    redirect: Redirect | None = None  # of plain HTTP, even if the rest of its config is invalid
     hosts: frozenset[str] = frozenset()  # all that the Ingress names
 
 
 @dataclass(frozen=True)
 class Member:
+    """One Ingress, translated."""
+
+    key: Key
     claim: Claim
     frontend: Frontend
-    # A route to None goes to the 404 backend. No routes at all: they exceed Google's limits.
-    routes: Routes[Ref | None] | None
+    routes: Routes[Route] | None  # None if they exceed Google's limits, or the claim is frozen
     backends: Mapping[Ref, Backend]  # those that the routes name
     not_found: tuple[Backend, ...]  # the 404 backend, then the empty one that stands in for it
     diagnostics: tuple[Diagnostic, ...]
     # Named in the spec but not resolved. Whatever was built for them is not garbage.
     unresolved: frozenset[Key]
-    fields: Mapping[Ref, str] = field(default_factory=dict)  # where each backend is first named
-    # Routes to a port that their Service lacks: that Service, and the protection that it names.
-    mistaken: Mapping[Match, tuple[Key, frozenset[Shield]]] = field(default_factory=dict)
     # Hosts that are named only for an ACME challenge, each with the host whose routes it has.
     borrowed: Mapping[str, str] = field(default_factory=dict)
     access_rules: tuple[AccessRule, ...] = ()
@@ -146,7 +145,7 @@ class Member:
 
     def in_use(self) -> list[Backend]:
         """The backends that it needs when all goes well."""
-        routed = self.routes and any(target is None for _, target in self.routes.items())
+        routed = self.routes and any(route.backend is None for _, route in self.routes.items())
         return [*self.backends.values(), *(self.not_found[:1] if routed else ())]
 
     def claims(self) -> set[Ref]:

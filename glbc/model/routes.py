@@ -7,9 +7,12 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
+from aiogce.refs import Ref
 from glbc.model.diagnostics import BadInput, quote
 from glbc.model.inputs.objects import Path
+from glbc.model.inputs.protection import Shield
 from glbc.model.types import LoadBalancerType
+from kubeloop.api import Key
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -32,6 +35,39 @@ DEFAULT = Match("", "")
 ACME = "/.well-known/acme-challenge/"
 
 
+class Forward(NamedTuple):
+    backend: Ref
+
+
+class Redirect(NamedTuple):
+    """To the same URL over HTTPS."""
+
+    code: str  # Compute's name for the response code
+
+
+class Refuse(NamedTuple):
+    """Answer 404. If only the port is wrong, this says which Service was meant."""
+
+    service: Key | None = None
+    protection: frozenset[Shield] = frozenset()  # what that Service's configs ask for
+
+
+class Source(NamedTuple):
+    ingress: Key
+    field: str
+
+
+class Route(NamedTuple):
+    """What to do with the requests of a match, and who asked for that."""
+
+    action: Forward | Redirect | Refuse
+    source: Source
+
+    @property
+    def backend(self) -> Ref | None:
+        return self.action.backend if isinstance(self.action, Forward) else None
+
+
 @dataclass(frozen=True)
 class Routes(Generic[T]):
     default: T
@@ -42,6 +78,9 @@ class Routes(Generic[T]):
         for host, patterns in self.hosts.items():
             for pattern, target in patterns.items():
                 yield Match(host, pattern), target
+
+    def targets(self) -> set[T]:
+        return {self.default}.union(*(patterns.values() for patterns in self.hosts.values()))
 
     def has(self, match: Match) -> bool:
         return match == DEFAULT or match.pattern in self.hosts.get(match.host, ())

@@ -31,7 +31,7 @@ class Review:
         return diagnostic
 
 
-def origin(ref: Ref, certificate: Json | None) -> str:
+def origin(ref: Ref, certificate: Json) -> str:
     """The Secret that a certificate came from, or else its own name."""
     return str(record_of(certificate).get("secret", ref.name))
 
@@ -40,13 +40,13 @@ def review(
     ingress: Key,
     asked: Frontend,
     spare: Sequence[Ref],
-    resource: Callable[[Ref], Json | None],
+    resource: Callable[[Ref | None], Json],
     now: datetime,
 ) -> Review:
     """`spare` are the certificates in service that are no source's current one."""
 
     def leaf_of(ref: Ref | None) -> Leaf | None:
-        return read_leaf(((ref and resource(ref)) or {}).get("certificate", ""))
+        return read_leaf(resource(ref).get("certificate", ""))
 
     def covered_by(leaf: Leaf | None) -> set[str]:
         return set(filter(leaf.covers, hosts)) if leaf and not leaf.lapse(now) else set()

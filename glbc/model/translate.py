@@ -16,7 +16,7 @@ from glbc.model.inputs.protection import Shield
 from glbc.model.kinds import ADDRESSES, CERTIFICATES
 from glbc.model.member import Backend, Frontend, Member, TlsSource, View
 from glbc.model.resources import wildcards
-from glbc.model.routes import ACME, DEFAULT, Match, Routes
+from glbc.model.routes import ACME, Forward, Redirect, Refuse, Route, Routes, Source
 from glbc.model.site import Site
 from kubeloop.api import Key
 
@@ -43,8 +43,6 @@ class _Translation:
         self._diagnostics: list[Diagnostic] = []
         self._backends: dict[tuple[Key, int], Backend] = {}
         self._unresolved: set[Key] = set()
-        self._fields: dict[Ref, str] = {}
-        self._mistaken: dict[Match, tuple[Key, frozenset[Shield]]] = {}
         self._near_misses = near_misses(ingress)
 
     def member(self) -> Member:
@@ -55,14 +53,14 @@ class _Translation:
         if claim.frozen:
             # It asks for nothing, and keeps whatever it has.
             kept = named if classes.was_built(ingress, translator.identity) else frozenset()
-            return Member(claim, self._frontend(), None, {}, not_found, (), kept)
+            return Member(ingress.key, claim, self._frontend(), None, {}, not_found, (), kept)
         self._diagnostics += lint.bare_roots(ingress, table)
         borrowed = self._borrowed(table)
         hosts = {
             h: {**table.hosts.get(borrowed.get(h, ""), {}), **own} for h, own in table.hosts.items()
         }
         table = Routes(table.default, hosts)
-        routed = {target for _, target in table.items()}
+        routed = {route.backend for _, route in table.items()}
         backends = {each.ref: each for each in self._backends.values() if each.ref in routed}
         self._diagnostics += [
             diagnostic for each in backends.values() for diagnostic in each.diagnostics
@@ -75,6 +73,7 @@ class _Translation:
             fits = False
         frontend, implied = self._frontend(), self._read_other_annotations()
         return Member(
+            ingress.key,
             claim,
             frontend,
             table if fits else None,
@@ -82,15 +81,13 @@ class _Translation:
             not_found,
             tuple(dict.fromkeys(self._diagnostics)),
             frozenset(self._unresolved) if fits else named,
-            self._fields,
-            self._mistaken,
             borrowed,
             self._access_rules(),
             implied,
             self._solvers(),
         )
 
-    def _check_limits(self, table: Routes[Ref | None]) -> None:
+    def _check_limits(self, table: Routes[Route]) -> None:
         if not self._claim.one_label:
             routes.check_limits(table, self._type)
             return
@@ -134,7 +131,7 @@ class _Translation:
         holders: list[Ingress | Service] = [self._ingress, *filter(None, services)]
         return tuple(rule for each in holders for rule in foreign.access_rules(each, self._type))
 
-    def _borrowed(self, table: Routes[Ref | None]) -> dict[str, str]:
+    def _borrowed(self, table: Routes[Route]) -> dict[str, str]:
         """cert-manager names a host to add its challenge, which would hide the hostless rules."""
         real = {path.host for path in self._ingress.paths if not path.path.startswith(ACME)}
         lenders = {host: routes.host_rule(host, real) for host in table.hosts.keys() - real}
@@ -154,8 +151,8 @@ class _Translation:
     def _local(self, name: str) -> Key:
         return Key(self._ingress.key.namespace, name)
 
-    def _routes(self) -> Routes[Ref | None]:
-        hosts: dict[str, dict[str, Ref | None]] = {}
+    def _routes(self) -> Routes[Route]:
+        hosts: dict[str, dict[str, Route]] = {}
         # Of two paths with one pattern the later wins, except that Exact beats all.
         for path in sorted(self._ingress.paths, key=lambda path: path.type == "Exact"):
             table = hosts.setdefault(path.host, {})
@@ -165,15 +162,19 @@ class _Translation:
                 self._report("InvalidPath", bad)
                 self._unresolved.add(self._local(path.backend.service or ""))
                 for pattern in routes.nearest_patterns(path):
-                    table.setdefault(pattern, None)
+                    table.setdefault(pattern, self._route(Refuse(), path.field))
                 continue
             label = f"{'' if path.host == '*' else path.host}{path.path}" or "/"
-            matches = [Match(path.host, pattern) for pattern in patterns]
-            table |= dict.fromkeys(patterns, self._target(path.backend, quote(label), matches))
+            action = self._action(path.backend, quote(label))
+            table |= dict.fromkeys(patterns, self._route(action, path.backend.field))
         default = self._ingress.default_backend
-        return Routes(default and self._target(default, "the default backend", [DEFAULT]), hosts)
+        action = self._action(default, "the default backend") if default else Refuse()
+        return Routes(self._route(action, "spec.defaultBackend"), hosts)
 
-    def _target(self, named: PortRef, label: str, matches: list[Match]) -> Ref | None:
+    def _route(self, action: Forward | Refuse, field: str) -> Route:
+        return Route(action, Source(self._ingress.key, field))
+
+    def _action(self, named: PortRef, label: str) -> Forward | Refuse:
         key = self._local(named.service or "")
         service = self._view.service(key) if named.service else None
         port = service and service.port(named.port)
@@ -181,9 +182,8 @@ class _Translation:
             if (key, port.number) not in self._backends:
                 backend = self._translator.backend(service, port, self._type)
                 self._backends[key, port.number] = backend
-                self._fields[backend.ref] = named.field
-            return self._backends[key, port.number].ref
-        effect = "answers 404"
+            return Forward(self._backends[key, port.number].ref)
+        effect, refusal = "answers 404", Refuse()
         if not named.service:
             cause = "only a Service can be a backend; name one"
         elif not service:
@@ -194,12 +194,10 @@ class _Translation:
             known = ", ".join(str(each.number) for each in service.ports) or "none"
             cause = f"Service {quote(key.name)} has no TCP port {quote(named.port)}; it has {known}"
             effect += ", unless it has a healthy backend to stay on"
-            self._mistaken |= dict.fromkeys(
-                matches, (key, self._translator.protection_named(service))
-            )
+            refusal = Refuse(key, self._translator.protection_named(service))
         self._report("InvalidBackend", BadInput(named.field, f"{label} {effect}: {cause}"))
         self._unresolved.add(key)
-        return None
+        return refusal
 
     def _frontend(self) -> Frontend:
         given = self._ingress.annotations
@@ -224,7 +222,8 @@ class _Translation:
         if allow_http is False and not (tls or given.get(annotations.MANAGED_CERTIFICATES)):
             message = "HTTP is off and there is no TLS, so nothing is served; add spec.tls"
             self._report("NoFrontend", BadInput(annotation_field(annotations.ALLOW_HTTP), message))
-        settings, redirect = self._settings()
+        settings, code = self._settings()
+        redirect = Redirect(code) if code else None
         hosts = {path.host for path in self._ingress.paths}.union(*self._ingress.tls_hosts) - {"*"}
         return Frontend(allow_http, settings, address, unreadable, tls, redirect, frozenset(hosts))
 

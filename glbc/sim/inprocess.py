@@ -96,6 +96,7 @@ class InProcessWorld(World[ControllerTask]):
     async def start_controller(self, *flags: str, may_exit: bool = False) -> ControllerTask:
         # The served world shares this package, and has no use for the controller's imports.
         from glbc.controllers.manager import Controller
+        from glbc.diagnose.check import log_findings
         from glbc.model.site import Site
         from glbc.settings import parse_settings
         from glbc.telemetry import Telemetry
@@ -109,7 +110,9 @@ class InProcessWorld(World[ControllerTask]):
             network_project=self.options.network_project,
         )
         wires, telemetry = Wires(self), Telemetry(self.tracer_provider)
-        instance = Controller(parse_settings(list(flags)), site, wires, wires, telemetry)
+        instance = Controller(
+            parse_settings(list(flags)), site, wires, wires, telemetry, log_findings
+        )
         self.controllers.append(ControllerTask(instance, wires, may_exit))
         return self.controller
 

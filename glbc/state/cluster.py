@@ -1,10 +1,12 @@
 """The caches of Kubernetes objects, and the questions that reconcilers ask of them."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from glbc.model.inputs import objects
+from glbc.model.inputs import annotations, objects
 from glbc.model.inputs.objects import (
     Config,
     Ingress,
@@ -16,7 +18,7 @@ from glbc.model.inputs.objects import (
     Slice,
 )
 from glbc.state.secrets import Secrets
-from kubeloop.api import Api, Key
+from kubeloop.api import Api, ApiError, Key
 from kubeloop.informer import Informer
 
 
@@ -40,6 +42,12 @@ def _service_terms(service: Service) -> Iterator[Hashable]:
 def _slice_terms(each: Slice) -> Iterator[Hashable]:
     yield each.service
     yield from (endpoint.node for endpoint in each.endpoints)
+
+
+def as_written(ingress: Ingress) -> Ingress:
+    """As its author wrote it: without the parts that glbc writes."""
+    given = {k: v for k, v in ingress.annotations.items() if k not in annotations.WRITTEN}
+    return replace(ingress, annotations=given, finalizers=(), ip=None)
 
 
 class Cluster:
@@ -67,6 +75,8 @@ class Cluster:
             self.secrets.versions,
             *(() if alongside else (self.service_negs,)),
         ]
+        # What we wrote to an Ingress, and the versions that our writes have replaced.
+        self._written: dict[Key, tuple[Ingress, set[str]]] = {}
         self._zones: tuple[str, ...] | None = None
         self.nodes.listen(self._forget_zones)
 
@@ -79,6 +89,40 @@ class Cluster:
     async def filled(self) -> None:
         for each in self.informers:
             await each.filled.wait()
+
+    def ingress(self, key: Key) -> Ingress | None:
+        """The cached Ingress or, until the watch has caught up, the one that we wrote."""
+        cached, (written, superseded) = self.ingresses.get(key), self._written.get(key, (None, ()))
+        if cached and cached.version in superseded:
+            return written
+        self._written.pop(key, None)
+        return cached
+
+    def wrote(self, old: Ingress, new: Ingress) -> None:
+        _, superseded = self._written.get(old.key, (None, ()))
+        self._written[old.key] = new, {old.version, *superseded}
+
+    async def is_current(self, key: Key, seen: Ingress | None) -> bool:
+        """Whether the API server still has the Ingress, and its class, as they were seen."""
+        try:
+            found = await self.api.get(objects.INGRESSES, key)
+            ingress = Ingress.parse(found) if found else None
+            if ingress and ingress.class_name:
+                name = Key("", ingress.class_name)
+                found = await self.api.get(objects.INGRESS_CLASSES, name)
+                if (found and objects.class_controller(found)) != self.classes.get(name):
+                    return False
+        except ApiError:
+            return False
+        return (ingress and as_written(ingress)) == (seen and as_written(seen))
+
+    def pools(self) -> list[list[Node]]:
+        """The worker nodes by pool, whose VMs differ only in the last part of their names."""
+        found = defaultdict(list)
+        for node in sorted(self.nodes.values(), key=lambda node: node.name):
+            if node.worker:
+                found[node.instance.rpartition("-")[0] or node.instance].append(node)
+        return list(found.values())
 
     def zones(self) -> tuple[str, ...]:
         if self._zones is None:

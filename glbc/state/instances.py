@@ -18,11 +18,11 @@ _GKE_TAG = re.compile(r"gk[e3]-.+-node")
 class Instances:
     def __init__(self, compute: Compute, site: Site) -> None:
         self._compute = compute
-        self._site = site
+        self.site = site
         self._cache: dict[Ref, tuple[float, Json]] = {}
 
     async def get(self, zone: str, name: str) -> Json | None:
-        ref, now = self._site.zonal(zone, "instances", name), asyncio.get_running_loop().time()
+        ref, now = self.site.zonal(zone, "instances", name), asyncio.get_running_loop().time()
         self._cache = {each: old for each, old in self._cache.items() if now - old[0] < _FRESH_FOR}
         if ref not in self._cache:
             instance = await self._compute.get(ref)
@@ -37,7 +37,7 @@ class Instances:
 
     async def complete(self, nodes: list[Node]) -> Site | None:
         """The site with its network and subnetwork filled in. None if no Node can tell them."""
-        site = self._site
+        site = self.site
         if site.network and site.subnetwork:
             return site
         for node in nodes:
@@ -56,8 +56,8 @@ class Instances:
 
     async def tags(self, nodes: list[Node]) -> frozenset[str]:
         """Network tags that together reach every node. One VM speaks for its pool."""
-        if self._site.node_tags:
-            return frozenset(self._site.node_tags)
+        if self.site.node_tags:
+            return frozenset(self.site.node_tags)
         pools: dict[str, str] = {}
         for node in sorted(nodes, key=lambda node: node.name):
             pool = node.instance.rpartition("-")[0] or node.instance

@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 from glbc.controllers.endpoints import Endpoints
-from glbc.controllers.firewall.rule import FirewallRule
-from glbc.controllers.gc import Collector
+from glbc.controllers.firewall.needs import Needs
+from glbc.model import garbage
 from glbc.model.access import Access
 from glbc.model.stack.addressing import Addressing
 from glbc.model.stack.destinations import Destinations
@@ -44,12 +44,12 @@ def without_warnings(record=Recorder.record):
     return lambda self, to, type, *more: type == "Warning" or record(self, to, type, *more)
 
 
-def with_a_bad_port(self, backend, needs=FirewallRule._needs):
+def with_a_bad_port(self, backend, needs=Needs.wanted):
     need = needs(self, backend)
     return replace(need, ports=need.ports | {"80800"}) if backend.key.name == "hazel" else need
 
 
-def blind_to_claims(*arguments, is_needed=Collector.is_needed):
+def blind_to_claims(*arguments, is_needed=garbage.is_needed):
     with mock.patch.object(Members, "claimants", always(set())):
         return is_needed(*arguments)
 
@@ -68,7 +68,7 @@ GUARDS = {
     ),
     "what a plan claims is not garbage": (
         "live resource deleted",
-        (Collector, "is_needed", blind_to_claims),
+        (garbage, "is_needed", blind_to_claims),
         [
             ("cloud_fault", "quota", "urlMaps", None, 700),
             SHOP,
@@ -89,7 +89,7 @@ GUARDS = {
     ),
     "status tells of a failure": (
         "called ready",
-        ("glbc.diagnose.status.causes.FAILING", "ready"),
+        ("glbc.diagnose.status.health.FAILING", "ready"),
         [*SERVING, ("deploy", "apple", Deployment(0))],
     ),
     "a backend that cannot be protected closes": (
@@ -158,7 +158,7 @@ GUARDS = {
     ),
     "a bad port stays out of the firewall rule": (
         "bystander (hurt|warned)",
-        (FirewallRule, "_needs", with_a_bad_port),
+        (Needs, "wanted", with_a_bad_port),
         [("misbehave", "bad slice")],
     ),
     "an Ingress remembers its address": (

@@ -107,9 +107,9 @@ def test_a_version_1_description_written_alongside_names_its_owner():
 def test_version_1_is_what_is_written():
     assert Record(US, CLUSTER).description() == FOR_CLUSTER
     assert Record(US, INGRESS).description() == FOR_INGRESS
-    assert backend(timeoutSec=60).next_write(None).body["description"] == BACKEND_SERVICE
+    assert backend(timeoutSec=60).next_write({}).body["description"] == BACKEND_SERVICE
     probe = Probe(path="/ready", host="a.test", period=10, timeout=2, port=9000, scheme="HTTPS")
-    assert check(probe).next_write(None).body["description"] == PROBED_CHECK
+    assert check(probe).next_write({}).body["description"] == PROBED_CHECK
 
 
 def test_a_field_that_version_1_recorded_reverts_and_any_other_stays():
@@ -119,14 +119,14 @@ def test_a_field_that_version_1_recorded_reverts_and_any_other_stays():
 
 
 def test_a_probe_that_version_1_recorded_holds_while_there_are_no_pods():
-    current = check().next_write(None).body | {"description": PROBED_CHECK}
+    current = check().next_write({}).body | {"description": PROBED_CHECK}
     values = read_check(check().next_write(current).body)
     names = ("requestPath", "host", "checkIntervalSec", "timeoutSec", "port", "type")
     assert [values[name] for name in names] == ["/ready", "a.test", 10, 2, 9000, "HTTPS"]
 
 
 def test_a_value_that_version_1_kept_for_the_user_is_still_kept():
-    current = check().next_write(None).body | {"description": ADOPTED_CHECK}
+    current = check().next_write({}).body | {"description": ADOPTED_CHECK}
     current["httpHealthCheck"]["requestPath"] = "/by-hand"
     assert check().next_write(current) is None
 

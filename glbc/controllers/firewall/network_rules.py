@@ -4,37 +4,37 @@ import contextlib
 from collections.abc import Iterable
 
 from aiogce.errors import CloudError, Denied
-from aiogce.refs import Ref
-from glbc.controllers.firewall.node_tags import pools
-from glbc.controllers.runtime import Context
 from glbc.model.firewall_rules import Machine, Rule, admits, read_rules
 from glbc.model.inputs.objects import Node
 from glbc.model.resources.firewall import Opening
+from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
 
 _MACHINES_FRESH_FOR = 600.0
 
 
 class NetworkRules:
-    def __init__(self, context: Context, ours: Ref) -> None:
-        self._context = context
-        self._ours = ours
+    def __init__(self, cluster: Cluster, inventory: Inventory) -> None:
+        self._cluster = cluster
+        self._inventory = inventory
         self._rules: list[Rule] = []
         self._machines: dict[str, tuple[float, Machine]] = {}
         self._verdicts: dict[tuple[Opening, bool], bool] = {}
 
     async def read(self, now: float) -> None:
         """If the cloud fails to answer, what was read before stands."""
-        context = self._context
         try:
-            listing = await context.compute.items(self._ours._replace(name=""))
-            self._rules = read_rules(listing, context.site.network_ref)
+            listing = await self._inventory.compute.items(
+                self._inventory.firewall._replace(name="")
+            )
+            self._rules = read_rules(listing, self._inventory.site.network_ref)
         except Denied:
             self._rules = []
         except CloudError:
             pass
         # One VM speaks for its pool's tags and service account, but not for its addresses.
         every = any(rule.destinations for rule in self._rules)
-        nodes = [node for pool in pools(context) for node in (pool if every else pool[:1])]
+        nodes = [node for pool in self._cluster.pools() for node in (pool if every else pool[:1])]
         self._machines = {
             node.name: await self._machine(node, now) for node in (nodes if self._rules else ())
         }
@@ -50,13 +50,13 @@ class NetworkRules:
         return self._verdicts[key]
 
     async def _machine(self, node: Node, now: float) -> tuple[float, Machine]:
-        context, known = self._context, self._machines.get(node.name)
+        known = self._machines.get(node.name)
         if known and now - known[0] < _MACHINES_FRESH_FOR:
             return known
         with contextlib.suppress(CloudError):
-            ref = context.site.zonal(node.zone, "instances", node.instance)
-            if instance := await context.compute.get(ref):
+            ref = self._inventory.site.zonal(node.zone, "instances", node.instance)
+            if instance := await self._inventory.compute.get(ref):
                 return now, Machine.of(instance)
         # Of several tags in gce.conf, it is not known which one this VM has.
-        tags = context.site.node_tags if len(context.site.node_tags) == 1 else ()
+        tags = self._inventory.site.node_tags if len(self._inventory.site.node_tags) == 1 else ()
         return known or (now - _MACHINES_FRESH_FOR, Machine(frozenset(tags)))

@@ -1,12 +1,13 @@
 """Finds the firewall rule's target tags pool by pool, so that one bad node holds up no other."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from aiogce.errors import CloudError, Invalid
-from glbc.controllers.runtime import Context
+from glbc.engine.sync import Sync
 from glbc.model.inputs.objects import Node
-from glbc.model.outcomes import Outcome, Sync
+from glbc.model.outcomes import Outcome
+from glbc.state.cluster import Cluster
+from glbc.state.instances import Instances
 
 # If this many VMs of a pool give no tag, the others are taken to be the same.
 _MOST_TRIES = 3
@@ -18,22 +19,13 @@ class NodeTags:
     missed: dict[Node, Outcome] = field(default_factory=dict)  # the nodes that gave none, and why
 
 
-def pools(context: Context) -> list[list[Node]]:
-    """The VMs of a pool differ only in the last part of their names."""
-    found = defaultdict(list)
-    for node in sorted(context.cluster.nodes.values(), key=lambda node: node.name):
-        if node.worker:
-            found[node.instance.rpartition("-")[0] or node.instance].append(node)
-    return list(found.values())
-
-
-async def find_tags(context: Context, sync: Sync) -> NodeTags:
-    found, missed = set(context.site.node_tags), dict[Node, Outcome]()
-    for pool in () if found else pools(context):
+async def find_tags(cluster: Cluster, instances: Instances, sync: Sync) -> NodeTags:
+    found, missed = set(instances.site.node_tags), dict[Node, Outcome]()
+    for pool in () if found else cluster.pools():
         failures: dict[Node, Outcome] = {}
         for node in pool:
             try:
-                if tags := await context.instances.tags([node]):
+                if tags := await instances.tags([node]):
                     found |= tags
                     break
             except CloudError as error:
@@ -45,13 +37,13 @@ async def find_tags(context: Context, sync: Sync) -> NodeTags:
     return NodeTags(frozenset(found), missed)
 
 
-async def is_reached(context: Context, node: Node, why: Outcome, tags: frozenset[str]) -> bool:
+async def is_reached(instances: Instances, node: Node, why: Outcome, tags: frozenset[str]) -> bool:
     """Whether a rule for these tags applies to a node that gave no tag of its own."""
     if not (tags and isinstance(why.error, Invalid)):
         # Its VM cannot be read, and is likely to have the tag that it had when it could.
         return bool(tags)
     try:
-        instance = await context.instances.get(node.zone, node.instance)
+        instance = await instances.get(node.zone, node.instance)
     except CloudError:
         return True
     return instance is None or not tags.isdisjoint((instance["tags"] or {}).get("items", ()))

@@ -7,31 +7,22 @@ from typing import NamedTuple
 
 from aiogce.errors import Denied
 from aiogce.refs import GLOBAL, Ref
+from glbc.controllers.firewall.needs import Need
 from glbc.controllers.firewall.network_rules import NetworkRules
 from glbc.controllers.firewall.node_tags import NodeTags, is_reached
-from glbc.controllers.runtime import Context
+from glbc.engine.loop import REMIND_AFTER, Reporter
+from glbc.engine.sync import Sync
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
 from glbc.model.member import Backend
-from glbc.model.outcomes import Collision, Outcome, State, Sync
+from glbc.model.outcomes import Collision, Outcome, State
 from glbc.model.resources.firewall import Firewall, Opening
+from glbc.state.instances import Instances
+from glbc.state.inventory import Inventory
+from glbc.state.members import Members
 from kubeloop.api import Key, Target
 
 _RULES_FRESH_FOR = 60.0
-# The API server drops an Event after an hour, so a lasting problem is told again before that.
-_REMIND_AFTER = 1800.0
-
-
-@dataclass(frozen=True)
-class Need:
-    """What one backend needs of the firewall."""
-
-    sources: frozenset[str] = frozenset()
-    ports: frozenset[str] = frozenset()
-    node_port: int = 0
-    refused: frozenset[int] = frozenset()  # numbers that are no ports
-    complete: bool = True  # False if it has ports that are unknown just now
-    fault: Outcome | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +32,7 @@ class Findings:
     needs: dict[Ref, Need]
     tags: NodeTags
     subnet: Outcome | None  # why the proxy-only subnet is unknown
-    want: Firewall | None
+    rule: Firewall | None
     write: Outcome | None  # why the rule is not as wanted
 
 
@@ -60,11 +51,16 @@ class _Warning(NamedTuple):
 _Topic = tuple[Target, str, str, Hashable]
 
 
+@dataclass(eq=False)
 class FirewallWarnings:
-    def __init__(self, context: Context, ref: Ref) -> None:
-        self._context = context
-        self._ref = ref
-        self._network = NetworkRules(context, ref)
+    members: Members
+    inventory: Inventory
+    instances: Instances
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.cluster, self._ref = self.members.cluster, self.inventory.firewall
+        self._network = NetworkRules(self.cluster, self.inventory)
         self._read_at = -math.inf
         self._readable = False  # whether our own rule has ever been read, or found absent
         self._told: dict[_Topic, float] = {}
@@ -73,16 +69,15 @@ class FirewallWarnings:
         return any(target.key == ingress for target, *_ in self._told)
 
     async def tell(self, findings: Findings, sync: Sync) -> None:
-        context = self._context
-        self._readable |= self._ref not in context.inventory.unsure
+        self._readable |= self._ref not in self.inventory.unsure
         pending = findings.write is not None and findings.write.waiting
         if pending and not self._readable:
             return
-        tags = findings.want.opening.tags if findings.want else frozenset()
+        tags = findings.rule.opening.tags if findings.rule else frozenset()
         unreached = {
             node.name: why
             for node, why in findings.tags.missed.items()
-            if not await is_reached(context, node, why, tags)
+            if not await is_reached(self.instances, node, why, tags)
         }
         warnings = dict(self._warnings(findings, unreached))
         if findings.write and findings.write.state is State.FAILED:
@@ -97,17 +92,17 @@ class FirewallWarnings:
             self._told = {topic: at for topic, at in self._told.items() if topic in warnings}
         for topic, (reason, message, subject, _) in warnings.items():
             told = self._told.get(topic)
-            if told is None or (reason != "XPN" and sync.now - told >= _REMIND_AFTER):
+            if told is None or (reason != "XPN" and sync.now - told >= REMIND_AFTER):
                 self._told[topic] = sync.now
-                context.reporter.event(topic[0], "Warning", reason, message, subject)
+                self.reporter.event(topic[0], "Warning", reason, message, subject)
 
     def _warnings(
         self, findings: Findings, unreached: dict[str, Outcome]
     ) -> Iterator[tuple[_Topic, _Warning]]:
-        context, needs = self._context, findings.needs
-        opened = Opening.of(context.inventory.get(self._ref))
-        for ingress in filter(None, map(context.cluster.ingresses.get, context.members)):
-            backends = [each for each in context.members.backends(ingress.key) if each.ref in needs]
+        needs = findings.needs
+        opened = Opening.of(self.inventory.get(self._ref))
+        for ingress in filter(None, map(self.cluster.ingresses.get, self.members.ingresses)):
+            backends = [each for each in self.members.backends(ingress.key) if each.ref in needs]
             found = [w for b in backends for w in self._own(b, findings, unreached, opened)]
             found += self._about_the_write(ingress, backends, findings, opened)
             for each in found:
@@ -129,7 +124,7 @@ class FirewallWarnings:
         # Any further source in the rule is the subnet, from when it could be read.
         if findings.subnet and backend.ref.scope != GLOBAL and opened.sources <= need.sources:
             causes.append(findings.subnet)
-        if unreached and findings.want is None:
+        if unreached and findings.rule is None:
             causes.append(unreached[min(unreached)])
         elif unreached and not need.node_port:
             nodes = unreached.keys() & {node for _, node in self._endpoints(backend)}
@@ -139,13 +134,13 @@ class FirewallWarnings:
     def _about_the_write(
         self, ingress: Ingress, backends: list[Backend], findings: Findings, opened: Opening
     ) -> Iterator[_Warning]:
-        context, want, trouble = self._context, findings.want, findings.write
-        if not (want and trouble and trouble.state is State.FAILED):
+        rule, outcome = findings.rule, findings.write
+        if not (rule and outcome and outcome.state is State.FAILED):
             return
         lacking = set()
         for backend in backends:
             need = findings.needs[backend.ref]
-            opening = Opening(need.sources, need.ports, want.opening.tags)
+            opening = Opening(need.sources, need.ports, rule.opening.tags)
             endpoints = (ip for ip, _ in self._endpoints(backend))
             if need.ports and not (
                 opened.covers(opening)
@@ -155,13 +150,13 @@ class FirewallWarnings:
         if not lacking:
             return
         # In a Shared VPC, a rule that is not ours is the one that its administrators made for us.
-        shared = self._ref.project != context.site.project
-        if not isinstance(trouble.error, Denied | Collision if shared else Denied):
-            yield _Warning.of(trouble)
+        shared = self._ref.project != self.inventory.site.project
+        if not isinstance(outcome.error, Denied | Collision if shared else Denied):
+            yield _Warning.of(outcome)
             return
         if annotations.parse_bool(ingress.annotations.get(annotations.SUPPRESS_FIREWALL, "")):
             return
-        command = want.command(context.inventory.get(self._ref))
+        command = rule.command(self.inventory.get(self._ref))
         preface = "The firewall needs a change that glbc may not make."
         # The command that it was given goes on serving it, whatever other Ingresses come to need.
         news: Hashable = Opening.union(lacking), opened
@@ -175,5 +170,5 @@ class FirewallWarnings:
         yield _Warning("XPN", f"{preface} Run: {command}", "", news)
 
     def _endpoints(self, backend: Backend) -> Iterator[tuple[str, str]]:
-        for each in self._context.cluster.slices.find(backend.key).values():
+        for each in self.cluster.slices.find(backend.key).values():
             yield from ((endpoint.ip, endpoint.node) for endpoint in each.endpoints)

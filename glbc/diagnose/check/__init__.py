@@ -1,21 +1,21 @@
 """Tests what the controller will need from the cluster and the project. It only reads."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING
 
 from aiogce.errors import CloudError, Denied, NotFound
+from glbc.controllers.manager import Controller
 from glbc.diagnose.check import cluster, nodes, permissions, quotas
 from glbc.diagnose.check.findings import Finding, Level
 from kubeloop.api import ApiError
 
-if TYPE_CHECKING:
-    from glbc.controllers.manager import Controller
+log = logging.getLogger(__name__)
 
-__all__ = ["Finding", "Level", "run_checks"]
+__all__ = ["Finding", "Level", "log_findings", "run_checks"]
 
 
-async def run_checks(controller: "Controller") -> list[Finding]:
+async def run_checks(controller: Controller) -> list[Finding]:
     """The controller's caches must be filled. A check that cannot be made is a failure."""
     settings, site, compute = controller.settings, controller.site, controller.compute
     machines = nodes.Machines(controller.cluster, compute, site)
@@ -32,6 +32,12 @@ async def run_checks(controller: "Controller") -> list[Finding]:
     }
     results = await asyncio.gather(*(_attempt(*each) for each in checks.items()))
     return [finding for findings in results for finding in findings]
+
+
+async def log_findings(controller: Controller) -> None:
+    for finding in await run_checks(controller):
+        if finding.level is not Level.OK:
+            log.warning("check %s", finding)
 
 
 async def _attempt(name: str, check: Awaitable[list[Finding]]) -> list[Finding]:

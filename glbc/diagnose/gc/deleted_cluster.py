@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
+from typing import Unpack
 
 from aiogce.refs import Json, Ref
-from glbc.controllers.runtime import Context
+from glbc.controllers.runtime import Runtime
 from glbc.controllers.takeover import UID_CONFIG_MAP
 from glbc.errors import SetupError
 from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
@@ -28,18 +29,11 @@ class DeletedCluster:
         }
 
     async def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        content_type: str = api.JSON,
-        accept: str = api.JSON,
+        self, method: str, path: str, **options: Unpack[api.RequestOptions]
     ) -> tuple[int, Json]:
         if path in self._objects:
             return 200, self._objects[path]
-        listing = query is not None
+        listing = "query" in options
         return (200, {"metadata": {"resourceVersion": "1"}, "items": []}) if listing else (404, {})
 
     async def stream(
@@ -53,30 +47,30 @@ def without_nodes(site: Site) -> Site:
     return replace(site, network=site.network_ref.link, subnetwork=site.subnetwork_ref.link)
 
 
-async def refuse_living(context: Context) -> None:
+async def refuse_living(runtime: Runtime) -> None:
     """With no cluster to ask, everything looks like garbage. A VM that still serves says not."""
-    for group in sorted(_groups(context)):
-        await context.groups.read(group)
-        for name in sorted({member.instance for member in context.groups.of(group) or ()}):
-            if await context.instances.get(group.location, name):
+    for group in sorted(_groups(runtime)):
+        await runtime.groups.read(group)
+        for name in sorted({member.instance for member in runtime.groups.of(group) or ()}):
+            if await runtime.instances.get(group.location, name):
                 raise SetupError(
                     f"the cluster seems to exist: VM {name} is in {group}. Pass its "
                     "--kubeconfig in place of --kube-system-uid, or delete its nodes first"
                 )
 
 
-def _groups(context: Context) -> set[Ref]:
+def _groups(runtime: Runtime) -> set[Ref]:
     """Those that either UID leads to, so that a mistake in the other hides none."""
-    inventory = context.inventory
+    inventory = runtime.inventory
     reached = set(inventory.owners) | {
         ref
         for ref, group in inventory.of_kind(ENDPOINT_GROUPS).items()
-        if described(group).get("cluster-uid") == context.identity.cluster
+        if described(group).get("cluster-uid") == runtime.identity.cluster
     }
     pending = list(reached)
     while pending:
         ref = pending.pop()
-        new = references(ref, inventory.get(ref) or {}) - reached
+        new = references(ref, inventory.get(ref)) - reached
         reached |= new
         pending += new
     return {ref for ref in reached if inventory.get(ref) and KINDS[ref.kind].scope is Scope.ZONE}

@@ -6,30 +6,30 @@ The list is a rehearsal of the deletion, so the two cannot differ in what they t
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from aiogce import client
 from aiogce.errors import Denied
-from aiogce.refs import GLOBAL, Ref
+from aiogce.refs import Ref
 from glbc.controllers import takeover
-from glbc.controllers.firewall import rule
-from glbc.controllers.gc import Collector
-from glbc.controllers.runtime import Context
-from glbc.controllers.service_negs import ServiceNegs
+from glbc.controllers.runtime import Runtime
+from glbc.controllers.service_negs import adopt_recorded_groups
 from glbc.diagnose.dry_run import DryRun
 from glbc.diagnose.gc.deleted_cluster import DeletedCluster, refuse_living
 from glbc.diagnose.readonly import ReadOnlyCluster
 from glbc.diagnose.screen import Screen, count
 from glbc.diagnose.snapshot import snapshot
+from glbc.engine.sync import Sync
 from glbc.errors import SetupError
-from glbc.model.inputs.objects import Ingress
-from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, URL_MAPS
-from glbc.model.outcomes import Sync
-from glbc.model.records import CLUSTER, NO_BACKEND, Owner, record_of
+from glbc.model.garbage import is_inherited_only, is_needed, is_orphaned, is_rerouting
+from glbc.model.kinds import BACKEND_SERVICES
+from glbc.model.load_balancer import LoadBalancerKey
+from glbc.model.records import CLUSTER, NO_BACKEND, Owner
 from glbc.model.site import Site
-from glbc.model.stack.backends import Backends
-from glbc.model.stack.holdings import Pruner
+from glbc.model.stack.backends import retirement
+from glbc.model.stack.build import build_teardown
+from glbc.model.stack.values import Ensure
 from glbc.settings import Settings
 from kubeloop import api
 from kubeloop.api import Key
@@ -60,11 +60,11 @@ async def find(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
 ) -> Garbage:
     dry_run = DryRun(settings, kube, cloud)
-    async with snapshot(dry_run.settings, site, dry_run.cluster, dry_run.cloud) as context:
-        sweep = await _Sweep.prepared(context, isinstance(kube, DeletedCluster))
+    async with snapshot(dry_run.settings, site, dry_run.cluster, dry_run.cloud) as runtime:
+        sweep = await _Sweep.prepared(runtime, isinstance(kube, DeletedCluster))
         with dry_run.without_waits():
             errors = await sweep.run(lambda _: True, lambda _: None)
-        return Garbage(site.project, context.identity.uid, sweep.deleted, errors=errors)
+        return Garbage(site.project, runtime.identity.uid, sweep.deleted, errors=errors)
 
 
 async def delete(
@@ -77,8 +77,8 @@ async def delete(
 ) -> None:
     """Delete those of the listed orphans that a fresh look still finds to be orphans."""
     listed = {(each.project, each.resource) for each in garbage.orphans}
-    async with snapshot(settings, site, ReadOnlyCluster(kube), cloud) as context:
-        sweep = await _Sweep.prepared(context, isinstance(kube, DeletedCluster))
+    async with snapshot(settings, site, ReadOnlyCluster(kube), cloud) as runtime:
+        sweep = await _Sweep.prepared(runtime, isinstance(kube, DeletedCluster))
         garbage.errors = await sweep.run(lambda ref: (ref.project, str(ref)) in listed, tell)
     garbage.deleted = [each.resource for each in sweep.deleted]
     garbage.kept = [
@@ -87,14 +87,12 @@ async def delete(
 
 
 class _Sweep:
-    def __init__(self, context: Context, vanished: bool) -> None:
+    def __init__(self, runtime: Runtime, cluster_deleted: bool) -> None:
         self.deleted: list[Orphan] = []
-        self._context = context
-        self._inventory = context.inventory
-        self._vanished = vanished
-        self._collector = Collector(context, lambda _: None)
-        host = context.site.network_ref.project
-        self._firewall = Ref(host, GLOBAL, FIREWALLS.name, context.identity.firewall)
+        self._runtime = runtime
+        self._live = runtime.live
+        self._inventory = runtime.inventory
+        self._cluster_deleted = cluster_deleted
         self._asked: dict[Ref, Orphan] = {}
         self._clock = asyncio.get_running_loop().time
         self._routes_settled = self._clock()
@@ -102,23 +100,23 @@ class _Sweep:
         self._cooling = {
             ref
             for ref in self._inventory.of_kind(BACKEND_SERVICES)
-            if ref not in self._inventory.users and any(context.cluster.ingresses)
+            if ref not in self._inventory.users and any(runtime.cluster.ingresses)
         }
 
     @classmethod
-    async def prepared(cls, context: Context, vanished: bool) -> "_Sweep":
-        if vanished:
-            await refuse_living(context)
-        if silent := sorted(context.inventory.silent_zones):
+    async def prepared(cls, runtime: Runtime, cluster_deleted: bool) -> "_Sweep":
+        if cluster_deleted:
+            await refuse_living(runtime)
+        if silent := sorted(runtime.inventory.silent_zones):
             raise SetupError(
                 f"zone {silent[0]} does not answer, so garbage cannot be told; try later"
             )
-        await takeover.refuse_rivals(context)
-        ServiceNegs(context).resync()
-        sweep = cls(context, vanished)
-        if context.settings.manage_firewall:
+        await takeover.refuse_rivals(runtime)
+        adopt_recorded_groups(runtime.cluster, runtime.inventory)
+        sweep = cls(runtime, cluster_deleted)
+        if runtime.settings.manage_firewall:
             with contextlib.suppress(Denied):  # In a Shared VPC it is for others to delete.
-                await context.inventory.reread(sweep._firewall)
+                await runtime.inventory.reread(runtime.inventory.firewall)
         return sweep
 
     async def run(self, allowed: Callable[[Ref], bool], tell: Callable[[str], None]) -> list[str]:
@@ -135,9 +133,9 @@ class _Sweep:
         self._inventory.listen(on_resource)
         told: set[str] = set()
         while True:
-            await self._context.members.settle()
+            await self._runtime.members.settle()
             woken.clear()
-            sync = Sync(woken.set, self._clock(), {})
+            sync = Sync(self._clock(), {}, woken.set)
             self._take_frontends(allowed, sync)
             self._take_shared(allowed, sync)
             if (grace := sync.outcomes.get("grace")) and grace.subject not in told:
@@ -150,78 +148,72 @@ class _Sweep:
                 await asyncio.wait_for(woken.wait(), 1)
 
     def _take_frontends(self, allowed: Callable[[Ref], bool], sync: Sync) -> None:
-        context = self._context
-        keys = {owner.key for owner in self._inventory.owners.values() if owner.kind == "Ingress"}
-        for key in sorted(keys):
-            if key in context.members or not context.settings.options.watches(key):
-                continue
-            ingress = context.cluster.ingresses.get(key)
-            pruner = Pruner(context, key, ingress, sync)
-            doomed = set(filter(allowed, pruner.owned))
-            if doomed and (why := self._abandoned(key, ingress, doomed)):
-                for ref in doomed:
-                    self._note(ref, Owner("Ingress", key), why)
-                if pruner.keep_proof() and pruner.give_away_named():
-                    pruner.prune(keep=pruner.owned - doomed)
+        owners = {owner for owner in self._inventory.owners.values() if owner.kind == "Ingress"}
+        for owner in sorted(each for each in owners if is_orphaned(each, self._live)):
+            identity = self._runtime.identity
+            stack = build_teardown(LoadBalancerKey(owner), identity, self._live, sync.now)
+            listed = set(filter(allowed, stack.owned))
+            if listed and (why := self._abandoned(owner.key, listed)):
+                for ref in listed:
+                    self._note(ref, owner, why)
+                steps = [
+                    (s, by) for s, by in stack.steps if s.ref in listed or isinstance(s, Ensure)
+                ]
+                self._runtime.applier.apply(replace(stack, steps=steps), sync)
 
-    def _abandoned(self, key: Key, ingress: Ingress | None, owned: Collection[Ref]) -> str | None:
+    def _abandoned(self, key: Key, owned: Collection[Ref]) -> str | None:
+        ingress = self._live.ingress(key)
         if ingress is None:
             return f"Ingress {key} no longer exists"
         if ingress.deleting:
             return f"Ingress {key} is being deleted"
         # A controller with other flags than ours may be serving it. If not, that one releases it.
-        held = self._context.identity.mode.holds(ingress)
-        if held or not any(record_of(self._inventory.get(ref)) for ref in owned):
+        held = self._runtime.identity.mode.holds(ingress)
+        if held or is_inherited_only(ingress, map(self._inventory.get, owned)):
             return None
         return f"Ingress {key} has another class now"
 
     def _take_shared(self, allowed: Callable[[Ref], bool], sync: Sync) -> None:
-        context, backends = self._context, Backends(self._context)
-        grace = context.settings.gc_grace
-        # An update that reads as done may yet fail, and so need the backends that it drops.
-        updates = self._inventory.owners.keys() & context.changes.inherited
-        rerouting = any(ref in URL_MAPS for ref in updates)
-        if rerouting:
+        grace = self._runtime.settings.gc_grace
+        if rerouting := is_rerouting(self._live):
             self._routes_settled = sync.now
         for ref, owner in sorted(self._inventory.owners.items()):
             if owner.kind == "Ingress" or not allowed(ref) or self._is_needed(ref, owner):
                 continue
             if rerouting:
                 sync.provisioning("URL maps", "an update is running")
-                continue
-            if ref in self._cooling and sync.within(grace, sync.now - self._routes_settled):
+            elif ref in self._cooling and sync.within(grace, sync.now - self._routes_settled):
                 sync.provisioning("grace", f"waiting {grace:g} s, in case a route was just removed")
-                continue
-            self._note(ref, owner, self._unused(owner))
-            backends.retire(ref, owner, partial(self._is_still_garbage, ref, owner), sync)
+            else:
+                self._note(ref, owner, self._unused(owner))
+                step = retirement(ref, owner, self._live, sync.now)
+                self._runtime.applier.take(step, partial(self._is_still_garbage, ref, owner), sync)
 
     def _is_needed(self, ref: Ref, owner: Owner) -> bool:
-        if ref == self._firewall:
-            return rule.is_needed(self._context)
-        return self._collector.is_needed(ref, owner) or self._may_stand_in(owner)
-
-    def _may_stand_in(self, owner: Owner) -> bool:
-        """The controller claims a 404 backend for as long as another backend cannot serve."""
-        members, options = self._context.members, self._context.settings.options
-        return owner.key in (*options.default_backends, NO_BACKEND.key) and any(
-            backend.diagnostics or backend.ref not in self._inventory.users
-            for key in members
-            for backend in members.backends(key)
+        """A 404 backend may be about to stand in for one that the cloud refused the controller."""
+        members = self._runtime.members
+        return is_needed(ref, owner, self._live) or (
+            self._live.options.answers_404(owner.key)
+            and any(
+                backend.diagnostics or backend.ref not in self._inventory.users
+                for key in members.ingresses
+                for backend in members.backends(key)
+            )
         )
 
     async def _is_still_garbage(self, ref: Ref, owner: Owner) -> bool:
-        await self._context.members.settle()
+        await self._runtime.members.settle()
         return not self._is_needed(ref, owner)
 
     def _unused(self, owner: Owner) -> str:
         if owner in (CLUSTER, NO_BACKEND):
             return "no load balancer uses it"
-        if owner.key not in self._context.cluster.services:
+        if owner.key not in self._runtime.cluster.services:
             return f"Service {owner.key} no longer exists"
         return "no Ingress or annotation asks for it any more"
 
     def _note(self, ref: Ref, owner: Owner, why: str) -> None:
-        why = "the cluster no longer exists" if self._vanished else why
+        why = "the cluster no longer exists" if self._cluster_deleted else why
         self._asked[ref] = Orphan(ref.project, str(ref), str(owner), why)
 
 

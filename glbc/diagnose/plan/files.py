@@ -1,28 +1,35 @@
 """`glbc plan -f`: the routes, resources and problems that a set of manifests would give."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 
-from aiogce.refs import Ref
 from glbc.diagnose.plan import conflicts
 from glbc.diagnose.plan.documents import Document, Finding
-from glbc.diagnose.plan.manifests import UNASSIGNED, Manifests
+from glbc.diagnose.plan.manifests import Manifests
+from glbc.diagnose.plan.resources import Planned, describe
 from glbc.diagnose.screen import Screen, count
-from glbc.model import tls
-from glbc.model.access import Access, unused_protection
-from glbc.model.backends import BackendTranslator
+from glbc.model import garbage
+from glbc.model.access import unused_protection
 from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Service
-from glbc.model.kinds import FIREWALLS, HEALTH_CHECKS
-from glbc.model.lint import awaited_certificates, unknown_target
+from glbc.model.kinds import CERTIFICATES, FIREWALLS, HEALTH_CHECKS, KINDS
+from glbc.model.lint import awaited_certificates, bad_target, unknown_target
+from glbc.model.live import Live, PolicyReading
+from glbc.model.live.cloud import Cloud
+from glbc.model.live.writes import Writes
+from glbc.model.load_balancer import LoadBalancerKey, merge
 from glbc.model.member import Backend, Member, TlsSource
-from glbc.model.records import Owner
+from glbc.model.ownership import Ownership
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.routes import DEFAULT
 from glbc.model.site import Site
+from glbc.model.stack.build import build_stack
+from glbc.model.stack.values import Stack
 from glbc.model.translate import translate
 from glbc.settings import Settings
 from kubeloop.api import Key
@@ -39,20 +46,12 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Resource:
-    scope: str
-    kind: str
-    name: str
-    detail: str
-
-
-@dataclass(frozen=True)
 class LoadBalancer:
     ingress: str
     file: str
     ingress_class: str
     routes: list[Route]
-    resources: list[Resource]
+    resources: list[Planned]
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Skipped:
 @dataclass
 class FilePlan:
     load_balancers: list[LoadBalancer] = field(default_factory=list)
-    shared: list[Resource] = field(default_factory=list)
+    shared: list[Planned] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     problems: list[Finding] = field(default_factory=list)
 
@@ -84,7 +83,18 @@ class _Planner:
         self._settings = settings
         self._identity = identity
         self._report = FilePlan(problems=list(manifests.findings))
-        self._shared: dict[Ref, Resource] = {}
+        self._shared: dict[tuple[str, str, str], Planned] = {}
+        # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
+        empty, denies = Cloud(Ownership(identity)), PolicyReading(True, math.inf)
+        self._live = Live(
+            _SITE,
+            settings.options,
+            manifests,
+            empty,
+            Writes(empty),
+            lambda _: denies,
+            partial(datetime.now, UTC),
+        )
         self._members: dict[Key, Member] = {}
 
     def report(self) -> FilePlan:
@@ -94,16 +104,18 @@ class _Planner:
         groups = [group for each in manifests.services.values() for group in self._standalone(each)]
         for group in groups:
             detail = f"standalone, for {group.record.owner}"
-            self._shared.setdefault(group.ref, _resource(group.ref, detail))
+            self._shared.setdefault(group.ref[1:], Planned(*group.ref[1:], detail))
         for problem in (
             *conflicts.shared_addresses(self._members),
             *conflicts.shared_group_names(groups),
             *unused_protection(manifests.backend_configs(), manifests.services),
         ):
             self._add_problem(problem)
-        if self._settings.manage_firewall and any(r in HEALTH_CHECKS for r in self._shared):
+        if self._settings.manage_firewall and any(
+            kind == HEALTH_CHECKS.name for _, kind, _ in self._shared
+        ):
             firewall = _SITE.ref(False, FIREWALLS.name, self._identity.firewall)
-            self._shared[firewall] = _resource(firewall, "lets Google reach the backends")
+            self._shared[firewall[1:]] = Planned(*firewall[1:], "lets Google reach the backends")
         if not (manifests.objects_read or report.fails(strict=False)):
             # A renderer that failed upstream in a pipe must not make the check pass.
             message = "the input holds no Kubernetes object"
@@ -126,34 +138,50 @@ class _Planner:
         if member is None or frozen:
             return
         self._members[ingress.key] = member
-        # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
-        access = Access(member, lambda _: None, lambda _: True)
-        self._add_problems(ingress, member, document)
-        for problem in access.diagnostics(ingress.key, list(member.backends.values())):
-            self._add_problem(problem)
-        # A backend whose settings cannot be read is not built, and its routes answer 404.
-        built = {ref: each for ref, each in member.backends.items() if each.service.settings}
-        opened = {ref: each for ref, each in built.items() if access.admits(each)}
+        stack = self._stack(member)
+        self._add_problems(ingress, member, stack, document)
+        backends = {form.ref: form for each in member.backends.values() for form in each.forms()}
         routes = [
-            Route(match.host or "*", match.pattern, *_destination(opened.get(to) if to else None))
-            for match, to in (member.routes.items() if member.routes else ())
+            Route(match.host or "*", match.pattern, *_destination(backends.get(to) if to else None))
+            for match, to in (stack.routes.items() if stack.routes else ())
         ]
-        lost = any(route.service is None for route in routes)
-        for backend in (*built.values(), *(member.not_found[:1] if lost else ())):
-            self._add_backend(backend)
-        for problem in member.not_found[0].diagnostics if lost else ():
+        for problem in member.not_found[0].diagnostics if stack.stand_ins else ():
             note = f"{problem.message}; until then, unmatched paths of {ingress.key} may answer 502"
             self._add_problem(replace(problem, message=note), document)
-        name = member.claim.class_name
+        if (issued := self._with_certificates(ingress, member)) != member:
+            stack = self._stack(issued)
+        frontend = []
+        for resource in describe(issued, stack):
+            if KINDS[resource.kind].owner != "Ingress":
+                self._shared.setdefault((resource.scope, resource.kind, resource.name), resource)
+            elif routes and resource.name:
+                frontend.append(resource)
         self._report.load_balancers.append(
             LoadBalancer(
                 str(ingress.key),
                 document.file,
-                name,
+                member.claim.class_name,
                 routes[1:] + routes[:1],
-                list(self._frontend(ingress, member)) if routes else [],
+                frontend,
             )
         )
+
+    def _stack(self, member: Member) -> Stack:
+        return build_stack(merge(LoadBalancerKey.of(member.key), [member]), self._live)
+
+    def _with_certificates(self, ingress: Ingress, member: Member) -> Member:
+        """The member as it will be once the certificates that are not in the files have come."""
+        names, regional = self._identity.frontend(ingress.key), member.claim.type.regional
+        unnamed = _SITE.ref(regional, CERTIFICATES.name)
+        uploaded = unnamed._replace(name=names.certificate("HASH"))
+        sources = [
+            replace(each, shared=uploaded)
+            if Key(ingress.key.namespace, each.name) in self._manifests.assumed_secrets
+            else each
+            for each in member.frontend.tls
+        ]
+        sources += (TlsSource(name, unnamed) for name in awaited_certificates(ingress))
+        return replace(member, frontend=replace(member.frontend, tls=tuple(sources)))
 
     def _skip(self, ingress: Ingress) -> str:
         """Why it is not ours."""
@@ -170,7 +198,9 @@ class _Planner:
             return f"class {quote(name)} {need}"
         return f"class {quote(name)} is not glbc's"
 
-    def _add_problems(self, ingress: Ingress, member: Member, document: Document) -> None:
+    def _add_problems(
+        self, ingress: Ingress, member: Member, stack: Stack, document: Document
+    ) -> None:
         manifests, namespace = self._manifests, ingress.key.namespace
         named = filter(None, (ingress.default_backend, *(path.backend for path in ingress.paths)))
         # These Services are in the files, and their own faults have been told.
@@ -179,18 +209,16 @@ class _Planner:
             for each in named
             if ("Service", Key(namespace, each.service or "")) in manifests.rejected
         }
-        review = tls.review(ingress.key, member.frontend, (), lambda _: None, datetime.now(UTC))
-        for problem in map(review.amend, member.diagnostics):
+        for problem in (each for each in stack.diagnostics if isinstance(each, Diagnostic)):
             if problem.kind == "Secret" and self._is_awaited(problem.key):
                 manifests.assumed_secrets.add(problem.key)
             elif not (problem.kind == "Ingress" and problem.field in echoes):
                 self._add_problem(problem, document)
         for backend in member.backends.values():
             self._check_pods(backend)
-        for problem in review.diagnostics:
-            self._add_problem(problem, document)
+        asked = member.frontend
         if awaited_certificates(ingress):
-            served = member.frontend.allow_http or member.frontend.tls
+            served = asked.allow_http or asked.tls
             message = (
                 f"{'these are not' if served else 'nothing is'} served until GKE's certificate "
                 f"controller names them in {annotations.PRE_SHARED}; glbc does not issue them"
@@ -202,7 +230,11 @@ class _Planner:
             if key.name in ingress.secrets:
                 field = f"spec.tls[{ingress.secrets.index(key.name)}].secretName"
                 need = "it is not served over HTTPS"
-                if review.dead_end:
+                if (
+                    asked.allow_http
+                    and asked.redirect
+                    and not any(s.pair or s.shared for s in asked.tls)
+                ):
                     need = "HTTP redirects to HTTPS, so the site is down"
             lack = "is empty" if manifests.document("Secret", key) else "is not in the files"
             message = f"Secret {quote(key.name)} {lack}; {need} until the cluster has it"
@@ -218,11 +250,8 @@ class _Planner:
         ):
             self._add_problem(problem)
         if lack := unknown_target(port, manifests.pods(service)):
-            field, message = (
-                f"spec.ports[{port.position}].targetPort",
-                f"{lack}; correct either name",
-            )
-            self._add_problem(Diagnostic("InvalidEndpoint", "Service", service.key, field, message))
+            field = f"spec.ports[{port.position}].targetPort"
+            self._add_problem(replace(bad_target(service, port, lack), field=field))
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether a TLS Secret is absent, or a placeholder for an issuer to fill."""
@@ -235,64 +264,9 @@ class _Planner:
         severity = "warning" if problem.advisory else "error"
         self._report.problems.append(document.finding(problem.field, problem.message, severity))
 
-    def _frontend(self, ingress: Ingress, member: Member) -> Iterator[Resource]:
-        names, asked = self._identity.frontend(ingress.key), member.frontend
-
-        def resource(kind: str, name: str, detail: str = "") -> Resource:
-            return _resource(_SITE.ref(member.claim.type.regional, kind, name), detail)
-
-        if asked.address:
-            yield resource("addresses", asked.address.name, "yours; it must exist")
-        elif not asked.address_unreadable:
-            yield resource("addresses", names.http_rule)
-        if asked.allow_http:
-            yield resource("forwardingRules", names.http_rule, "port 80")
-            yield resource("targetHttpProxies", names.http_proxy)
-            if asked.settings and asked.settings.redirect:
-                yield resource("urlMaps", names.redirect_map, "redirects HTTP to HTTPS")
-        sources = [each for each in asked.tls if self._will_serve(ingress.key, each)]
-        if sources or awaited_certificates(ingress):
-            policy = asked.settings and asked.settings.ssl_policy
-            yield resource("forwardingRules", names.https_rule, "port 443")
-            detail = f"SSL policy {policy}" if policy else ""
-            yield resource("targetHttpsProxies", names.https_proxy, detail)
-        for source in sources:
-            if source.shared:
-                yield resource("sslCertificates", source.name, "yours; it must exist")
-            else:
-                name = names.certificate(source.pair.content_hash if source.pair else "HASH")
-                yield resource("sslCertificates", name, f"from Secret {source.name}")
-        yield resource("urlMaps", names.url_map)
-
-    def _will_serve(self, ingress: Key, source: TlsSource) -> bool:
-        awaited = Key(ingress.namespace, source.name) in self._manifests.assumed_secrets
-        return bool(source.shared or source.pair or awaited)
-
-    def _add_backend(self, backend: Backend) -> None:
-        # Where the annotation that chooses the form is unreadable, a new backend has the older one.
-        backend = backend.alternative or backend
-        service, check = backend.service, backend.health_check
-        facts = [str(Owner("Service", backend.key, service.service_port)), service.protocol]
-        facts += ["IAP"] * backend.protection.iap
-        if policy := backend.protection.security_policy:
-            facts.append(f"Cloud Armor policy {policy}")
-        empty = "answers for the 404 Service, if the cluster has none"
-        details = {backend.ref: empty if service.is_empty else ", ".join(facts)}
-        if check and (write := check.next_write(None)):
-            details[check.ref] = check.source(write.after)
-        details |= dict.fromkeys(service.groups, "one in each zone")
-        for ref, detail in details.items():
-            name = ref.name
-            if service.node_port >= UNASSIGNED:
-                name = name.replace(f"-{service.node_port}-", "-NODEPORT-", 1)
-                detail = detail.replace(f"port {service.node_port}", "the node port")
-            self._shared.setdefault(ref, Resource(ref.scope, ref.kind, name, detail))
-
     def _standalone(self, service: Service) -> list[EndpointGroup]:
-        options = self._settings.options
-        translator = BackendTranslator(self._identity, _SITE, options, self._manifests)
         try:
-            return translator.standalone_groups(service)
+            return garbage.standalone_groups(service, self._live)
         except BadInput as bad:
             self._add_problem(
                 Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
@@ -300,16 +274,12 @@ class _Planner:
             return []
 
 
-def _resource(ref: Ref, detail: str) -> Resource:
-    return Resource(ref.scope, ref.kind, ref.name, detail)
-
-
 def _destination(backend: Backend | None) -> tuple[str | None, int | None]:
     return (str(backend.key), backend.service.service_port) if backend else (None, None)
 
 
 def show(report: FilePlan, screen: Screen) -> None:
-    def list_resources(resources: list[Resource]) -> None:
+    def list_resources(resources: list[Planned]) -> None:
         rows = (((f"{r.scope}/{r.kind}", "dim"), r.name, (r.detail, "dim")) for r in resources)
         screen.table(rows, indent=2)
         screen.line()

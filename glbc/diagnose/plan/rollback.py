@@ -16,7 +16,7 @@ from glbc.model.resources.health_check import read_check
 from glbc.model.site import Site
 from glbc.model.translate import translate
 from glbc.state.cluster import Cluster
-from glbc.state.members import ClusterView
+from glbc.state.view import ClusterView
 from kubeloop.api import Key
 
 

@@ -1,12 +1,15 @@
 """Reads Events, which alone know what the cloud answered, and tells which Warnings still stand."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
 
-from glbc.model.identity import Identity
-from glbc.model.lint import NO_SUCH_PORT
+from glbc.engine.loop import RECONCILER, SUBJECT
+from glbc.model.inputs.objects import Service
+from glbc.model.lint import bad_target
+from glbc.model.outcomes import CLOUD_REASONS
 from kubeloop.api import Api, Json, Key
 from kubeloop.events import EVENTS
 from kubeloop.informer import Informer
@@ -38,18 +41,6 @@ _INPUT_REASONS = {
     "UnsupportedProtocol",
 }
 _SETTLED = ("Synced", "PartlySynced")
-# When the sync of an Ingress gets over one of these, one of `_SETTLED` follows.
-_CLOUD_REASONS = {
-    "AddressInUse",
-    "CloudUnavailable",
-    "NameCollision",
-    "NotFound",
-    "PermissionDenied",
-    "QuotaExceeded",
-    "SlowProvisioning",
-    "SyncFailed",
-    "Throttled",
-}
 
 
 @dataclass(frozen=True, order=True)
@@ -74,40 +65,44 @@ class Event:
         )
 
 
-Timed = tuple[tuple[str, str], Event]  # These sort by time.
+class Told(NamedTuple):
+    """An Event, with what the controller noted on it. These sort by time."""
+
+    when: tuple[str, str]
+    event: Event
+    reconciler: str
+    subject: str
 
 
-async def read_events(kube: Api) -> dict[str, list[Timed]]:
+async def read_events(kube: Api) -> dict[str, list[Told]]:
     """By the UID of their object."""
 
-    def parse(obj: Json) -> tuple[str, Timed]:
-        event = Event.parse(obj)
+    def parse(obj: Json) -> tuple[str, Told]:
+        event, notes = Event.parse(obj), obj["metadata"].get("annotations") or {}
         # Times are in whole seconds. Within one, the order of the writes decides.
         when = event.last_seen, obj["metadata"]["resourceVersion"].zfill(20)
-        return obj["involvedObject"].get("uid", ""), (when, event)
+        about = obj["involvedObject"]
+        reconciler = notes.get(RECONCILER, str(about.get("kind")).lower())
+        return about.get("uid", ""), Told(when, event, reconciler, notes.get(SUBJECT, ""))
 
     listing = Informer(kube, EVENTS, parse)
     await listing.load()
-    found: dict[str, list[Timed]] = defaultdict(list)
-    for uid, timed in listing.values():
-        found[uid].append(timed)
+    found: dict[str, list[Told]] = defaultdict(list)
+    for uid, told in listing.values():
+        found[uid].append(told)
     return found
 
 
-def unanswered(told: list[Event], identity: Identity, troubled: bool) -> Iterator[Event]:
+def unanswered(told: list[Told], services: list[Service], troubled: bool) -> Iterator[Event]:
     """The Warnings since the last `Synced`, of the Events of an Ingress and its Services.
 
     `told` has the latest first. No Event marks the end of trouble with a Service, the firewall
     rule or an instance group, so those Warnings count only where the Ingress is `troubled`.
     """
-    shared = identity.firewall, identity.instance_group
-    for event in itertools.takewhile(lambda each: each.reason not in _SETTLED, told):
-        if (
-            event.type != "Warning"
-            or event.reason in _INPUT_REASONS
-            or NO_SUCH_PORT in event.message
-        ):
+    # Like the input reasons, an unknown targetPort is something that `status` checks afresh.
+    targets = {bad_target(each, port, "").place for each in services for port in each.ports}
+    for _, event, reconciler, subject in takewhile(lambda t: t.event.reason not in _SETTLED, told):
+        if event.type != "Warning" or event.reason in _INPUT_REASONS or subject in targets:
             continue
-        own = event.object.startswith("Ingress ") and not any(n in event.message for n in shared)
-        if troubled or (own and event.reason in _CLOUD_REASONS):
+        if troubled or (reconciler == "ingress" and event.reason in CLOUD_REASONS):
             yield event

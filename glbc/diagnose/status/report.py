@@ -3,26 +3,33 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass, field
+from functools import partial
 
 from aiogce import client
 from aiogce.errors import Denied
-from aiogce.refs import GLOBAL, Ref
 from glbc.controllers.leases import Lease, leases
-from glbc.controllers.runtime import Context
+from glbc.controllers.runtime import Runtime
 from glbc.diagnose.readonly import ReadOnlyCloud, ReadOnlyCluster
 from glbc.diagnose.snapshot import snapshot
-from glbc.diagnose.status.causes import FAILING, Cause, Inspection
-from glbc.diagnose.status.events import Event, Timed, read_events, unanswered
+from glbc.diagnose.status.causes import FAILING, NEXT, WAITING, Cause, explain
+from glbc.diagnose.status.events import Event, Told, read_events, unanswered
+from glbc.diagnose.status.health import HealthCauses, read_health
 from glbc.diagnose.status.tree import Part, build_tree
 from glbc.errors import SetupError
+from glbc.model import garbage
 from glbc.model.access import unused_protection
 from glbc.model.diagnostics import quote
 from glbc.model.firewall_rules import Rule, read_rules
 from glbc.model.inputs import annotations
+from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
-from glbc.model.kinds import FIREWALLS
-from glbc.model.member import Member
+from glbc.model.kinds import URL_MAPS
+from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, merge
+from glbc.model.resources.backend_service import groups_of
+from glbc.model.resources.url_map import read_routes, serving
 from glbc.model.site import Site
+from glbc.model.stack.build import build_stack, build_teardown
+from glbc.model.stack.values import Stack
 from glbc.settings import Settings
 from kubeloop import api
 from kubeloop.api import ApiError, Key
@@ -56,33 +63,33 @@ async def read_status(
     cloud: client.Transport,
     only: Key | None = None,
 ) -> Status:
-    async with snapshot(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as context:
-        ingresses, status = context.cluster.ingresses, Status()
+    async with snapshot(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as runtime:
+        ingresses, status = runtime.cluster.ingresses, Status()
         ours = [
             ingress
             for key, ingress in sorted(ingresses.items())
             if only in (None, key)
             and settings.options.watches(key)
-            and (key in context.members or context.identity.mode.holds(ingress))
+            and (key in runtime.members.ingresses or runtime.identity.mode.holds(ingress))
         ]
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
-        if settings.leader_elect and (note := await _why_idle(context)):
+        if settings.leader_elect and (note := await _why_idle(runtime)):
             status.notes.append(note)
         try:
-            events = await read_events(context.cluster.api)
+            events = await read_events(runtime.cluster.api)
         except ApiError as error:
             events = {}
             status.notes.append(f"Events are left out, and with them the cloud's refusals: {error}")
         for diagnostic in unused_protection(
-            context.cluster.backend_configs, context.cluster.services
+            runtime.cluster.backend_configs, runtime.cluster.services
         ):
             key = diagnostic.key
             if settings.options.watches(key) and key.namespace == (only or key).namespace:
                 status.notes.append(str(diagnostic))
-        rules = await _firewall(context)
+        rules = await _firewall(runtime)
         status.ingresses = await asyncio.gather(
-            *(_status_of(context, each, rules, events) for each in ours)
+            *(_status_of(runtime, each, rules, events) for each in ours)
         )
         return status
 
@@ -97,11 +104,11 @@ def _why_not_ours(key: Key, ingress: Ingress | None) -> str:
     )
 
 
-async def _why_idle(context: Context) -> str | None:
+async def _why_idle(runtime: Runtime) -> str | None:
     """None if a glbc leads, or if we may not read the Leases."""
-    settings = context.settings
+    settings = runtime.settings
     try:
-        states = [await Lease.read(context.cluster.api, k, settings) for k in leases(settings)]
+        states = [await Lease.read(runtime.cluster.api, k, settings) for k in leases(settings)]
     except ApiError:
         return None
     if theirs := next((each for each in states if each.holder and not each.ours), None):
@@ -111,71 +118,93 @@ async def _why_idle(context: Context) -> str | None:
     return None
 
 
-async def _firewall(context: Context) -> list[Rule] | None:
+async def _firewall(runtime: Runtime) -> list[Rule] | None:
     """The network's rules or, failing that, ours alone. None if we may not know."""
-    network = context.site.network_ref
-    ref = Ref(network.project, GLOBAL, FIREWALLS.name, context.identity.firewall)
-    if not context.settings.manage_firewall:
+    network, ref = runtime.inventory.site.network_ref, runtime.inventory.firewall
+    if not runtime.settings.manage_firewall:
         return None
     with contextlib.suppress(Denied):
-        return read_rules(await context.compute.items(ref._replace(name="")), network)
+        return read_rules(await runtime.inventory.compute.items(ref._replace(name="")), network)
     with contextlib.suppress(Denied):
-        return read_rules(filter(None, [await context.compute.get(ref)]), network)
+        return read_rules(filter(None, [await runtime.inventory.compute.get(ref)]), network)
     return None
 
 
 async def _status_of(
-    context: Context, ingress: Ingress, rules: list[Rule] | None, events: dict[str, list[Timed]]
+    runtime: Runtime, ingress: Ingress, rules: list[Rule] | None, events: dict[str, list[Told]]
 ) -> IngressStatus:
-    inspection, member = Inspection(context, ingress, rules), context.members.get(ingress.key)
-    await inspection.read()
-    keys = {each.key for each in member.backends.values()} | member.unresolved if member else set()
-    services = filter(None, map(context.cluster.services.get, sorted(keys)))
-    uids = ingress.uid, *(each.uid for each in services)
-    latest = sorted((each for uid in uids for each in events.get(uid, ())), reverse=True)
-    told = [event for _, event in latest]
-    warnings = [event for event in told if event.type == "Warning"]
+    key, live = LoadBalancerKey.of(ingress.key), runtime.live
+    members = runtime.members.of(key)
+    lb = merge(key, members) if members else None
+    stack = await _stack(runtime, lb) if lb else build_teardown(key, runtime.identity, live, 0.0)
+    owned = {ref: each for ref in sorted(stack.owned) if (each := live.cloud.get(ref))}
+    tables = filter(None, (read_routes(each) for ref, each in owned.items() if ref in URL_MAPS))
+    read = partial(read_health, runtime.groups, runtime.inventory.compute)
+    health = {
+        ref: [await read(ref, group) for group in groups_of(live.cloud.get(ref))]
+        for ref in {target for table in tables for target in table.targets()}
+    }
+    removing = not (lb or garbage.is_inherited_only(ingress, owned.values()))
+    if lb:
+        causes = list(explain(lb, stack, live))
+        routed = serving(stack.live_routes)
+        causes += HealthCauses(live, runtime.cluster, rules, health, routed).explain(lb)
+    elif removing:
+        left = ", ".join(sorted({ref.kind for ref in owned})) or "its finalizer"
+        causes = [Cause(WAITING, "load balancer", f"being removed; still there: {left}", NEXT)]
+    else:
+        causes = [Cause.of(never_ours(ingress))]
 
-    causes = inspection.causes()
-    own = {diagnostic.reason for diagnostic in member.diagnostics} if member else set()
-    standing = [*unanswered(told, context.identity, troubled=bool(causes))]
-    standing += (each for each in warnings if _is_stalled(context, each))
-    causes += (
-        Cause(FAILING, each.reason, each.message) for each in standing if each.reason not in own
-    )
+    keys = {
+        key
+        for each in members
+        for key in (*each.unresolved, *(b.key for b in each.backends.values()))
+    }
+    services = list(filter(None, map(runtime.cluster.services.get, sorted(keys))))
+    uids = ingress.uid, *(each.uid for each in services)
+    told = sorted((each for uid in uids for each in events.get(uid, ())), reverse=True)
+    warnings = [each.event for each in told if each.event.type == "Warning"]
+    standing = [*unanswered(told, services, troubled=bool(causes))]
+    standing += (each for each in warnings if _is_stalled(runtime, each))
+    found = {each.reason for each in stack.diagnostics}
+    causes += (Cause(FAILING, e.reason, e.message) for e in standing if e.reason not in found)
     causes = sorted(dict.fromkeys(causes), key=lambda cause: cause.state != FAILING)
-    owners, not_found = context.inventory.owners, context.settings.options.default_backends
+
+    owners, not_found = live.cloud.owners, live.options.default_backends
     counted = [
         group
-        for ref, groups in inspection.health.items()
+        for ref, groups in health.items()
         for group in groups
         if not (ref in owners and owners[ref].key in not_found)
     ]
+    unknown = not lb or (lb.claim.frozen and lb.claim.frozen.reason == "ClassUnknown")
     return IngressStatus(
         str(ingress.key),
-        _class_of(context, member),
+        lb.claim.class_name if lb and not unknown else "",
         ingress.ip,
-        DELETING if inspection.is_being_removed() else causes[0].state if causes else READY,
+        DELETING if removing else causes[0].state if causes else READY,
         sum(group.healthy for group in counted),
         sum(len(group.states) for group in counted),
         causes,
         warnings,
-        build_tree(context.inventory, inspection.owned, inspection.health),
+        build_tree(runtime.inventory, owned, health),
     )
 
 
-def _is_stalled(context: Context, event: Event) -> bool:
+async def _stack(runtime: Runtime, lb: LoadBalancer) -> Stack:
+    """The first Stack says which Cloud Armor policies its decisions rest on."""
+    stack = build_stack(lb, runtime.live)
+    for policy in stack.policies:
+        await runtime.policies.read(policy)
+    return build_stack(lb, runtime.live) if stack.policies else stack
+
+
+def _is_stalled(runtime: Runtime, event: Event) -> bool:
     """Whether it tells of a rollout whose pods are still waiting."""
     if event.reason != "RolloutStalled":
         return False
-    service = context.cluster.services.get(Key.parse(event.object.removeprefix("Service ")))
-    pods = context.cluster.pods_of(service) if service else ()
+    service = runtime.cluster.services.get(Key.parse(event.object.removeprefix("Service ")))
+    pods = runtime.cluster.pods_of(service) if service else ()
     return any(
-        pod.ready and context.identity.mode.readiness_gate in pod.closed_gates for pod in pods
+        pod.ready and runtime.identity.mode.readiness_gate in pod.closed_gates for pod in pods
     )
-
-
-def _class_of(context: Context, member: Member | None) -> str:
-    if member is None or (member.claim.frozen and member.claim.frozen.reason == "ClassUnknown"):
-        return ""
-    return member.claim.class_name

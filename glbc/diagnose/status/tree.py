@@ -40,7 +40,7 @@ class _Builder:
 
     def part(self, ref: Ref) -> Part:
         resource = self._inventory.get(ref)
-        if resource is None or ref in self.shown:
+        if not resource or ref in self.shown:
             return Part(ref.kind, ref.name, "as above" if resource else "missing")
         self.shown.add(ref)
         used = [

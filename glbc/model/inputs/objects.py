@@ -172,6 +172,9 @@ class Service:
     def port(self, name_or_number: int | str) -> ServicePort | None:
         return next((port for port in self.ports if name_or_number in port[:2]), None)
 
+    def behind(self, node_port: int) -> ServicePort | None:
+        return next((port for port in self.ports if 0 < node_port == port.node_port), None)
+
     def selects(self, pod: "Pod") -> bool:
         return bool(self.selector) and self.selector.items() <= pod.labels.items()
 

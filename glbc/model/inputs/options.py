@@ -1,7 +1,8 @@
-"""The settings that change what an Ingress translates to."""
+"""The settings that change what a load balancer should be, or when its routes move."""
 
 from dataclasses import dataclass
 
+from glbc.model.records import NO_BACKEND
 from glbc.model.types import LoadBalancerType
 from kubeloop.api import Key
 
@@ -25,6 +26,10 @@ class Options:
     traffic_scaling: bool = False
     transparent_checks: bool = False
     neg_preprovisioning: bool = False
+    switch_timeout: float = 300.0
 
     def watches(self, key: Key) -> bool:
         return self.namespace in ("", key.namespace)
+
+    def answers_404(self, service: Key) -> bool:
+        return service in self.default_backends or service == NO_BACKEND.key

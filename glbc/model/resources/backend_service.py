@@ -55,16 +55,14 @@ def is_half_built(service: Json) -> bool:
     return meant and not service.get(_POLICY)
 
 
-def service_port_of(service: Json | None) -> int:
+def service_port_of(service: Json) -> int:
     """The number of the Service port that it was built for; 0 if it was named instead."""
     found = re.search(r"Number:([0-9]{1,5})\b", str(described(service).get(SERVICE_PORT)))
     return int(found[1]) if found else 0
 
 
-def groups_of(service: Json | None) -> list[Ref]:
-    return list(
-        filter(None, (linked(each, "group") for each in (service or {}).get("backends", ())))
-    )
+def groups_of(service: Json) -> list[Ref]:
+    return list(filter(None, (linked(each, "group") for each in service.get("backends", ()))))
 
 
 @dataclass(frozen=True)
@@ -92,9 +90,9 @@ class BackendService(Resource):
         ours = {*self.groups, HEALTH_CHECKS.beside(self.ref)}
         return references(self.ref, write.body) & ours
 
-    def next_write(self, current: Json | None) -> Write | None:
-        if current is None:
-            return self._replace(None, self.settings) if self.settings else None
+    def next_write(self, current: Json) -> Write | None:
+        if not current:
+            return self._replace({}, self.settings) if self.settings else None
         # Protection is added first and removed last, so that swapping one kind for the other
         # leaves no gap.
         if write := self._protect(current):
@@ -147,12 +145,11 @@ class BackendService(Resource):
             return None
         return Write.whole(self.ref, current, {"backends": backends})
 
-    def _replace(self, current: Json | None, settings: BackendSettings) -> Write | None:
+    def _replace(self, current: Json, settings: BackendSettings) -> Write | None:
         """Everything that an insert or a PUT can set."""
-        actual = current or {}
-        recorded = _recorded(actual)
+        recorded = _recorded(current)
         ours = {*settings.fields, *self.scaling, *_set_by_calls(settings)}
-        ours |= self._leaving(actual, settings)
+        ours |= self._leaving(current, settings)
         if "oauth2ClientId" in settings.fields.get("iap", {}):
             ours.add(_CLIENT)
         fields: Json = {
@@ -164,7 +161,7 @@ class BackendService(Resource):
         fields |= settings.fields | {
             "description": self.record.description(self._their_keys(settings), fields=sorted(ours)),
             "protocol": self.protocol,
-            "backends": self._backends(actual, scaling),
+            "backends": self._backends(current, scaling),
         }
         if not self.is_empty:
             fields["healthChecks"] = [HEALTH_CHECKS.beside(self.ref).link]
@@ -175,17 +172,16 @@ class BackendService(Resource):
             fields = {"loadBalancingScheme": scheme, "logConfig": _LOGGING_ON} | fields
         return self._put(current, fields, _CLIENT in recorded | ours)
 
-    def _put(self, current: Json | None, fields: Json, own_client: bool) -> Write | None:
-        actual = current or {}
+    def _put(self, current: Json, fields: Json, own_client: bool) -> Write | None:
         if "iap" in fields and not own_client:  # An OAuth client that others set survives.
-            fields = fields | {"iap": actual.get("iap", {}) | fields["iap"]}
+            fields = fields | {"iap": current.get("iap", {}) | fields["iap"]}
         stored = fields | ({"iap": _stored_iap(fields["iap"])} if "iap" in fields else {})
         if current and same(stored, current):
             return None
         write = Write.whole(self.ref, current, fields)
         after = Write.whole(self.ref, current, stored).after
-        if _key_names(actual):
-            after = _with_keys(after, _key_names(actual))
+        if _key_names(current):
+            after = _with_keys(after, _key_names(current))
         return Write(write.method, write.body, after)
 
     def _leaving(self, current: Json, settings: BackendSettings) -> set[str]:
@@ -223,7 +219,7 @@ class BackendService(Resource):
 class Emptied(Resource):
     """A backend service without its groups, which refuses every request."""
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         return Write.whole(self.ref, current, {"backends": None}) if groups_of(current) else None
 
     def needs(self, write: Write) -> set[Ref]:

@@ -18,7 +18,7 @@ class Write:
     query: Json = field(default_factory=dict)
 
     @classmethod
-    def whole(cls, ref: Ref, current: Json | None, fields: Json) -> "Write":
+    def whole(cls, ref: Ref, current: Json, fields: Json) -> "Write":
         """Insert, or replace with these fields changed. None removes a field."""
         merged = (current or {"name": ref.name}) | fields
         body = {name: value for name, value in merged.items() if value is not None}
@@ -31,8 +31,8 @@ class Resource(abc.ABC):
     record: Record
 
     @abc.abstractmethod
-    def next_write(self, current: Json | None) -> Write | None:
-        """None once the fields that we manage are right. Fields that others set survive."""
+    def next_write(self, current: Json) -> Write | None:
+        """`current` is empty for a new resource. None once the fields that we manage are right."""
 
     def needs(self, write: Write) -> set[Ref]:
         """What must exist before this write, and must not be deleted during it."""
@@ -43,8 +43,8 @@ class Resource(abc.ABC):
 class Recorded(Resource):
     """A resource of ingress-gce's, marked as ours before the sibling that proves it is deleted."""
 
-    def next_write(self, current: Json | None) -> Write | None:
-        if current is None or record_of(current):
+    def next_write(self, current: Json) -> Write | None:
+        if not current or record_of(current):
             return None
         description = self.record.description(described(current))
         return Write.whole(self.ref, current, {"description": description})

@@ -20,8 +20,7 @@ class Opening:
     tags: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, rule: Json | None) -> "Opening":
-        rule = rule or {}
+    def of(cls, rule: Json) -> "Opening":
         tcp = [each for each in rule.get("allowed", ()) if each["IPProtocol"] in ("tcp", "all")]
         return cls(
             frozenset(rule.get("sourceRanges", ())),
@@ -82,7 +81,7 @@ class Firewall(Resource):
         if not self.opening.complete:
             raise ValueError("a firewall rule needs sources, ports and target tags")
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         opening = self._opening(current)
         if current and Opening.of(current) == opening and len(current["allowed"]) == 1:
             return None
@@ -95,7 +94,7 @@ class Firewall(Resource):
         }
         return Write.whole(self.ref, current, fields)
 
-    def command(self, current: Json | None) -> str:
+    def command(self, current: Json) -> str:
         """The same change, for someone who has the permission that we lack."""
         opening = self._opening(current)
         words = ["gcloud", "compute", "firewall-rules", "update" if current else "create"]
@@ -109,6 +108,6 @@ class Firewall(Resource):
         words += ["--source-ranges", ",".join(sorted(opening.sources))]
         return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
 
-    def _opening(self, current: Json | None) -> Opening:
-        opening = Opening.union([self.opening, Opening.of(current if self.only_add else None)])
+    def _opening(self, current: Json) -> Opening:
+        opening = Opening.union([self.opening, Opening.of(current if self.only_add else {})])
         return replace(opening, ports=_within_limit(opening.ports))

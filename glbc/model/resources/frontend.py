@@ -16,8 +16,8 @@ def _description(record: Record, **notes: object) -> str:
     return record.description({INGRESS_NAME: str(record.owner.key)}, **notes)
 
 
-def served_certificates(proxy: Json | None) -> tuple[Ref, ...]:
-    return tuple(filter(None, map(Ref.parse, (proxy or {}).get("sslCertificates", ()))))
+def served_certificates(proxy: Json) -> tuple[Ref, ...]:
+    return tuple(filter(None, map(Ref.parse, proxy.get("sslCertificates", ()))))
 
 
 def suits(address: Json, lb_type: LoadBalancerType) -> bool:
@@ -31,7 +31,7 @@ class Address(Resource):
     ip: str | None = None  # an ephemeral address to promote
     tier: str = "PREMIUM"
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         if current:
             return None
         fields: Json = {"description": self.record.description(), "address": self.ip}
@@ -44,15 +44,15 @@ class Address(Resource):
             }
         else:
             fields["networkTier"] = self.tier
-        return Write.whole(self.ref, None, fields)
+        return Write.whole(self.ref, {}, fields)
 
 
 @dataclass(frozen=True)
 class GivenAway(Resource):
     """An address of ours that is now the user's. Only its labels can change to say so."""
 
-    def next_write(self, current: Json | None) -> Write | None:
-        if current is None or is_given_away(current):
+    def next_write(self, current: Json) -> Write | None:
+        if not current or is_given_away(current):
             return None
         labels = {"labels": current.get("labels", {}) | {KEEP_LABEL: "true"}}
         guarded = labels | {"labelFingerprint": current.get("labelFingerprint")}
@@ -64,7 +64,7 @@ class Certificate(Resource):
     secret: str
     pair: KeyPair
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         if current:
             return None
         description = self.record.description(secret=self.secret)
@@ -76,9 +76,9 @@ class Certificate(Resource):
 class HttpProxy(Resource):
     url_map: Ref
 
-    def next_write(self, current: Json | None) -> Write | None:
-        if current is None:
-            return Write.whole(self.ref, None, self._fields())
+    def next_write(self, current: Json) -> Write | None:
+        if not current:
+            return Write.whole(self.ref, {}, self._fields())
         if linked(current, "urlMap") != self.url_map:
             body = {"urlMap": self.url_map.link}
             return Write("setUrlMap", body, current | body)
@@ -94,9 +94,9 @@ class HttpsProxy(HttpProxy):
     ssl_policy: str | None  # "" clears; None leaves alone what others set
     keep_policy: bool = False  # its source cannot be read just now
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         write = super().next_write(current)
-        if write or current is None:
+        if write or not current:
             return write
         if served_certificates(current) != self.certificates:
             body = {"sslCertificates": [ref.link for ref in self.certificates]}
@@ -131,7 +131,7 @@ class Rule(Resource):
     address_ref: Ref
     address: Json  # the reserved address that the rule is to use
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         if current and linked(current, "target") == self.target:
             return None
         fields: Json = {"target": self.target.link}
@@ -149,7 +149,7 @@ class Rule(Resource):
             fields["network"] = self.site.network_ref.link
         if self.lb_type.internal:
             fields["subnetwork"] = self.address.get("subnetwork", self.site.subnetwork_ref.link)
-        return Write.whole(self.ref, None, fields)
+        return Write.whole(self.ref, {}, fields)
 
     def needs(self, write: Write) -> set[Ref]:
         return {self.target, self.address_ref} if write.method == "insert" else {self.target}

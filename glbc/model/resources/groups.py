@@ -7,9 +7,9 @@ from glbc.model.resources.base import Resource, Write
 from glbc.model.site import Site
 
 
-def named_ports(group: Json | None) -> set[int]:
+def named_ports(group: Json) -> set[int]:
     """The node ports that an instance group has under the names that backend services use."""
-    ports = (group or {}).get("namedPorts", ())
+    ports = group.get("namedPorts", ())
     return {each["port"] for each in ports if each["name"] == f"port{each['port']}"}
 
 
@@ -17,7 +17,7 @@ def named_ports(group: Json | None) -> set[int]:
 class EndpointGroup(Resource):
     site: Site
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         if current:
             return None
         identity, (_, service, port) = self.record.identity, self.record.owner
@@ -34,22 +34,20 @@ class EndpointGroup(Resource):
             "network": self.site.network_ref.link,
             "subnetwork": self.site.subnetwork_ref.link,
         }
-        return Write.whole(self.ref, None, fields)
+        return Write.whole(self.ref, {}, fields)
 
 
 @dataclass(frozen=True)
 class InstanceGroup(Resource):
     ports: frozenset[int]
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         missing = {f"port{port}": port for port in sorted(self.ports - named_ports(current))}
         # Named ports are only added: another load balancer may rely on any of them.
-        ports = [
-            each for each in (current or {}).get("namedPorts", ()) if each["name"] not in missing
-        ]
+        ports = [each for each in current.get("namedPorts", ()) if each["name"] not in missing]
         fields: Json = {"namedPorts": ports + [{"name": n, "port": p} for n, p in missing.items()]}
-        if current is None:
-            return Write.whole(self.ref, None, fields | {"description": self.record.description()})
+        if not current:
+            return Write.whole(self.ref, {}, fields | {"description": self.record.description()})
         if not missing:
             return None
         guarded = fields | {"fingerprint": current.get("fingerprint")}

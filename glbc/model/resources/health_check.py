@@ -43,7 +43,7 @@ def read_check(check: Json) -> Json:
     }
 
 
-def recorded_probe(check: Json | None) -> Probe | None:
+def recorded_probe(check: Json) -> Probe | None:
     """The readiness probe that a health check follows."""
     recorded = record_of(check).get("probe")
     return Probe(*recorded) if recorded else None
@@ -66,9 +66,9 @@ class HealthCheck(Resource):
         probes = filter(None, map(self._usable, self.probes))
         return {self.config.get("port", 0), *(each.port for each in probes)} - {0}
 
-    def source(self, current: Json | None) -> str:
+    def source(self, current: Json) -> str:
         """Where the values come from, for an Event."""
-        check = read_check(current or {})
+        check = read_check(current)
         origin = "the readiness probe" if self._probe(current) else "the defaults"
         if record_of(current).get("kept"):
             origin = "the settings that it had when it was adopted"
@@ -88,12 +88,12 @@ class HealthCheck(Resource):
         before, after = read_check(current), read_check(write.after if write else current)
         return any(before[name] != after[name] for name in _TARGET)
 
-    def next_write(self, current: Json | None) -> Write | None:
+    def next_write(self, current: Json) -> Write | None:
         if current and self.frozen:
             return None
         probe = self._probe(current)
         base = self._base(probe)
-        actual = read_check(current or {})
+        actual = read_check(current)
         kept = self._kept(current, base, actual)
         values = base | {name: actual[name] for name in kept} | self.config
         if "timeoutSec" in self.config and "checkIntervalSec" not in self.config:
@@ -104,7 +104,7 @@ class HealthCheck(Resource):
         description = self.record.description(probe=probe, kept=kept)
         if current and values == actual and current.get("description") == description:
             return None
-        old = (current or {}).get(_BLOCKS.get(actual["type"], ""), {})
+        old = current.get(_BLOCKS.get(actual["type"], ""), {})
         block = old | {
             "port": values["port"] or None,
             "portName": None,
@@ -117,7 +117,7 @@ class HealthCheck(Resource):
         fields[_BLOCKS[values["type"]]] = {k: v for k, v in block.items() if v is not None}
         return Write.whole(self.ref, current, fields | {"description": description})
 
-    def _probe(self, current: Json | None) -> Probe | None:
+    def _probe(self, current: Json) -> Probe | None:
         """The probe in force stays while any pod has it, or there are none. So it cannot flap."""
         recorded = recorded_probe(current)
         if not self.probes or (recorded and recorded in self.probes):
@@ -154,7 +154,7 @@ class HealthCheck(Resource):
             "timeoutSec": probe.timeout,
         }
 
-    def _kept(self, current: Json | None, base: Json, actual: Json) -> dict[str, str]:
+    def _kept(self, current: Json, base: Json, actual: Json) -> dict[str, str]:
         """The values that are the user's, each with a digest of the source that it overrides.
 
         What differs from ours when we adopt a check is kept until that source changes.
@@ -162,7 +162,7 @@ class HealthCheck(Resource):
         sources = {
             name: digest(repr([base[each] for each in group]), 8) for name, group in _GROUPS.items()
         }
-        if current is None or actual["type"] not in _BLOCKS:
+        if not current or actual["type"] not in _BLOCKS:
             return {}
         record = record_of(current)
         kept = record.get("kept", {})

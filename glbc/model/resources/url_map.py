@@ -10,25 +10,28 @@ from glbc.model.kinds import linked
 from glbc.model.records import record_of
 from glbc.model.resources import compaction, path_rules, wildcards
 from glbc.model.resources.base import Resource, Write
-from glbc.model.routes import Match, Routes
+from glbc.model.routes import ACME, Match, Redirect, Routes
 
 # Google may not probe a backend until a URL map leads to it. One that waits for its first healthy
 # endpoint is put under this host, which no DNS name can have, at a path that it does not serve.
 STAGING_HOST = "staging.glbc.invalid"
 
-_ACME = "/.well-known/acme-challenge/"
 
-
-def read_routes(url_map: Json | None) -> Routes[Ref] | None:
+def read_routes(url_map: Json) -> Routes[Ref] | None:
     """What a URL map's path rules do. None if it is absent or has no default backend."""
     default = linked(url_map, "defaultService")
-    if url_map is None or default is None:
+    if default is None:
         return None
     return Routes(default, {host: _paths(matcher) for host, matcher in _matchers(url_map).items()})
 
 
-def redirect_code(url_map: Json | None) -> str | None:
-    redirect = (url_map or {}).get("defaultUrlRedirect", {})
+def serving(routes: Routes[Ref] | None) -> set[Ref]:
+    """The backends that get requests, which leaves out those that are only staged."""
+    return {to for match, to in (routes.items() if routes else ()) if match.host != STAGING_HOST}
+
+
+def redirect_code(url_map: Json) -> str | None:
+    redirect = url_map.get("defaultUrlRedirect", {})
     code = redirect.get("redirectResponseCode", REDIRECT_CODES[0])
     return code if redirect.get("httpsRedirect") else None
 
@@ -36,8 +39,8 @@ def redirect_code(url_map: Json | None) -> str | None:
 def acme_routes(routes: Routes[Ref]) -> dict[str, dict[str, Ref]]:
     """The part of a table that answers ACME's HTTP challenge."""
     return {
-        host: {f"{_ACME}*": routes.lookup(Match(host, f"{_ACME}*"))}
-        | {path: to for path, to in routes.hosts.get(host, {}).items() if path.startswith(_ACME)}
+        host: {f"{ACME}*": routes.lookup(Match(host, f"{ACME}*"))}
+        | {path: to for path, to in routes.hosts.get(host, {}).items() if path.startswith(ACME)}
         for host in dict.fromkeys((*routes.hosts, "*"))
         if host != STAGING_HOST
     }
@@ -45,15 +48,15 @@ def acme_routes(routes: Routes[Ref]) -> dict[str, dict[str, Ref]]:
 
 @dataclass(frozen=True)
 class UrlMap(Resource):
-    default: Ref | str  # a backend service, or the response code of a redirect to HTTPS
+    default: Ref | Redirect
     hosts: Mapping[str, Mapping[str, Ref]]
     # The live map may be at Google's size limit, so a write should not make it larger.
     compact: bool = False
     # A wildcard host stands for one label. It takes regexes, which only regional maps allow.
     one_label: bool = False
 
-    def next_write(self, current: Json | None) -> Write | None:
-        live = _matchers(current or {})
+    def next_write(self, current: Json) -> Write | None:
+        live = _matchers(current)
         if (
             current
             and record_of(current)
@@ -76,7 +79,7 @@ class UrlMap(Resource):
         """The default, as a rule says it."""
         if isinstance(self.default, Ref):
             return {"service": self.default.link}
-        return {"urlRedirect": {"httpsRedirect": True, "redirectResponseCode": self.default}}
+        return {"urlRedirect": {"httpsRedirect": True, "redirectResponseCode": self.default.code}}
 
     def _default_fields(self) -> Json:
         action = self._action()
@@ -121,7 +124,9 @@ class UrlMap(Resource):
         }
 
     def _has_our_default(self, part: Json) -> bool:
-        return self.default == (linked(part, "defaultService") or redirect_code(part))
+        return self.default == (
+            linked(part, "defaultService") or Redirect(redirect_code(part) or "")
+        )
 
 
 def _matcher_name(host: str) -> str:

@@ -1,21 +1,25 @@
-"""Builds the backends that one Ingress's routes may lead to, and chooses its 404 backend."""
+"""The backends that a load balancer's routes may lead to, and the choice of its 404 backend."""
 
-from dataclasses import replace
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, cached_property
 
 from aiogce.refs import Ref
-from glbc.controllers.health import Health
-from glbc.controllers.runtime import Context
+from glbc.model.backends import BackendTranslator
 from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.identity import node_port_of
-from glbc.model.member import Backend, Member
-from glbc.model.outcomes import Outcome, Sync
-from glbc.model.records import NO_BACKEND
+from glbc.model.inputs.classes import Claim
+from glbc.model.inputs.options import Options
+from glbc.model.load_balancer import LoadBalancer
+from glbc.model.member import Backend
+from glbc.model.outcomes import Outcome
+from glbc.model.records import Owner
 from glbc.model.resources.backend_service import is_guarded, protection_of, service_port_of
-from glbc.model.resources.url_map import STAGING_HOST
-from glbc.model.routes import Routes
-from glbc.model.stack.backends import Backends
-from glbc.model.types import EXTERNAL_MANAGED
+from glbc.model.resources.url_map import STAGING_HOST, serving
+from glbc.model.routes import Route, Routes
+from glbc.model.stack.backends import BackendSteps
+from glbc.model.stack.draft import Draft
+from glbc.model.stack.values import Routed
+from glbc.model.types import EXTERNAL_MANAGED, LoadBalancerType
 from kubeloop.api import Key
 
 # How long a new load balancer waits for a backend that the cloud is slow to build. After that,
@@ -24,141 +28,89 @@ BUILD_PATIENCE = 120.0
 
 
 class Destinations:
-    """The work of one sync. `live` is what the Ingress's URL map does now.
+    """`current` is what the URL map does now.
 
-    `migrated` says that its forwarding rules take only backends of the EXTERNAL_MANAGED scheme.
+    `migrated` says that the forwarding rules take only backends of the EXTERNAL_MANAGED scheme.
     """
 
     def __init__(
-        self,
-        context: Context,
-        health: Health,
-        key: Key,
-        member: Member,
-        live: Routes[Ref] | None,
-        migrated: bool,
-        sync: Sync,
+        self, lb: LoadBalancer, current: Routes[Ref] | None, migrated: bool, draft: Draft
     ) -> None:
-        self._context = context
-        self._inventory = inventory = context.inventory
-        self._builder = Backends(context)
-        self._health = health
-        self._key = key
-        self._member = member
+        self._lb = lb
         self._migrated = migrated
-        self._sync = sync
-        items = list(live.items()) if live else []
-        self._routed = {target for match, target in items if match.host != STAGING_HOST}
-        self.reached = {target for _, target in items}  # by any live route, staged or not
-        # For each backend in the plan, the form of it that is to serve.
-        self.chosen = {ref: self._form(backend) for ref, backend in member.backends.items()}
-        ours = {ref: inventory.owners[ref] for ref in self.reached if self.is_services(ref)}
-        kept = context.members.keep(key, ours, member.claim.type)
-        self.backends = {each.ref: each for each in (*kept, *self.chosen.values())}
-        # For each, None if new routes may lead to it, else what stands in the way.
-        self.obstacles: dict[Ref, Outcome | None] = {}
+        self._draft = draft
+        self._live = draft.live
+        self._cloud = draft.live.cloud
+        self._routed = serving(current)
+        self.reached = current.targets() if current else set()  # by any route, staged or not
+        # For each backend of the load balancer, the form of it that is to serve.
+        self.chosen = {ref: self._form(backend) for ref, backend in lb.backends.items()}
+        self.backends = {each.ref: each for each in (*self._kept(), *self.chosen.values())}
+        self.sources = {each.ref: lb.sources.get(ref, {}) for ref, each in self.chosen.items()}
+        draft.stack.stand_ins += (each for each in self.chosen.values() if each.service.migrated)
+        # For each backend, None if new routes may lead to it, else what stands in the way.
+        self.obstacles = {ref: self._build(backend) for ref, backend in self.backends.items()}
         self._unproven: set[Ref] = set()
         self.not_found = cache(self._build_not_found)
-        self._stand_ins = [each for each in self.chosen.values() if each.service.migrated]
-        self._watched: set[Ref] = set()
-
-    def build(self) -> None:
-        """Everything is begun at once, the 404 backend too, before any route is decided."""
-        self.obstacles = {ref: self._ensure(backend) for ref, backend in self.backends.items()}
-        if wanted := self._member.routes:
-            if any(target is None for _, target in wanted.items()):
-                self.not_found()
-            self._name_paths(wanted)
-
-    def finish(self) -> None:
-        """Claim and watch what the routes have turned out to need."""
-        self._context.members.stand_in(self._key, tuple(self._stand_ins), self._member.claim.type)
-        if self._member.routes:
-            self._health.watch_for(self._key, self._watched)
+        if lb.routes:
+            self._name_paths(lb.routes)
 
     def is_services(self, ref: Ref) -> bool:
         """Whether it is ours, and for a Service other than the one that answers 404."""
-        return ref in self._inventory.owners and not self._is_404(ref)
+        return ref in self._cloud.owners and not self._is_404(ref)
+
+    def is_healthy(self, ref: Ref) -> bool | None:
+        return self._live.health.is_healthy(ref, self._draft.timers.now)
 
     def is_proven(self, ref: Ref) -> bool:
-        """Whether it is healthy. If not, it is watched and staged."""
-        healthy = not self._health.is_fading(ref, self._sync) and self._health.is_healthy(ref)
-        if not healthy:
-            self._watched.add(ref)
+        """Whether the backend is healthy. If not, it is awaited and staged."""
+        healthy = ref not in self._live.health.unprobed and self.is_healthy(ref)
+        if not healthy and self._lb.routes:
+            self._draft.stack.awaited.add(ref)
             if healthy is False or ref in self.reached:
                 self._unproven.add(ref)
         return bool(healthy)
 
     def staged(self, table: Routes[Ref]) -> Routes[Ref]:
         """Google probes only the backends that a URL map names, so add those that are awaited."""
-        absent = sorted(self._unproven - {target for _, target in table.items()})
-        paths = {f"/{ref.name}": ref for ref in absent}
+        paths = {f"/{ref.name}": ref for ref in sorted(self._unproven - table.targets())}
         return Routes(table.default, {**table.hosts, STAGING_HOST: paths}) if paths else table
 
     def is_coming(self, obstacle: Outcome) -> bool:
-        age = 0.0 if obstacle.since is None else self._sync.now - obstacle.since
+        age = 0.0 if obstacle.since is None else self._draft.timers.now - obstacle.since
         return obstacle.waiting and age < BUILD_PATIENCE
 
     def progress(self, backend: Backend) -> object:
         """This changes with each step towards a backend that is built and protected."""
-        current = self._inventory.get(backend.ref) or {}
+        current = self._cloud.get(backend.ref)
         return backend.ref, current.get("description"), protection_of(current)
 
     def lost_node_port(self, ref: Ref) -> bool:
         """Kubernetes may give a free node port to any Service port, which would then answer."""
-        owner, node_port = self._inventory.owners.get(ref), node_port_of(ref.name)
+        owner, node_port = self._cloud.owners.get(ref), node_port_of(ref.name)
         if not (owner and node_port):
             return False
-        holder = self._context.cluster.services.find(node_port).get(owner.key)
-        built_for = holder and holder.port(service_port_of(self._inventory.get(ref)))
-        return holder is None or bool(built_for and built_for.node_port != node_port)
-
-    def _ensure(self, backend: Backend) -> Outcome | None:
-        return self._builder.ensure(backend, self._routed, self._migrated, self._sync)
-
-    def _name_paths(self, wanted: Routes[Ref | None]) -> None:
-        """Add to a backend's Warning which of this Ingress's paths it affects."""
-        outcomes = self._sync.outcomes
-        for ref, backend in self.chosen.items():
-            obstacle = self.obstacles[backend.ref]
-            if obstacle is None or obstacle.waiting:
-                continue
-            paths = dict.fromkeys(str(match) for match, to in wanted.items() if to == ref)
-            guarded = is_guarded(self._inventory.get(backend.ref) or {}, backend.protection)
-            note = f"; until then it cannot serve {', '.join([*paths][:5])}"
-            if guarded and backend.ref in self._routed:
-                note = "; until then the old policy stays in force, and new routes answer 404"
-            errors = {str(each) for each in backend.diagnostics if not each.advisory}
-            for subject, outcome in outcomes.items():
-                if subject == obstacle.subject or outcome.message in errors:
-                    outcomes[subject] = replace(outcome, message=outcome.message + note)
-
-    def _form(self, backend: Backend) -> Backend:
-        other = backend.alternative
-        if other and (other.ref in self._routed or not self._context.changes.ready(backend.ref)):
-            backend = other
-        if self._migrated:
-            twin, current = backend.managed(), self._inventory.get(backend.ref)
-            classic = current and current.get("loadBalancingScheme") != EXTERNAL_MANAGED
-            return twin if classic or twin.ref in self._routed else backend
-        return backend
-
-    def _is_404(self, ref: Ref) -> bool:
-        owner = self._inventory.owners.get(ref)
-        services = (*self._context.settings.options.default_backends, NO_BACKEND.key)
-        return owner is not None and owner.key in services
+        service = self._live.cluster.service(owner.key)
+        if not (service and service.behind(node_port)):
+            return True
+        built_for = service.port(service_port_of(self._cloud.get(ref)))
+        return bool(built_for and built_for.node_port != node_port)
 
     def _build_not_found(self) -> Ref | None:
-        """The first 404 backend that works, or else the empty one. None while it is being built."""
-        candidates = list(map(self._form, self._member.not_found))
+        """The first 404 backend that works, or else the empty one. None while it is being built.
+
+        Nothing is built for it until a route needs it.
+        """
+        candidates = list(map(self._form, self._lb.not_found))
         present = next((each for each in candidates[:-1] if each.ref in self._routed), None)
         refused: list[Backend] = []
         for backend in candidates:
-            self._stand_ins.append(backend)
-            obstacle = self._ensure(backend)
+            self._draft.stack.stand_ins.append(backend)
+            obstacle = self._build(backend)
             if obstacle is None:
                 if backend.service.is_empty:
-                    self._sync.invalid(no_default_backend(self._context, self._key, refused))
+                    for key in self._lb.members:
+                        self._draft.report(_no_default(self._live.options, key, refused), [key])
                 elif present and present is not backend and self._should_stay(present, backend):
                     continue
                 return backend.ref
@@ -168,14 +120,84 @@ class Destinations:
         usable = (ref for ref in self._routed if self._is_404(ref) and not self.lost_node_port(ref))
         return min(usable, default=None)
 
+    def _kept(self) -> tuple[Backend, ...]:
+        """The backends that live routes lead to and no member names any more."""
+        lb, live = self._lb, self._live
+        ours = filter(self.is_services, self.reached)
+        routed = {ref: (self._cloud.owners[ref], lb.claim.type) for ref in ours}
+        self._draft.stack.routed |= routed
+        translator = BackendTranslator(lb.claim.identity, live.site, live.options, live.cluster)
+        return kept_backends(routed, lb.backends, lb.claim, translator)
+
+    def _build(self, backend: Backend) -> Outcome | None:
+        # A backend that no member names is the concern of the members in its namespace.
+        neighbours = (key for key in self._lb.members if key.namespace == backend.key.namespace)
+        sources = self.sources.get(backend.ref) or neighbours
+        return BackendSteps(backend, sources, self._draft).build(self._is_managed)
+
+    @cached_property
+    def _is_managed(self) -> bool:
+        schemes = {self._cloud.get(ref).get("loadBalancingScheme") for ref in self._routed}
+        return self._migrated or schemes == {EXTERNAL_MANAGED}
+
+    def _name_paths(self, wanted: Routes[Route]) -> None:
+        """Add to a backend's Warning which paths it affects."""
+        notes = self._draft.stack.notes
+        for ref, backend in self.chosen.items():
+            obstacle = self.obstacles[backend.ref]
+            if obstacle is None or obstacle.waiting:
+                continue
+            paths = dict.fromkeys(str(match) for match, to in wanted.items() if to.backend == ref)
+            guarded = is_guarded(self._cloud.get(backend.ref), backend.protection)
+            note = f"; until then it cannot serve {', '.join([*paths][:5])}"
+            if guarded and backend.ref in self._routed:
+                note = "; until then the old policy stays in force, and new routes answer 404"
+            notes[obstacle.subject] = notes.get(obstacle.subject, "") + note
+            for error in (each for each in backend.diagnostics if not each.advisory):
+                notes.setdefault(error, note)
+
+    def _form(self, backend: Backend) -> Backend:
+        other = backend.alternative
+        if other and (other.ref in self._routed or not self._live.writes.ready(backend.ref)):
+            backend = other
+        if self._migrated:
+            twin, current = backend.managed(), self._cloud.get(backend.ref)
+            classic = current and current.get("loadBalancingScheme") != EXTERNAL_MANAGED
+            return twin if classic or twin.ref in self._routed else backend
+        return backend
+
+    def _is_404(self, ref: Ref) -> bool:
+        owner = self._cloud.owners.get(ref)
+        return owner is not None and self._live.options.answers_404(owner.key)
+
     def _should_stay(self, present: Backend, preferred: Backend) -> bool:
         """A 404 backend that works is left only for a healthy one."""
-        waits = self._context.settings.switch_timeout and not self._health.is_unhealthy(present.ref)
+        waits = self._live.options.switch_timeout and self.is_healthy(present.ref) is not False
         return bool(waits) and not self.is_proven(preferred.ref)
 
 
-def no_default_backend(context: Context, ingress: Key, refused: list[Backend]) -> Diagnostic:
-    options = context.settings.options
+def unnamed(
+    routed: Routed, named: Mapping[Ref, Backend]
+) -> list[tuple[Ref, tuple[Owner, LoadBalancerType]]]:
+    forms = {each.ref for one in named.values() for each in (one, one.alternative) if each}
+    return [(ref, routed[ref]) for ref in sorted(routed.keys() - forms)]
+
+
+def kept_backends(
+    routed: Routed,
+    named: Mapping[Ref, Backend],
+    claim: Claim,
+    translator: BackendTranslator,
+) -> tuple[Backend, ...]:
+    """Those of the routed backends that are not named go on following their Services.
+
+    That keeps them protected for as long as they serve.
+    """
+    found = (translator.existing(ref, *each) for ref, each in unnamed(routed, named))
+    return tuple(each.frozen() if claim.frozen else each for each in found if each)
+
+
+def _no_default(options: Options, ingress: Key, refused: list[Backend]) -> Diagnostic:
     cause = (
         f"no Service {' or '.join(map(str, options.default_backends))} has port "
         f"{quote(options.default_backend_port)}; create one, or correct --default-backend-service"

@@ -1,267 +1,217 @@
-"""Builds one Ingress's frontend: certificates, URL maps, proxies and forwarding rules."""
+"""The steps for a frontend: its address, certificates, URL maps, proxies and forwarding rules."""
 
-from dataclasses import replace
-from datetime import UTC, datetime
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import partial
 
+from aiogce.errors import InUse
 from aiogce.refs import Json, Ref
-from glbc.controllers.runtime import Context
-from glbc.engine.ingress_status import Published
-from glbc.model import tls
-from glbc.model.identity import V1_FINALIZER, V2_FINALIZER
 from glbc.model.inputs import annotations
-from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import linked, references
-from glbc.model.member import Member, TlsSource
-from glbc.model.outcomes import Sync
-from glbc.model.records import Owner, Record
+from glbc.model.live.writes import DELETE
+from glbc.model.load_balancer import LoadBalancer
+from glbc.model.records import Record
 from glbc.model.resources.base import Resource
-from glbc.model.resources.frontend import (
-    Certificate,
-    HttpProxy,
-    HttpsProxy,
-    Rule,
-    served_certificates,
-    suits,
-)
+from glbc.model.resources.frontend import HttpProxy, HttpsProxy, Rule, served_certificates, suits
 from glbc.model.resources.url_map import UrlMap, acme_routes, read_routes, redirect_code
-from glbc.model.routes import Routes
-from glbc.model.stack import trespass
+from glbc.model.routes import Redirect, Routes
 from glbc.model.stack.addressing import Addressing
+from glbc.model.stack.certificates import Certificates
 from glbc.model.stack.destinations import BUILD_PATIENCE
-from glbc.model.stack.holdings import Pruner
+from glbc.model.stack.draft import Draft
+from glbc.model.stack.holdings import ips_of
+from glbc.model.stack.routing import Tables
+from glbc.model.stack.values import Delete, Ensure, Published
 from glbc.model.types import EXTERNAL_MANAGED
 
 
-class Frontend:
-    """The work of one sync."""
-
-    def __init__(self, context: Context, ingress: Ingress, member: Member, sync: Sync) -> None:
-        self._context = context
-        self._inventory = context.inventory
-        self._changes = context.changes
-        self._ingress = ingress
-        self._type = member.claim.type
-        # What ingress-gce would claim keeps Google's wildcards, which live traffic may rely on.
-        self._one_label = member.claim.one_label
-        self._asked = member.frontend
-        self._sync = sync
-        self._record = Record(context.identity, Owner("Ingress", ingress.key))
-        self._ours = partial(context.inventory.get_own, self._record.owner)
-        self._pruner = Pruner(context, ingress.key, ingress, sync)
-        self.v1 = V2_FINALIZER not in ingress.finalizers and self._pruner.has_v1_names()
-        self._names = names = context.identity.frontend(ingress.key, self.v1)
-        self._rules = {
-            80: self._ref("forwardingRules", names.http_rule),
-            443: self._ref("forwardingRules", names.https_rule),
-        }
-        self._own_address = self._ref("addresses", names.http_rule)
-        self._url_map = self._ref("urlMaps", names.url_map)
-        self._redirect_map = self._ref("urlMaps", names.redirect_map)
-        self._http_proxy = self._ref("targetHttpProxies", names.http_proxy)
-        self._https_proxy = self._ref("targetHttpsProxies", names.https_proxy)
-        self._keep: set[Ref] = {self._url_map}
+class FrontendSteps:
+    def __init__(self, lb: LoadBalancer, draft: Draft) -> None:
+        self._lb = lb
+        self._type = lb.claim.type
+        self._asked = lb.frontend
+        self._draft = draft
+        self._cloud = draft.live.cloud
+        self._writes = draft.live.writes
+        self._record = Record(lb.claim.identity, lb.key.owner)
+        self._ours = partial(self._cloud.get_own, lb.key.owner)
+        names = lb.claim.identity.frontend(lb.key.owner.key, draft.stack.v1)
+        at = (draft.live.site.ref(self._type.regional, kind.name, n) for kind, n in names.fixed)
+        http_rule, https_rule, self._http_proxy, self._https_proxy, *rest = at
+        self._own_address, self._redirect_map, self._url_map = rest
+        self._rules = {80: http_rule, 443: https_rule}
+        self._served = served_certificates(self._ours(self._https_proxy))
+        self.certificates = Certificates(lb, names, self._served, draft)
+        ingress = draft.holdings.ingress
+        self._shown = Published.on(ingress) if ingress else Published(None, {})
         # Whether the Ingress's status is this load balancer's, and no other controller's.
-        self._was_published = ingress.annotations.get(annotations.URL_MAP) == names.url_map
-        shown = ingress.ip if self._was_published else None
-        rules = tuple(self._rules.values())
-        self._addressing = Addressing(
-            context, member, self._record, self._own_address, rules, shown, sync
-        )
-
-    def finalizer(self, by_class_name: bool) -> str:
-        if by_class_name or self._context.identity.alongside:
-            return self._context.identity.mode.finalizer
-        return V1_FINALIZER if self.v1 else V2_FINALIZER
-
-    def live_routes(self) -> Routes[Ref] | None:
-        """What its URL map does now, unless it was built for the other regional class."""
-        routes = read_routes(self._ours(self._url_map))
-        default = routes and self._inventory.get(routes.default)
-        scheme = (default or {}).get("loadBalancingScheme", self._type.scheme)
-        return routes if scheme == self._type.scheme or not self._type.regional else None
+        self._was_published = self._shown.annotations.get(annotations.URL_MAP) == names.url_map
+        self.live_routes = self._read_routes()
 
     def is_migrated(self) -> bool:
         """Whether it is a classic load balancer whose rules were moved to the newer scheme."""
-        rules = filter(None, map(self._ours, self._rules.values()))
-        schemes = {rule.get("loadBalancingScheme") for rule in rules}
+        schemes = {self._ours(rule).get("loadBalancingScheme") for rule in self._rules.values()}
         return EXTERNAL_MANAGED in schemes and not self._type.regional
 
-    def close(self, fallback: Routes[Ref] | None) -> None:
+    def build(self, tables: Tables) -> None:
+        draft, asked = self._draft, self._asked
+        draft.stack.live_routes = self.live_routes
+        if wrong := self._other_types_parts():
+            parts = draft.stack.owned | {self._rules[80 if asked.allow_http else 443]}
+            draft.hold("the other regional type's parts go first", parts - wrong)
+            draft.stack.published = self._published(None, serves=False)
+            return
+        shown = self._shown.ip if self._was_published else None
+        rules = tuple(self._rules.values())
+        address = Addressing(self._lb, self._own_address, rules, shown, draft).choose()
+        certificates = self.certificates.choose()
+        http = asked.allow_http or (asked.allow_http is None and bool(self._ours(self._rules[80])))
+        redirect = self._redirect() if http else None
+        self._hold_parts(http, redirect, certificates)
+
+        self._write_routes(tables)
+        live = self.live_routes if self._writes.ready(self._url_map) else None
+        plain = self._url_map if http else None
+        if redirect:
+            plain = self._redirecting(redirect, tables.wanted or live, certificates)
+        if live and plain:
+            self._serve(80, HttpProxy(self._http_proxy, self._record, plain), address)
+        if live and certificates:
+            policy = asked.settings.ssl_policy if asked.settings else None
+            fields = self._url_map, certificates, policy, not asked.settings
+            self._serve(443, HttpsProxy(self._https_proxy, self._record, *fields), address)
+
+        serves = self._serves(address)
+        draft.stack.published = self._published(address, serves)
+        if (asked.allow_http is not False or asked.tls) and not serves:
+            earlier = (ref for ref in draft.stack.owned if ref.scope != self._url_map.scope)
+            draft.hold("the frontend of an earlier class serves until this one does", earlier)
+
+    def close(self, tables: Tables) -> None:
         """Change nothing but the routes that must close, in both URL maps."""
-        self._write_routes(None, fallback)
-        live, redirect = self.live_routes(), self._ours(self._redirect_map)
-        routed = {target for _, target in live.items()} if live else set()
+        held = self._url_map in self._draft.stack.resources()
+        if not (held or any(map(self._writes.may_exist, self._rules.values()))):
+            return  # Nothing leads to the maps, and a step for one would keep it from deletion.
+        self._write_routes(tables)
+        live, redirect = self.live_routes, self._ours(self._redirect_map)
         code = redirect_code(redirect)
-        if live and redirect and code and references(self._redirect_map, redirect) - routed:
-            want = UrlMap(self._redirect_map, self._record, code, acme_routes(live))
-            self._ensure(replace(want, one_label=self._one_label))
+        if live and code and references(self._redirect_map, redirect) - live.targets():
+            self._ensure_map(self._redirect_map, Redirect(code), acme_routes(live))
 
-    def _write_routes(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> None:
-        """Routes that must close do so even if the table that is asked for cannot be written."""
-        compact = bool(fallback) and (routes is None or self._changes.is_refused(self._url_map))
-        if table := fallback if compact else routes:
-            want = UrlMap(self._url_map, self._record, table.default, table.hosts)
-            self._ensure(replace(want, compact=compact, one_label=self._one_label))
+    def _hold_parts(
+        self, http: bool, redirect: Redirect | None, certificates: tuple[Ref, ...]
+    ) -> None:
+        """Name every part that is asked for, so that none is deleted while it waits for another."""
+        https = self._rules[443], self._https_proxy
+        # With no certificate to serve, HTTPS is taken down. It is only awaited if it is not up.
+        awaited = any(self.certificates.refs.values()) and not any(
+            map(self._writes.may_exist, https)
+        )
+        parts = (
+            *((self._rules[80], self._http_proxy) if http else ()),
+            *((self._redirect_map,) if redirect else ()),
+            *((*https, *certificates) if certificates or awaited else ()),
+            self._url_map,
+        )
+        named = self._draft.stack.resources()
+        self._draft.hold("it waits for what it refers to", (r for r in parts if r not in named))
 
-    def apply(self, routes: Routes[Ref] | None, fallback: Routes[Ref] | None) -> Published:
-        if self._type.regional and self._clear_other_class():
-            return self._published(None)
-        address = self._addressing.choose()
-        self._keep |= self._addressing.keep
-        certificates = self._certificates()
-        self._write_routes(routes, fallback)
-        live = self.live_routes() if self._changes.ready(self._url_map) else None
+    def _read_routes(self) -> Routes[Ref] | None:
+        """What the URL map does now, unless it was built for the other regional type."""
+        routes = read_routes(self._ours(self._url_map))
+        scheme = self._cloud.get(routes.default if routes else None).get("loadBalancingScheme")
+        return routes if scheme in (None, self._type.scheme) or not self._type.regional else None
 
-        allow_http = self._asked.allow_http
-        if allow_http or (allow_http is None and self._ours(self._rules[80])):
-            self._keep |= {self._http_proxy, self._rules[80]}
-            url_map = self._http_map(routes or live, certificates)
-            if live and url_map:
-                self._serve(80, HttpProxy(self._http_proxy, self._record, url_map), address)
-        if certificates:
-            self._keep |= {self._https_proxy, self._rules[443], *certificates}
-            settings = self._asked.settings
-            policy = settings.ssl_policy if settings else None
-            proxy = HttpsProxy(
-                self._https_proxy, self._record, self._url_map, certificates, policy, not settings
-            )
-            if live:
-                self._serve(443, proxy, address)
-
-        published = self._published(address)
-        if (allow_http is not False or self._asked.tls) and not self._serves(address):
-            # A change of class builds the new frontend before it takes down the old.
-            self._keep |= {ref for ref in self._pruner.owned if ref.scope != self._url_map.scope}
-        self._pruner.prune(self._keep)
-        return published
-
-    def _ref(self, kind: str, name: str) -> Ref:
-        return self._context.site.ref(self._type.regional, kind, name)
-
-    def _ensure(self, want: Resource) -> bool:
-        """True if others may refer to it, even while a change to it is pending or failing."""
-        self._keep.add(want.ref)
-        self._changes.ensure(want, self._sync)
-        return self._changes.usable(want)
-
-    def _clear_other_class(self) -> bool:
-        """The two regional classes share their names, so one's rules must go before the other's."""
+    def _other_types_parts(self) -> set[Ref]:
+        """The two regional types share their names, so one's rules must go before the other's."""
+        if not self._type.regional:
+            return set()
         wrong = {
             ref
             for ref in self._rules.values()
             if (rule := self._ours(ref))
             and rule.get("loadBalancingScheme", "EXTERNAL") != self._type.scheme
         }
-        if (address := self._ours(self._own_address)) and not suits(address, self._type):
-            wrong.add(self._own_address)
-        return bool(wrong) and not self._pruner.prune(self._pruner.owned - wrong)
+        own, address = self._own_address, self._ours(self._own_address)
+        if address and not suits(address, self._type) and not self._draft.holdings.is_lent(own):
+            refusal = self._writes.setback(own, DELETE)
+            wrong |= set() if refusal and isinstance(refusal.error, InUse) else {own}
+        return wrong
 
-    @cached_property
-    def review(self) -> tls.Review:
-        key, now = self._ingress.key, datetime.now(UTC)
-        return tls.review(key, self._asked, self._spare(), self._inventory.get, now)
+    def _write_routes(self, tables: Tables) -> None:
+        """Routes that must close do so even if the table that is asked for cannot be written."""
+        stuck = tables.wanted is None or self._writes.is_refused(self._url_map)
+        compact = bool(tables.fallback) and stuck
+        if table := tables.fallback if compact else tables.wanted:
+            self._ensure_map(self._url_map, table.default, table.hosts, compact)
 
-    def _spare(self) -> list[Ref]:
-        """The certificates in service that are no source's current one."""
-        current = set(map(self._certificate_ref, self._asked.tls))
-        return [each for each in self._served() if each not in current]
+    def _ensure_map(
+        self,
+        ref: Ref,
+        default: Ref | Redirect,
+        hosts: Mapping[str, Mapping[str, Ref]],
+        compact: bool = False,
+    ) -> bool:
+        one_label = self._lb.claim.one_label
+        return self._ensure(UrlMap(ref, self._record, default, hosts, compact, one_label))
 
-    def _served(self) -> tuple[Ref, ...]:
-        return served_certificates(self._ours(self._https_proxy))
+    def _ensure(self, resource: Resource) -> bool:
+        """True if others may refer to it, even while a change to it is pending or failing."""
+        self._draft.add(Ensure(resource))
+        return self._writes.usable(resource)
 
-    def _certificates(self) -> tuple[Ref, ...]:
-        """In order. Where a source is not available or not fit, what is being served stays."""
-        refs = {source: self._certificate_ref(source) for source in self._asked.tls}
-        served, spare, review = self._served(), self._spare(), self.review
-        for diagnostic in review.diagnostics:
-            self._sync.invalid(diagnostic)
-        origins = {ref: tls.origin(ref, self._inventory.get(ref)) for ref in spare}
-        names = {source.name for source in refs}
-        chosen: list[Ref] = []
-        for source, ref in refs.items():
-            chosen += review.kept.get(source.name, ())
-            if source.name in review.withheld:
-                continue
-            if ref and (self._provide(source, ref) or ref in served):
-                chosen.append(ref)
-            else:
-                own = [each for each, origin in origins.items() if origin == source.name]
-                chosen += own or [each for each, origin in origins.items() if origin not in names]
-        fit = (ref for ref in chosen if ref not in review.lapsed)
-        return tuple(dict.fromkeys(fit))[: self._type.most_certificates]
+    def _redirect(self) -> Redirect | None:
+        """A redirect stays while the FrontendConfig that would say otherwise cannot be read."""
+        if self._asked.redirect or self._asked.settings:
+            return self._asked.redirect
+        code = redirect_code(self._ours(self._redirect_map))
+        return Redirect(code) if code else None
 
-    def _certificate_ref(self, source: TlsSource) -> Ref | None:
-        if source.pair is None:
-            return source.shared
-        return self._ref("sslCertificates", self._names.certificate(source.pair.content_hash))
-
-    def _provide(self, source: TlsSource, ref: Ref) -> bool:
-        if source.pair:
-            return self._ensure(Certificate(ref, self._record, source.name, source.pair))
-        if diagnostic := trespass.on_certificate(self._inventory, self._ingress.key, ref):
-            self._sync.invalid(diagnostic)
-            return False
-        return self._changes.require(ref, self._sync) is None
-
-    def _http_map(self, routes: Routes[Ref] | None, certificates: tuple[Ref, ...]) -> Ref | None:
-        code = self._asked.redirect
-        if code is None and self._asked.settings is None:
-            code = redirect_code(self._ours(self._redirect_map))
-        if code is None:
-            return self._url_map
-        self._keep.add(self._redirect_map)
+    def _redirecting(
+        self, redirect: Redirect, routes: Routes[Ref] | None, certificates: tuple[Ref, ...]
+    ) -> Ref | None:
+        """The URL map that is to answer plain HTTP, once there is one."""
         if routes is None:
             return None
         # An ACME challenge that is redirected to HTTPS fails until there is a certificate.
-        usable = [each.pair or each.shared for each in self._asked.tls]
-        issued = usable and certificates and all(usable)
-        hosts = {} if issued else acme_routes(routes)
-        want = UrlMap(self._redirect_map, self._record, code, hosts, one_label=self._one_label)
-        ready = self._ensure(want)
+        usable = self.certificates.refs.values()
+        hosts = {} if usable and certificates and all(usable) else acme_routes(routes)
+        ready = self._ensure_map(self._redirect_map, redirect, hosts)
         # Browsers cache a redirect, so a live site gets none to a port that is about to open.
         plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
-        opening = any(usable) and not self._changes.ready(self._rules[443])
-        if plain and opening and self._sync.within(BUILD_PATIENCE, self._sync.waited("redirect")):
+        opening = any(usable) and not self._writes.ready(self._rules[443])
+        if plain and opening and self._draft.timers.allows(BUILD_PATIENCE, "redirect"):
             return self._url_map
-        return want.ref if ready else None
+        return self._redirect_map if ready else None
 
     def _serve(self, port: int, proxy: HttpProxy, address: Ref | None) -> None:
         if not self._ensure(proxy) or address is None:
             return
-        ref, reserved = self._rules[port], self._inventory.get(address) or {}
-        rule = self._ours(ref)
-        if rule and rule.get("IPAddress") != reserved["address"]:
-            self._pruner.replace_rule(ref, port, address)
-            return
-        site = self._context.site
-        # Only these parts, so that a change to the rest does not restart the failure clock.
+        ref, reserved, site = self._rules[port], self._cloud.get(address), self._draft.live.site
+        # Only these parts, so that a change to the rest does not restart the retry delay.
         parts: Json = {
             k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
         }
-        want = Rule(ref, self._record, site, self._type, port, proxy.ref, address, parts)
-        self._changes.ensure(want, self._sync, partial(self._pruner.refuse_holders, address, port))
+        rule = Rule(ref, self._record, site, self._type, port, proxy.ref, address, parts)
+        # A rule's IP is fixed, so one with another IP is deleted and made again.
+        moves = self._ours(ref) and self._ours(ref).get("IPAddress") != reserved["address"]
+        self._draft.add(Delete(ref, self._record.owner, rule) if moves else Ensure(rule))
 
     def _serves(self, address: Ref | None) -> bool:
+        ip, named = self._cloud.get(address).get("address"), self._draft.stack.resources()
         return address is not None and any(
-            self._changes.ready(ref)
-            and (self._ours(ref) or {}).get("IPAddress") == self._addressing.ip_of(address)
-            for ref in self._keep.intersection(self._rules.values())
+            ref in named and self._writes.ready(ref) and self._ours(ref).get("IPAddress") == ip
+            for ref in self._rules.values()
         )
 
-    def _published(self, address: Ref | None) -> Published:
-        shown = Published.on(self._ingress)
-        owned = map(self._inventory.get, (*self._pruner.owned, *self._rules.values()))
-        held = {each.get("IPAddress") or each.get("address") for each in owned if each}
-        if self._serves(address):
-            ip = self._addressing.ip_of(address)
-        elif not self._was_published:
-            return shown
-        else:
+    def _published(self, address: Ref | None, serves: bool) -> Published:
+        ip = self._cloud.get(address).get("address")
+        if not serves:
+            if not self._was_published:
+                return self._shown
             # While a rule is being replaced, DNS should go on pointing at an IP that is still ours.
-            ip = shown.ip if shown.ip in (*held, self._addressing.ip_of(address)) else None
+            held = ips_of(self._cloud, (*self._draft.stack.owned, *self._rules.values()))
+            ip = self._shown.ip if self._shown.ip in (*held, ip) else None
         parts = {
-            annotations.URL_MAP: self._url_map,
             annotations.REDIRECT_MAP: self._redirect_map,
             annotations.HTTP_PROXY: self._http_proxy,
             annotations.HTTPS_PROXY: self._https_proxy,
@@ -271,6 +221,6 @@ class Frontend:
         }
         names = {name: ref.name for name, ref in parts.items() if self._ours(ref)}
         names[annotations.URL_MAP] = self._url_map.name
-        if served := self._served():
-            names[annotations.CERTIFICATES] = ",".join(ref.name for ref in served)
+        if self._served:
+            names[annotations.CERTIFICATES] = ",".join(ref.name for ref in self._served)
         return Published(ip, names)

@@ -1,4 +1,4 @@
-"""Decides where each route of an Ingress goes now, given which backends are ready.
+"""Decides where each route goes now, given which backends are ready.
 
 A route that serves stays with its old backend until the new one is healthy. A route that cannot
 be served, or not with the protection that is asked for, is closed: it keeps its match and goes to
@@ -6,15 +6,18 @@ the 404 backend.
 """
 
 from itertools import islice
+from typing import NamedTuple, cast
 
 from aiogce.refs import Ref
-from glbc.controllers.health import Health
-from glbc.controllers.runtime import Context
+from glbc.model import lint
 from glbc.model.diagnostics import Diagnostic, quote
-from glbc.model.member import Backend, Member
-from glbc.model.outcomes import Outcome, State, Sync
-from glbc.model.routes import Match, Routes
+from glbc.model.live.health import TRUSTED_FOR
+from glbc.model.load_balancer import LoadBalancer
+from glbc.model.member import Backend
+from glbc.model.outcomes import Outcome, State
+from glbc.model.routes import Match, Refuse, Route, Routes
 from glbc.model.stack.destinations import BUILD_PATIENCE, Destinations
+from glbc.model.stack.draft import Draft
 from glbc.model.stack.safety import INPUT_PATIENCE, Safety
 from kubeloop.api import Key
 
@@ -24,170 +27,156 @@ _UNHEALTHY_PATIENCE = 30.0
 _MOST_SPARED = 200
 
 
-class _NotYet(Exception):
-    """No table can be written until a backend is ready."""
+class Tables(NamedTuple):
+    wanted: Routes[Ref] | None  # None while it waits for a backend, or must stay as it is
+    # For when `wanted` cannot be written: the live table with the routes closed that must be.
+    fallback: Routes[Ref] | None
 
 
 class Routing:
-    """The decision for one sync. `live` is what the Ingress's URL map does now."""
-
     def __init__(
-        self,
-        context: Context,
-        health: Health,
-        key: Key,
-        member: Member,
-        live: Routes[Ref] | None,
-        migrated: bool,
-        sync: Sync,
+        self, lb: LoadBalancer, current: Routes[Ref] | None, migrated: bool, draft: Draft
     ) -> None:
-        self._context = context
-        self._inventory = context.inventory
-        self._health = health
-        self._key = key
-        self._member = member
-        self._live = live
-        self._sync = sync
-        self._to = Destinations(context, health, key, member, live, migrated, sync)
-        self._safety = Safety(context, member, self._to, sync)
-        self._holding = False
+        """`current` is what the URL map does now."""
+        self._lb = lb
+        self._current = current
+        self._draft = draft
+        self._timers = draft.timers
+        self._owners = draft.live.cloud.owners
+        self._switch_timeout = draft.live.options.switch_timeout
+        self._to = Destinations(lb, current, migrated, draft)
+        self._safety = Safety(lb, self._to, draft)
+        self._ready = True  # False once a route needs something that is not there yet
 
-    def decide(self) -> tuple[Routes[Ref] | None, Routes[Ref] | None]:
-        """The table to write, and the live one with only those routes closed that must be.
+    def decide(self) -> Tables:
+        wanted = self._table(self._lb.routes) if self._lb.routes else None
+        return Tables(wanted, self._safety.fallback(self._current) if self._current else None)
 
-        The second is for when the first cannot be written. Either is None if there is no need.
-        """
-        self._to.build()
-        self._safety.report(self._key)
-        table = self._table(self._member.routes) if self._member.routes else None
-        fallback = self._safety.fallback(self._live) if self._live else None
-        self._to.finish()
-        return table, fallback
-
-    def _table(self, wanted: Routes[Ref | None]) -> Routes[Ref] | None:
-        try:
-            table = self._to.staged(self._spare(wanted, wanted.map(self._choose)))
-        except _NotYet:
+    def _table(self, wanted: Routes[Route]) -> Routes[Ref] | None:
+        stack, current = self._draft.stack, self._current
+        if any(route.backend is None for _, route in wanted.items()):
+            self._to.not_found()  # It is built at once, even if no route is closed just yet.
+        stack.routes = self._spare(wanted, wanted.map(self._choose))
+        if not self._ready or None in stack.routes.targets():
             return None
-        live = self._live
-        return live if live and self._holding and table.routes_like(live) else table
+        table = self._to.staged(cast(Routes[Ref], stack.routes))
+        return current if current and stack.held_back and table.routes_like(current) else table
 
-    def _spare(self, wanted: Routes[Ref | None], table: Routes[Ref]) -> Routes[Ref]:
+    def _spare(self, wanted: Routes[Route], table: Routes[Ref | None]) -> Routes[Ref | None]:
         """A new host rule takes no path from a wider one until its own backend is healthy."""
-        hosts = dict(table.hosts)
-        for match, old in islice(self._live.taken_over(wanted), _MOST_SPARED) if self._live else ():
-            target = wanted.lookup(match)
-            if not target or table.lookup(match) == old or not self._to.is_services(old):
+        hosts, taken = dict(table.hosts), self._current.taken_over(wanted) if self._current else ()
+        for match, old in islice(taken, _MOST_SPARED):
+            route = wanted.lookup(match)
+            if not route.backend or table.lookup(match) == old or not self._to.is_services(old):
                 continue
-            backend = self._to.chosen[target]
-            obstacle = self._to.obstacles[backend.ref]
-            if self._safety.is_safe(old) and self._stays(match, old, backend, obstacle):
+            obstacle = self._to.obstacles[self._to.chosen[route.backend].ref]
+            if self._safety.is_safe(old) and self._stays(match, route, old, obstacle):
                 hosts[match.host] = {**hosts[match.host], match.pattern: old}
-                self._holding = True
+                self._draft.stack.held_back.add(match)
         return Routes(table.default, hosts)
 
-    def _choose(self, match: Match, target: Ref | None) -> Ref:
-        backend = self._to.chosen[target] if target else None
-        old = self._live.lookup(match) if self._live else None
+    def _choose(self, match: Match, route: Route) -> Ref | None:
+        backend = self._to.chosen[route.backend] if route.backend else None
+        old, ingress = self._current and self._current.lookup(match), route.source.ingress
         if old and not self._to.is_services(old):
             old = None
-        serving = bool(
-            old and backend and self._is_live(match) and self._is_same_port(old, backend)
-        )
+        serving = old and backend and self._is_live(match, route) and self._same_port(old, backend)
         obstacle = self._to.obstacles[backend.ref] if backend else None
-        admitted = serving or backend is None or self._safety.admits(backend)
-        if admitted is None:
-            raise _NotYet
-        if backend and not admitted:
+        if backend and not serving and not (admitted := self._safety.admits(backend, ingress)):
+            if admitted is None:
+                return self._not_yet(backend)
             obstacle = Outcome(State.INVALID, str(backend.ref), "it lacks protection")
         if old and self._safety.is_safe(old):
             if backend and old == backend.ref and serving:
                 return old
-            if self._stays(match, old, backend, obstacle):
-                self._holding = True
+            if self._stays(match, route, old, obstacle):
+                self._draft.stack.held_back.add(match)
                 return old
         if backend and obstacle is None:
-            if not serving and self._safety.awaits_policy(backend):
-                raise _NotYet
-            return backend.ref
-        if self._live is None and obstacle and self._to.is_coming(obstacle):
-            raise _NotYet
-        if (not_found := self._to.not_found()) is None:
-            raise _NotYet
-        return not_found
+            waits = not serving and self._safety.awaits_policy(backend, ingress)
+            return self._not_yet(backend) if waits else backend.ref
+        if backend and obstacle and self._current is None and self._to.is_coming(obstacle):
+            return self._not_yet(backend)
+        return self._to.not_found()
 
-    def _stays(
-        self, match: Match, old: Ref, backend: Backend | None, obstacle: Outcome | None
-    ) -> bool:
+    def _not_yet(self, backend: Backend) -> Ref:
+        self._ready = False
+        return backend.ref
+
+    def _stays(self, match: Match, route: Route, old: Ref, obstacle: Outcome | None) -> bool:
         """Whether requests go on to `old`, which they reach by this route or a shorter one."""
-        sync, moved = self._sync, self._is_live(match)
-        if backend is None:
-            if moved and match in self._member.mistaken and self._may_wait_for_port(match, old):
+        timers, moved, ingress = self._timers, self._is_live(match, route), route.source.ingress
+        if route.backend is None:
+            if moved and self._may_wait_for_port(route, old):
                 return True
-            broken = moved and bool(self._member.unresolved)
-            return broken and sync.within(INPUT_PATIENCE, sync.waited(match))
+            broken = moved and bool(self._lb.members[ingress].unresolved)
+            return broken and timers.allows(INPUT_PATIENCE, match)
+        backend = self._to.chosen[route.backend]
         # If the old backend lacks protection that is now asked for, the wait has an end.
-        weaker = self._safety.is_weaker(old, backend)
+        weaker = self._safety.is_weaker(old, backend, ingress)
         if obstacle is None:
             return old != backend.ref and (
-                self._safety.would_expose(old, backend) or self._is_warming(old, backend, weaker)
+                self._safety.would_expose(old, backend)
+                or self._is_warming(old, backend, ingress, weaker)
             )
-        if obstacle.passing:
-            limit = max(BUILD_PATIENCE, self._context.settings.switch_timeout)
-            return not weaker or sync.within(
-                limit, sync.waited((match, self._to.progress(backend)))
-            )
-        if moved and not weaker and self._is_healthy_yet(old):
+        if obstacle.transient:
+            limit = max(BUILD_PATIENCE, self._switch_timeout)
+            return not weaker or timers.allows(limit, (match, self._to.progress(backend)))
+        if moved and not weaker and self._is_worth_keeping(old):
             return True
-        return moved and sync.within(INPUT_PATIENCE, sync.waited(match))
+        return moved and timers.allows(INPUT_PATIENCE, match)
 
-    def _is_warming(self, old: Ref, backend: Backend, weaker: bool) -> bool:
+    def _is_warming(self, old: Ref, backend: Backend, ingress: Key, weaker: bool) -> bool:
         """Whether to wait for the backend's first healthy endpoint."""
-        sync, limit = self._sync, self._context.settings.switch_timeout
-        if not (limit and backend.has_selector):
+        if not (self._switch_timeout and backend.has_selector):
             return False
         # A check on another port says nothing of whether requests would be answered.
         misleading = any(each.reason == "UncheckedPort" for each in backend.diagnostics)
         # A rollback from a backend that fails needs no more proof than the last reading.
-        relief = self._health.is_unhealthy(old) and self._health.is_healthy(backend.ref)
-        if not misleading and (relief or self._to.is_proven(backend.ref)):
+        rollback = self._to.is_healthy(old) is False and self._to.is_healthy(backend.ref)
+        if not misleading and (rollback or self._to.is_proven(backend.ref)):
             return False
-        in_time = sync.within(limit, sync.waited(("warming", backend.ref)))
-        if not self._is_healthy_yet(old) or (weaker and not in_time):
+        in_time = self._timers.allows(self._switch_timeout, ("warming", backend.ref))
+        if not self._is_worth_keeping(old) or (weaker and not in_time):
             return False
         if in_time:
-            sync.provisioning(f"Service {backend.key}", "waiting for a healthy endpoint")
+            wait = Outcome.provisioning(f"Service {backend.key}", "waiting for a healthy endpoint")
+            self._draft.report(wait, [ingress])
             return True
-        cause, remedy = self._health.why_unhealthy(backend.ref)
+        cause, remedy = lint.why_unhealthy(backend.ref, self._draft.live)
         if misleading:
             cause, remedy = "its health check is on another port", "see the other Warning"
         message = (
-            f"its requests stay on Service {quote(self._inventory.owners[old].key.name)}, since "
+            f"its requests stay on Service {quote(self._owners[old].key.name)}, since "
             f"Service {quote(backend.key.name)} has no healthy endpoint: {cause}; {remedy}"
         )
-        field = next(
-            self._member.fields[r] for r, each in self._to.chosen.items() if each is backend
-        )
-        sync.invalid(Diagnostic("SwitchTimeout", "Ingress", self._key, field, message))
+        field = self._to.sources[backend.ref][ingress]
+        timeout = Diagnostic("SwitchTimeout", "Ingress", ingress, field, message)
+        self._draft.report(timeout, [ingress])
         return True
 
-    def _may_wait_for_port(self, match: Match, old: Ref) -> bool:
-        service, needs = self._member.mistaken[match]
-        same = self._inventory.owners[old].key == service
-        return (same or self._safety.gives(old, needs)) and self._is_healthy_yet(old)
+    def _may_wait_for_port(self, route: Route, old: Ref) -> bool:
+        """A route whose port is mistyped stays on a healthy backend that is protected enough."""
+        action = route.action
+        if not (isinstance(action, Refuse) and action.service):
+            return False
+        same = self._owners[old].key == action.service
+        fit = same or self._safety.gives(old, action.protection, route.source.ingress)
+        return fit and self._is_worth_keeping(old)
 
-    def _is_healthy_yet(self, old: Ref) -> bool:
-        """Whether an old backend is still worth staying on."""
-        if not self._health.is_unhealthy(old):
-            self._health.doubt(old, self._sync)
-            return True
-        return self._sync.within(_UNHEALTHY_PATIENCE, self._sync.waited(("unhealthy", old)))
+    def _is_worth_keeping(self, old: Ref) -> bool:
+        if self._to.is_healthy(old) is False:
+            return self._timers.allows(_UNHEALTHY_PATIENCE, ("unhealthy", old))
+        self._draft.stack.doubted.add(old)
+        self._timers.again_in(2 * TRUSTED_FOR)
+        return True
 
-    def _is_same_port(self, old: Ref, backend: Backend) -> bool:
+    def _same_port(self, old: Ref, backend: Backend) -> bool:
         """Whether both are for one port of one Service, perhaps renumbered or in another form."""
         kept = self._to.backends.get(old, backend)
-        return self._inventory.owners[old].key == backend.key and kept.port == backend.port
+        return self._owners[old].key == backend.key and kept.port == backend.port
 
-    def _is_live(self, match: Match) -> bool:
-        lent = match._replace(host=self._member.borrowed.get(match.host, match.host))
-        return bool(self._live and (self._live.has(match) or self._live.has(lent)))
+    def _is_live(self, match: Match, route: Route) -> bool:
+        borrowed = self._lb.members[route.source.ingress].borrowed
+        lent = match._replace(host=borrowed.get(match.host, match.host))
+        return bool(self._current and (self._current.has(match) or self._current.has(lent)))

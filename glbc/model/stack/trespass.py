@@ -6,33 +6,29 @@ One that already serves with it goes on, so that an upgrade takes nothing down.
 from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations
-from glbc.model.kinds import FORWARDING_RULES
-from glbc.state.inventory import Inventory
-from glbc.state.members import Members
+from glbc.model.lint import address_field
+from glbc.model.live import Live
+from glbc.model.live.cloud import Cloud
+from glbc.model.stack.holdings import rules_at
 from kubeloop.api import Key
 
 
-def on_address(
-    inventory: Inventory, members: Members, ingress: Key, named: Ref
-) -> Diagnostic | None:
+def on_address(live: Live, ingress: Key, named: Ref) -> Diagnostic | None:
     """Even a free port of it would take requests that are meant for the other's hosts."""
-    ip, rules = (inventory.get(named) or {}).get("address"), inventory.of_kind(FORWARDING_RULES)
-    users = (ref for ref, rule in rules.items() if ip and rule.get("IPAddress") == ip)
-    holders = {inventory.owners[ref].key for ref in (named, *users) if ref in inventory.owners}
-    strangers = (
-        each for each in holders if each.namespace != ingress.namespace and each in members
-    )
+    owners = map(live.cloud.owners.get, (named, *rules_at(live.cloud, named)))
+    holders = {owner.key for owner in owners if owner}
+    ours = holders & live.claims.ingresses.keys()
+    strangers = (each for each in ours if each.namespace != ingress.namespace)
     if ingress in holders or not any(strangers):
         return None
-    name = annotations.REGIONAL_IP if named.location else annotations.GLOBAL_IP
     message = f"{named} is in use by an Ingress in another namespace; name another address"
-    return Diagnostic("AddressInUse", "Ingress", ingress, annotation_field(name), message)
+    return Diagnostic("AddressInUse", "Ingress", ingress, address_field(named), message)
 
 
-def on_certificate(inventory: Inventory, ingress: Key, named: Ref) -> Diagnostic | None:
+def on_certificate(cloud: Cloud, ingress: Key, named: Ref) -> Diagnostic | None:
     """One that ingress-gce uploaded has no description, but the proxy that has it does."""
-    owners = [*filter(None, map(inventory.owners.get, (named, *inventory.users.get(named, ()))))]
-    uploaders = (each.key for each in owners if inventory.ownership.names(each, named))
+    owners = [*filter(None, map(cloud.owners.get, (named, *cloud.users.get(named, ()))))]
+    uploaders = (each.key for each in owners if cloud.ownership.names(each, named))
     strangers = (each for each in uploaders if each.namespace != ingress.namespace)
     if any(each.key == ingress for each in owners) or not any(strangers):
         return None

@@ -26,7 +26,7 @@ def size(url_map):
 
 
 def written(routes, live=None, **options):
-    return UrlMap(MAP, STAMP, routes.default, routes.hosts, **options).next_write(live).body
+    return UrlMap(MAP, STAMP, routes.default, routes.hosts, **options).next_write(live or {}).body
 
 
 @pytest.mark.parametrize("hosts", [1, 2, 300])

@@ -1,0 +1,108 @@
+"""Applies a Stack, and blames each outcome on the Ingresses that asked for its resource."""
+
+import math
+import shlex
+from dataclasses import dataclass, replace
+from functools import partial
+
+from aiogce.errors import InUse
+from aiogce.refs import Ref
+from glbc.engine.changes import Changes, Confirm, Diagnose
+from glbc.engine.sync import Sync
+from glbc.model.diagnostics import Diagnostic
+from glbc.model.inputs.objects import Ingress
+from glbc.model.kinds import FORWARDING_RULES, KINDS
+from glbc.model.lint import address_field
+from glbc.model.outcomes import AddressInUse, Outcome
+from glbc.model.resources.frontend import Rule
+from glbc.model.stack.values import Delete, Ensure, Require, Stack, Step
+from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
+
+
+@dataclass(frozen=True)
+class Applier:
+    cluster: Cluster
+    inventory: Inventory
+    changes: Changes
+
+    def apply(self, stack: Stack, sync: Sync) -> bool:
+        """Begin each step that is due, and wait for none. True if no garbage is left."""
+        sync.started |= stack.timers.started
+        sync.again_in(stack.timers.again)
+        for news, sources in stack.diagnostics.items():
+            if isinstance(news, Diagnostic):
+                noted = replace(news, message=news.message + stack.notes.get(news, ""))
+                sync.blame(sync.invalid(noted), sources)
+            else:
+                sync.blame(sync.add(news), sources)
+        left, seen = set(stack.garbage), self.cluster.ingress(stack.key.owner.key)
+        for step, sources in stack.steps:
+            # A write that has only just been launched may have pinned it.
+            if step.ref in stack.garbage and self.changes.is_pinned(step.ref):
+                continue
+            confirm = partial(self._may_delete, step, stack, seen)
+            outcome = self.take(step, confirm, sync, partial(self._refuse_holders, step, stack))
+            if outcome is None:
+                continue
+            if (
+                isinstance(outcome.error, InUse)
+                and step.ref in left
+                and KINDS[step.ref.kind].lendable
+            ):
+                # Something that we do not list uses it. That is no fault of any Ingress.
+                del sync.outcomes[outcome.subject]
+                sync.again_in(max((outcome.retry_at or math.inf) - sync.now, 0.01))
+                left.remove(step.ref)
+            else:
+                note = stack.notes.get(outcome.subject, "")
+                sync.blame(sync.add(replace(outcome, message=outcome.message + note)), sources)
+        return not (left or self.changes.inherited & stack.owned)
+
+    def take(
+        self, step: Step, confirm: Confirm, sync: Sync, diagnose: Diagnose | None = None
+    ) -> Outcome | None:
+        match step:
+            case Ensure(resource):
+                return self.changes.ensure(resource, sync, diagnose)
+            case Require(ref, fault):
+                return self.changes.require(ref, fault, sync)
+            case Delete(ref, owner):
+                return self.changes.delete(ref, owner, confirm, sync)
+        return None
+
+    async def _may_delete(self, step: Step, stack: Stack, seen: Ingress | None) -> bool:
+        assert isinstance(step, Delete)
+        if step.owner != stack.key.owner:
+            return not self.changes.in_use(step.ref)
+        if step.successor:
+            await self._refuse_holders(Ensure(step.successor), stack)
+            if not self.inventory.get(step.successor.address_ref):
+                return False
+        # Nothing in the cloud refuses to delete a forwarding rule, so our cache must be right.
+        return await self.cluster.is_current(stack.key.owner.key, seen)
+
+    async def _refuse_holders(self, step: Step, stack: Stack) -> None:
+        """Raise AddressInUse if something outside the load balancer holds a rule's IP and port."""
+        if not (isinstance(step, Ensure) and isinstance(step.resource, Rule)):
+            return
+        address, port = step.resource.address_ref, step.resource.port
+        await self.inventory.reread(address)
+        for user in filter(None, map(Ref.parse, self.inventory.get(address).get("users", ()))):
+            if user in stack.owned or user in stack.resources():
+                continue
+            rule = user in FORWARDING_RULES and await self.inventory.compute.get(user)
+            if rule and rule.get("portRange", f"{port}-{port}") != f"{port}-{port}":
+                continue
+            holder, remedy = str(user), "free it, or name another address"
+            if owner := self.inventory.owners.get(user):
+                holder, remedy = f"{owner} ({user})", "give each Ingress an address of its own"
+            elif rule:
+                scope = f"--region={user.location}" if user.location else "--global"
+                words = ["gcloud", "compute", "forwarding-rules", "delete", user.name, scope]
+                command = shlex.join([*words, f"--project={user.project}"])
+                remedy = (
+                    f"name another address or, if that rule serves nothing any more, run: {command}"
+                )
+            place = address_field(address)
+            raise AddressInUse(f"{place}: port {port} of {address} is in use by {holder}; {remedy}")

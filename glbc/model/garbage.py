@@ -1,0 +1,68 @@
+"""The rules for what is garbage, which the GC loop and `glbc gc` both follow."""
+
+import contextlib
+from collections.abc import Iterable
+
+from aiogce.refs import Json, Ref
+from glbc.model.backends import BackendTranslator
+from glbc.model.diagnostics import BadInput
+from glbc.model.inputs.objects import Ingress, Service
+from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, FIREWALLS, URL_MAPS
+from glbc.model.live import Live
+from glbc.model.live.cloud import Cloud
+from glbc.model.records import CLUSTER, NO_BACKEND, Owner, record_of
+from glbc.model.resources.groups import EndpointGroup
+
+
+def is_needed(ref: Ref, owner: Owner, live: Live) -> bool:
+    """Whether a resource that load balancers share has a user, or an object that claims it."""
+    options = live.options
+    if ref in FIREWALLS:
+        return bool(live.claims.services.keys() - {NO_BACKEND.key} or built_backends(live.cloud))
+    if live.claims.claimants(ref) or live.writes.in_use(ref):
+        return True
+    if owner == CLUSTER:
+        # An L4 controller makes this instance group too, and uses it only a moment later.
+        return not record_of(live.cloud.get(ref)) and any(
+            each.type == "LoadBalancer" for each in live.services.values()
+        )
+    watched = options.answers_404(owner.key) or options.watches(owner.key)
+    if owner.key in live.claims.unresolved or not watched:
+        return True
+    service = live.cluster.service(owner.key)
+    if ref not in ENDPOINT_GROUPS or service is None:
+        return False
+    with contextlib.suppress(BadInput):
+        return any(each.ref.name == ref.name for each in standalone_groups(service, live))
+    return True
+
+
+def built_backends(cloud: Cloud) -> dict[Ref, Owner]:
+    """Our backend services that have pods to reach, whether they are still wanted or not."""
+    owners = ((ref, cloud.owners.get(ref)) for ref in cloud.of_kind(BACKEND_SERVICES))
+    return {ref: owner for ref, owner in owners if owner and owner != NO_BACKEND}
+
+
+def standalone_groups(service: Service, live: Live) -> list[EndpointGroup]:
+    """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
+    identity = live.cloud.ownership.identity
+    return BackendTranslator(identity, live.site, live.options, live.cluster).standalone_groups(
+        service
+    )
+
+
+def is_orphaned(owner: Owner, live: Live) -> bool:
+    """Whether a frontend's Ingress is gone, going, or of another class now."""
+    return owner.key not in live.claims.ingresses and live.options.watches(owner.key)
+
+
+def is_inherited_only(ingress: Ingress | None, resources: Iterable[Json]) -> bool:
+    """Whether ingress-gce built these for a class that glbc has never served. They stay."""
+    present = list(filter(None, resources))
+    return bool(ingress and not ingress.deleting and present and not any(map(record_of, present)))
+
+
+def is_rerouting(live: Live) -> bool:
+    """A previous leader's write to a URL map may yet fail, or name backends that look unused."""
+    maps = (ref for ref in live.writes.inherited if ref in URL_MAPS)
+    return any(ref in live.cloud.owners or not live.cloud.get(ref) for ref in maps)

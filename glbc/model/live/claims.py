@@ -1,0 +1,23 @@
+"""Which Ingresses are ours, and what each needs. Nothing that one claims is garbage."""
+
+from collections import Counter
+
+from aiogce.refs import Ref
+from kubeloop.api import Key
+
+
+class Claims:
+    def __init__(self) -> None:
+        self.ingresses: dict[Key, None] = {}  # ours as of their last translation, in order
+        # Each of these three gives the Ingresses that have a resource or a Service.
+        self.resources: dict[Ref, set[Key]] = {}
+        self.services: dict[Key, set[Key]] = {}
+        # Named but not resolved. Whatever was built for such a Service stays.
+        self.unresolved: dict[Key, set[Key]] = {}
+        self._node_ports: Counter[int] = Counter()
+
+    def claimants(self, ref: Ref) -> set[Key]:
+        return self.resources.get(ref, set())
+
+    def node_ports(self) -> frozenset[int]:
+        return frozenset(+self._node_ports) - {0}

@@ -1,0 +1,44 @@
+"""The model's view of the cluster's caches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from glbc.model.inputs.objects import Config, Pod, Secret, Service
+from glbc.state.cluster import Cluster
+from kubeloop.api import Key
+
+Input = tuple[str, Key]  # something that a translation has read, and so depends on
+ZONES = ("zones", Key("", ""))
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    cluster: Cluster
+    record: Callable[[Input], None] = lambda _: None
+
+    def class_controller(self, name: str) -> str | None:
+        return self.cluster.classes.get(self._note("class", Key("", name)))
+
+    def service(self, key: Key) -> Service | None:
+        return self.cluster.services.get(self._note("service", key))
+
+    def pods(self, service: Service) -> list[Pod]:
+        self._note("pods", service.key)
+        return self.cluster.pods_of(service)
+
+    def secret(self, key: Key) -> Secret | None:
+        return self.cluster.secrets.get(self._note("secret", key))
+
+    def backend_config(self, key: Key) -> Config | None:
+        return self.cluster.backend_configs.get(self._note("backend config", key))
+
+    def frontend_config(self, key: Key) -> Config | None:
+        return self.cluster.frontend_configs.get(self._note("frontend config", key))
+
+    def zones(self) -> tuple[str, ...]:
+        self._note(*ZONES)
+        return self.cluster.zones()
+
+    def _note(self, kind: str, key: Key) -> Key:
+        self.record((kind, key))
+        return key
