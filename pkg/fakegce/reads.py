@@ -1,22 +1,37 @@
 """Reads: resources, listings, operations, members and their health."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from fakegce import errors, listing
 from fakegce.catalog import singular
 from fakegce.errors import Json
+from fakegce.health import Health
+from fakegce.iam import Iam
 from fakegce.kinds.groups import instance_ref
+from fakegce.limits import Limits
 from fakegce.links import BASE
+from fakegce.operations import Operations
 from fakegce.request import Request, check
 from fakegce.store import Record
 from fakegce.views import view, visible
 
-if TYPE_CHECKING:
-    from fakegce.cloud import Cloud
+
+class Readable(Protocol):
+    """The parts of the cloud that reads draw on, other than the store that a request carries."""
+
+    region: str
+    zones: tuple[str, ...]
+    scopes: tuple[str, ...]
+    unreachable_zones: set[str]
+    page_size: int
+    health: Health
+    iam: Iam
+    limits: Limits
+    operations: Operations
 
 
-def read(cloud: "Cloud", request: Request) -> Json:
+def read(cloud: Readable, request: Request) -> Json:
     match request.ref.kind, request.method:
         case "projects", "testIamPermissions":
             asked = request.body.get("permissions", ())
@@ -56,8 +71,8 @@ def _record(request: Request) -> Record:
     return record
 
 
-def _page(cloud: "Cloud", request: Request, keys: Iterable[str]) -> tuple[list[str], Json]:
-    return listing.page(keys, request.params, cloud.page_size, cloud.quirks.empty_pages)
+def _page(cloud: Readable, request: Request, keys: Iterable[str]) -> tuple[list[str], Json]:
+    return listing.page(keys, request.params, cloud.page_size, request.store.quirks.empty_pages)
 
 
 def _listing(request: Request, items: list[Json], more: Json) -> Json:
@@ -73,7 +88,7 @@ def _select(request: Request, scope: str) -> list[str]:
 
 
 def _read_table(
-    cloud: "Cloud", request: Request, names: Iterable[str], get: Callable[[str], Json | None]
+    cloud: Readable, request: Request, names: Iterable[str], get: Callable[[str], Json | None]
 ) -> Json:
     """Get or list things that are not in the store."""
     if request.method == "list":
@@ -85,7 +100,7 @@ def _read_table(
     raise errors.not_found(request.ref)
 
 
-def _aggregate(cloud: "Cloud", request: Request) -> Json:
+def _aggregate(cloud: Readable, request: Request) -> Json:
     store, kind = request.store, request.ref.kind
     zonal = kind in ("instances", "instanceGroups", "networkEndpointGroups")
     down = [f"zones/{zone}" for zone in sorted(cloud.unreachable_zones) if zonal]
@@ -107,7 +122,7 @@ def _aggregate(cloud: "Cloud", request: Request) -> Json:
     }
 
 
-def _project(cloud: "Cloud", project: str) -> Json:
+def _project(cloud: Readable, project: str) -> Json:
     return {
         "kind": "compute#project",
         "name": project,
@@ -117,7 +132,7 @@ def _project(cloud: "Cloud", project: str) -> Json:
     }
 
 
-def _places(cloud: "Cloud", request: Request) -> tuple[list[str], Callable[[str], Json | None]]:
+def _places(cloud: Readable, request: Request) -> tuple[list[str], Callable[[str], Json | None]]:
     project, kind = request.ref.project, request.ref.kind
     base = f"{BASE}projects/{project}"
     places: dict[str, Json]
@@ -133,7 +148,7 @@ def _places(cloud: "Cloud", request: Request) -> tuple[list[str], Callable[[str]
     return list(places), places.get
 
 
-def _service_health(cloud: "Cloud", request: Request) -> Json:
+def _service_health(cloud: Readable, request: Request) -> Json:
     service, link = _record(request), request.body.get("group")
     ref = request.parse("group", link, "networkEndpointGroups", "instanceGroups")
     if (group := request.store.get(ref)) is None:
@@ -153,7 +168,7 @@ def _service_health(cloud: "Cloud", request: Request) -> Json:
     return {**reply, "healthStatus": statuses} if statuses else reply
 
 
-def _instances(cloud: "Cloud", request: Request) -> Json:
+def _instances(cloud: Readable, request: Request) -> Json:
     group = _record(request)
     ports = {"namedPorts": group.body["namedPorts"]} if "namedPorts" in group.body else {}
     everything = request.body.get("instanceState") == "ALL"
@@ -167,7 +182,7 @@ def _instances(cloud: "Cloud", request: Request) -> Json:
     return _listing(request, [items[key] for key in chosen], more)
 
 
-def _endpoints(cloud: "Cloud", request: Request) -> Json:
+def _endpoints(cloud: Readable, request: Request) -> Json:
     group = _record(request)
     items: dict[str, Json] = {}
     for endpoint in group.members:
