@@ -75,7 +75,7 @@ class SdkTransport:
         except TransportError as error:
             raise OSError(str(error)) from error
         except RefreshError as error:
-            # The token server being out of reach is an outage; only its refusal is a denial.
+            # An unreachable token server is an outage. Only a refused token counts as a 401.
             if error.retryable or isinstance(error.__cause__, TransportError):
                 raise OSError(f"cannot get a token: {error}") from error
             return 401, {"error": {"message": f"cannot get a token: {error}"}}
@@ -83,19 +83,21 @@ class SdkTransport:
     def _call(self, collection: str, method: str, params: Json, body: Json | None) -> Json:
         client = self._client(collection)
         call = getattr(client, _snake(method) + "_unary", None) or getattr(client, _snake(method))
-        # Left to itself the SDK retries a read for ten minutes, unseen by budget and spans.
         request = _request(collection, method, params, body)
         try:
+            # By default the SDK retries a read for ten minutes, outside our rate budget and traces.
             reply = call(request=request, timeout=_TIMEOUT, retry=None)
         except (ParseError, ValueError, TypeError, AttributeError) as error:
-            # The SDK takes the body of a reply on trust. Its words may quote that body.
+            # The SDK does not check a reply's shape. Its error may quote the reply, so omit that.
             raise OSError(f"its reply is malformed ({type(error).__name__})") from error
-        # A pager forwards attributes to its first page. We page ourselves, one span a request.
-        message: Json = MessageToDict(reply._pb)
+        # A listing comes as a pager, whose first page is already fetched. The caller asks for the
+        # later pages, so that each request has its own span.
+        page = next(reply.pages) if hasattr(reply, "pages") else reply
+        message: Json = MessageToDict(type(page).pb(page))
         return message
 
     def _patch(self, collection: str, params: Json, body: Json | None) -> tuple[int, Json]:
-        """Sent as plain JSON, since protobuf cannot carry the `null` that clears a field."""
+        """Send a patch as plain JSON, as protobuf cannot carry the `null` that clears a field."""
         kind = collection.removeprefix("region")
         scope = f"regions/{params['region']}" if "region" in params else "global"
         path = f"{params['project']}/{scope}/{kind[0].lower()}{kind[1:]}/{params['name']}"
@@ -138,6 +140,6 @@ def _request(collection: str, method: str, params: Json, body: Json | None) -> A
             getattr(message, field.name).SetInParent()
         elif field.name in values:
             setattr(message, field.name, values[field.name])
-        elif not field.has_presence:  # The one required field left names the resource.
+        elif not field.has_presence:  # The only other required field is the resource's name.
             setattr(message, field.name, values["name"])
     return kind.wrap(message)

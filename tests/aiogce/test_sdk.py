@@ -260,3 +260,14 @@ async def test_a_garbled_listing_is_an_outage_and_never_an_empty_group(body):
         group = Ref("project", ZONE, "networkEndpointGroups", "web")
         with contextlib.closing(transport), pytest.raises(typed.Unavailable, match="malformed"):
             await Compute(transport, NoOpTracer()).items(group, "listNetworkEndpoints")
+
+
+async def test_a_listing_costs_one_request_and_leaves_the_next_page_to_the_caller(project):
+    for name in "ab":
+        project.cloud.hand.create(f"global/addresses/{name}")
+    project.cloud.page_size = 1
+    params = {"project": project.cloud.project}
+    _, page = await project.transport.send("globalAddresses", "list", params, None)
+    assert [each["name"] for each in page["items"]] == ["a"]
+    assert page["nextPageToken"]
+    assert len(project.cloud.calls) == 1
