@@ -19,7 +19,7 @@ _MINUTES = (1, 5, 10, 30, 60, 120, 300, 600, 1800)
 
 
 class Metrics:
-    """No label grows with the number of objects."""
+    """The Prometheus metrics. No label names an object, so the number of series is bounded."""
 
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
@@ -72,7 +72,7 @@ def trace_id() -> str | None:
 
 
 def tracer_provider(environ: Mapping[str, str] = os.environ) -> TracerProvider | None:
-    """Set up from the standard OTEL_* variables. None if they name nowhere to send spans."""
+    """Build a provider from the standard OTEL_* variables, or None if they name no exporter."""
     otlp = any(environ.get(f"OTEL_EXPORTER_OTLP_{part}ENDPOINT") for part in ("", "TRACES_"))
     implied = "zipkin" if environ.get("OTEL_EXPORTER_ZIPKIN_ENDPOINT") else "none"
     exporter: SpanExporter
@@ -84,14 +84,16 @@ def tracer_provider(environ: Mapping[str, str] = os.environ) -> TracerProvider |
 
             exporter = OTLPSpanExporter()
         case "zipkin":
-            from opentelemetry.exporter.zipkin.json import ZipkinExporter
-
+            try:
+                from opentelemetry.exporter.zipkin.json import ZipkinExporter
+            except ImportError:
+                raise SetupError("to export to Zipkin, install glbc's `zipkin` extra") from None
             exporter = ZipkinExporter(max_tag_value_length=1024)
         case other:
             raise SetupError(f"OTEL_TRACES_EXPORTER is {other!r}; use otlp, zipkin or none")
     named = Resource.create({SERVICE_NAME: environ.get("OTEL_SERVICE_NAME") or "glbc"})
     provider = TracerProvider(resource=named, shutdown_on_exit=False)
-    # Spans leave on a thread of their own, and are dropped when its queue is full.
+    # The processor exports spans on its own thread, and drops them when its queue is full.
     provider.add_span_processor(BatchSpanProcessor(exporter))
     return provider
 
@@ -114,10 +116,10 @@ class _JsonLines(logging.Formatter):
 def log_as_json(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
-    # The libraries stay at WARNING whatever is asked: below that they log bodies, Secrets included.
+    # Third-party loggers stay at WARNING: below that they log response bodies, Secrets included.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
-    for name in ("urllib3", "google.auth"):  # They warn of each retry; we report the outcome.
+    for name in ("urllib3", "google.auth"):  # These warn of each retry; we log the outcome.
         logging.getLogger(name).setLevel(logging.ERROR)
     for name in ("glbc", "aiogce", "kubeloop"):
         logging.getLogger(name).setLevel(level.upper())

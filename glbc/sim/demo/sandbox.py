@@ -1,15 +1,17 @@
-"""The sandbox: real Kubernetes and Jaeger around the fake cloud, and the lines to try on them."""
+"""The sandbox: real Kubernetes, Jaeger and the fake cloud, with commands for the user to try."""
 
 import asyncio
 import json
 import shlex
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlencode
 
 from fakegce import uniform
 from fakekube import Jaeger, RealCluster, find_program, run_jaeger
+from glbc.errors import SetupError
 from glbc.model.inputs.objects import Ingress
 from glbc.sim import Options, ServedWorld
 from glbc.sim.demo.narrator import Narrator
@@ -31,9 +33,11 @@ _TO_TRY = (
 
 
 async def run_sandbox(scenario: Scenario, narrator: Narrator) -> None:
-    """Run until cancelled."""
+    """Run the sandbox until cancelled."""
+    if not find_spec("opentelemetry.exporter.zipkin"):
+        raise SetupError("the Zipkin exporter is missing; install glbc's `sandbox` extra")
     narrator.heading("Starting the sandbox. The first time, it fetches its programs.")
-    # Ahead of the spinners, which would draw over the progress bars.
+    # Fetch before any step starts, since a step's spinner would draw over the progress bars.
     programs = {name: await find_program(name, progress=True) for name in _PROGRAMS}
     async with AsyncExitStack() as stack:
         with narrator.step("Starting etcd and kube-apiserver"):
@@ -55,7 +59,7 @@ async def run_sandbox(scenario: Scenario, narrator: Narrator) -> None:
 
 
 def _write_commands(world: ServedWorld, kubectl: Path) -> None:
-    """Scripts that can reach the sandbox only, so the user's shell and credentials stay out."""
+    """Write `kubectl` and `glbc` wrappers that use the sandbox, never the user's credentials."""
     directory = world.directory
     admin = f"--kubeconfig={world.admin_kubeconfig}"
     _write_script(
