@@ -1,4 +1,4 @@
-"""A cluster and a cloud project, with the verbs that a test tells its story in."""
+"""A simulated cluster and cloud project, with methods to change them and to wait for results."""
 
 import asyncio
 import inspect
@@ -23,7 +23,7 @@ DEFAULT_BACKEND = "kube-system/default-http-backend"
 @dataclass(frozen=True)
 class Options:
     nodes: int = 3
-    """Spread over the zones in turn. Each takes 250 pods."""
+    """The number of nodes, which are spread over the zones in turn. Each takes 250 pods."""
     alias_ips: bool = True
     default_backend: bool = True
     crds: bool = True
@@ -34,12 +34,12 @@ class Options:
     """The host project of a Shared VPC."""
     kube_system_uid: str = KUBE_SYSTEM_UID
     recording: Json | None = None
-    """What ingress-gce built. It supplies the nodes and the kube-system UID too."""
+    """A saved cluster and project to start from. It supplies the nodes and kube-system UID too."""
     cloud: Cloud | None = None
-    """Another world's project. Set `first_node` and `kube_system_uid` apart from that world's."""
+    """Another world's project, to share. `first_node` and `kube_system_uid` must then differ."""
     first_node: int = 0
     faulty_kube: bool = False
-    """Put `kube_faults` between served controllers and the API. In process it is always there."""
+    """Give a ServedWorld `kube_faults`, to inject API faults. An InProcessWorld always has it."""
 
     @property
     def uid(self) -> str:
@@ -100,11 +100,11 @@ class World(ABC, Generic[C]):
 
     @abstractmethod
     async def start_controller(self, *flags: str, may_exit: bool = False) -> C:
-        """Unless `may_exit`, a controller that ends by itself fails whatever is waiting."""
+        """Start a controller. If it ends by itself, `until` raises, unless `may_exit` is set."""
 
     @property
     def controller(self) -> C:
-        """The one started last."""
+        """The controller that was started last."""
         return self.controllers[-1]
 
     async def apply(self, *manifests: Json | Iterable[Json]) -> None:
@@ -158,7 +158,7 @@ class World(ABC, Generic[C]):
         return self.selected_pods(namespace or "default", {"app": name})
 
     def selected_pods(self, namespace: str, selector: objects.Strings) -> list[str]:
-        """As for a Service, an empty selector selects none."""
+        """The refs of the pods that match. As in a Service, an empty selector matches none."""
         found = self._workloads.mirror.selected("Pod", namespace, {**selector}) if selector else ()
         return sorted(map(objects.ref_of, found))
 
@@ -167,10 +167,10 @@ class World(ABC, Generic[C]):
         return next((each["ip"] for each in status["loadBalancer"].get("ingress", ())), None)
 
     async def events(self, ref: str, kind: str = "Ingress") -> list[Json]:
-        return _controllers(await self.kube.events(kind, ref))
+        return _from_glbc(await self.kube.events(kind, ref))
 
     async def all_warnings(self) -> list[Json]:
-        return _controllers(await self.kube.list("Event", fields="type=Warning"))
+        return _from_glbc(await self.kube.list("Event", fields="type=Warning"))
 
     async def warnings(self, ref: str, kind: str = "Ingress") -> list[Json]:
         return [event for event in await self.events(ref, kind) if event["type"] == "Warning"]
@@ -184,7 +184,7 @@ class World(ABC, Generic[C]):
     ) -> Answer:
         """Send "/path", "host/path" or "https://host/path" to an Ingress's published address.
 
-        The status is 0 while there is none. `ip` overrides it, as for a deleted Ingress.
+        The status is 0 while it has no address. Pass `ip` to reach a deleted Ingress's address.
         """
         scheme, _, rest = url.partition("://") if url.startswith("http") else ("", "", "")
         host, _, path = (rest or url).partition("/")
@@ -221,7 +221,7 @@ class World(ABC, Generic[C]):
     ) -> Any:
         """Poll a function, plain or async, and return its first true value.
 
-        It notices within 20 ms, or 2% of the time that it has waited.
+        Polls are 20 ms apart, or 2% of the time waited so far if that is longer.
         """
         loop = asyncio.get_running_loop()
         start = loop.time()
@@ -271,7 +271,7 @@ class World(ABC, Generic[C]):
         await self.until(gone, timeout, explain=lambda: f"{kind} {ref} is still there")
 
     async def until_empty(self, timeout: float | None = None) -> None:
-        """Wait until the project has no leftovers."""
+        """Wait until the project holds nothing but networks, subnets and instances."""
         await self.until(lambda: not self.leftovers(), timeout, explain=self.leftovers)
 
     async def until_rolled_out(self, deployment: str, timeout: float | None = None) -> None:
@@ -312,7 +312,7 @@ class World(ABC, Generic[C]):
         if options.recording and not options.default_backend:
             await self.delete("Service", DEFAULT_BACKEND)
         if options.default_backend:
-            # Named apart for each cluster, since the cloud knows pods by name.
+            # Clusters that share a cloud need distinct pod names, as the cloud keys pods by name.
             name = f"{DEFAULT_BACKEND}-{options.first_node}"
             await self.apply(
                 objects.service(DEFAULT_BACKEND, type="NodePort"),
@@ -331,7 +331,7 @@ class World(ABC, Generic[C]):
             self.check()
 
     def check(self) -> None:
-        """Raise if a stand-in or a controller has ended by itself."""
+        """Raise if a controller, or a simulated part of Kubernetes, has ended by itself."""
         for task in self._tasks:
             if task.done():
                 task.result()
@@ -339,7 +339,7 @@ class World(ABC, Generic[C]):
             controller.check()
 
     async def _clues(self) -> list[str]:
-        """What might explain a timeout."""
+        """The latest Warnings and simulation errors, which might explain a timeout."""
         warnings = await self.all_warnings()
         return [
             *(f"{e['involvedObject']['name']}: {e['reason']}: {e['message']}" for e in warnings),
@@ -354,6 +354,6 @@ class World(ABC, Generic[C]):
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-def _controllers(events: list[Json]) -> list[Json]:
-    """A real API server writes Events of its own, such as while it repairs Service addresses."""
+def _from_glbc(events: list[Json]) -> list[Json]:
+    """Keep only glbc's Events. A real API server also writes some, as about Service addresses."""
     return [event for event in events if event.get("reportingComponent") == "glbc"]
