@@ -84,6 +84,10 @@ async def test_an_upgrade_writes_nothing_and_changes_no_answer(old_world, format
         await world.start_controller()
         await asyncio.sleep(LONG_ENOUGH)
 
+    # A controller that only stood by would write nothing either.
+    lease = await world.kube.get("Lease", "kube-system/ingress-gce-lock")
+    assert not lease["spec"]["holderIdentity"].startswith("old-pod")
+    assert "getHealth" in {call.method for call in world.cloud.calls}
     assert [(call.method, call.path) for call in world.cloud.writes] == []
     assert await world.all_warnings() == []
     for request, answers in zip(requests, streams, strict=True):
@@ -91,7 +95,6 @@ async def test_an_upgrade_writes_nothing_and_changes_no_answer(old_world, format
         seen = {tuple(getattr(answer, field) for field in recorded) for answer in answers}
         assert seen == {tuple(recorded.values())}, request["url"]
         assert await world.address(ref) == request["ip"]
-        assert "Synced" in [event["reason"] for event in await world.events(ref)]
 
 
 @pytest.mark.parametrize(
