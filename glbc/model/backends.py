@@ -257,11 +257,7 @@ class BackendTranslator:
         def secret(name: str) -> Secret | None:
             return self.view.secret(Key(namespace, name))
 
-        settings, errors = None, configs.unknown_fields(config, configs.BACKEND_FIELDS)
-        try:
-            settings = None if errors else configs.backend_settings(config.spec, lb_type, secret)
-        except BadInput as bad:
-            errors.append(bad)
+        settings, errors = configs.read_backend_config(config, lb_type, secret)
         if errors:
             reading.diagnostics += (
                 Diagnostic("InvalidBackendConfig", "BackendConfig", key, bad.field, str(bad))
@@ -269,11 +265,8 @@ class BackendTranslator:
             )
             reading.doubt(self._named_by_config(key))
             reading.unusable = True
-        return (
-            settings,
-            protection.asked_by(config.spec),
-            configs.guard(config.spec, lb_type, secret),
-        )
+        guard = configs.guard(config.spec, lb_type, secret)
+        return settings, protection.asked_by(config.spec), guard
 
     def _named_by_config(self, key: Key) -> set[Shield]:
         config = self.view.backend_config(key)

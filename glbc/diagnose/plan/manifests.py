@@ -9,16 +9,17 @@ from difflib import get_close_matches
 from glbc.diagnose.plan import documents, validation
 from glbc.diagnose.plan.documents import Document, Finding
 from glbc.model.diagnostics import quote
-from glbc.model.inputs import annotations, objects
+from glbc.model.inputs import annotations, errors, objects
 from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service
+from glbc.model.inputs.schema import Model
 from kubeloop.api import Json, Key
 
 # A node port that the cluster has yet to choose stands in as a number from here on.
 UNASSIGNED = 100_000
 
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
-# For each kind: its shape, and the versions that are served, the usual one first.
-_KINDS: dict[str, tuple[validation.Shape, tuple[str, ...]]] = {
+# For each kind: its model, and the versions that are served, the usual one first.
+_KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "Ingress": (validation.INGRESS, (objects.INGRESSES.api_version,)),
     "IngressClass": (validation.INGRESS_CLASS, (objects.INGRESS_CLASSES.api_version,)),
     "Service": (validation.SERVICE, ("v1",)),
@@ -131,7 +132,7 @@ class Manifests:
         known = kind if kind in _KINDS else _misspelt(kind, version)
         if known is None or _is_namesake(str(version), _KINDS[known][1][0]):
             return
-        shape, versions = _KINDS[known]
+        model, versions = _KINDS[known]
         key = self._key(known, document.body.get("metadata"))
         document = replace(document, label=f"{known} {key}" if key.name else known)
         if kind != known:
@@ -139,7 +140,7 @@ class Manifests:
         elif version not in versions:
             faults = [("apiVersion", f"is not one that clusters serve; move to {versions[0]}")]
         else:
-            faults = list(shape(document.body, ""))
+            faults = errors.faults(model, document.body)
         self.findings += document.repeated_keys()
         self.findings += (document.finding(*fault) for fault in faults)
         if faults:

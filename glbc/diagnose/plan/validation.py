@@ -4,251 +4,190 @@ No message quotes a value that might be a secret: only names, hosts and paths ar
 """
 
 import base64
+import contextlib
 import ipaddress
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, create_model
 
 from glbc.model.diagnostics import quote
+from glbc.model.inputs.errors import faults
+from glbc.model.inputs.schema import Faults, Model, constrained, rule, validator
 from kubeloop.api import Json
-
-Faults = Iterator[tuple[str, str]]  # the field, and what is wrong with it
-Shape = Callable[[Any, str], Faults]
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-_TYPES = {
-    str: "a string",
-    int: "a number",
-    float: "a decimal number",
-    bool: "true or false",
-    list: "a list",
-    dict: "a mapping",
-}
-_RENAMED = {
+# The fields of the removed v1beta1 Ingress, and their successors.
+_RENAMED: Json = {
     "backend": "defaultBackend",
     "serviceName": "service.name",
     "servicePort": "service.port",
 }
 
 
-def _expect(kind: type, inside: Shape = lambda *_: iter(())) -> Shape:
-    def check(value: Any, field: str) -> Faults:
-        if type(value) is kind:
-            yield from inside(value, field)
-            return
-        remedy = ""
-        if kind is str and isinstance(value, int | float):
-            remedy = "; put it in quotes"
-        elif kind is int and isinstance(value, str) and value.isdecimal():
-            remedy = "; remove the quotes"
-        found = _TYPES.get(type(value), "nothing" if value is None else "another type")
-        yield field, f"expected {_TYPES[kind]}, not {found}{remedy}"
+class _Open(Model):
+    """A mapping of which only some fields are listed, so others are allowed."""
 
-    return check
+    @classmethod
+    def ignores(cls, name: str, given: Json) -> bool:
+        """An empty value does not satisfy a required field."""
+        return given[name] in ("", []) and cls.model_fields[name].is_required()
 
 
-def _where(kind: type, fault: Callable[[Any], str]) -> Shape:
-    return _expect(kind, lambda value, field: ((field, why) for why in [fault(value)] if why))
+class _Closed(_Open, extra="forbid", json_schema_extra={"renamed": _RENAMED}):
+    """A mapping of which every field that the API knows is listed."""
 
 
-def _list(item: Shape) -> Shape:
-    def check(values: list[Any], field: str) -> Faults:
-        for position, value in enumerate(values):
-            yield from item(value, f"{field}[{position}]")
-
-    return _expect(list, check)
-
-
-def _map(item: Shape) -> Shape:
-    def check(values: Json, field: str) -> Faults:
-        for name, value in values.items():
-            yield from item(value, f"{field}[{name}]")
-
-    return _expect(dict, check)
+def _model(base: type[Model], *required: str, check: Any = None, **types: Any) -> Any:
+    """A model with a field for each keyword. `check` is a rule between the fields."""
+    fields: Json = {name: (each, ... if name in required else None) for name, each in types.items()}
+    rules = {"check": rule(check)} if check else {}
+    return create_model("Part", __base__=base, __validators__=rules, **fields)
 
 
-@dataclass(frozen=True)
-class _Record:
-    members: Mapping[str, Shape]
-    required: tuple[str, ...] = ()
-    closed: bool = False  # it lists every member that the API knows
-    rule: Shape = lambda *_: iter(())  # between members, once each is right by itself
-
-    def __call__(self, value: Any, field: str) -> Faults:
-        faults = list(_expect(dict, self._members)(value, field))
-        yield from faults or self.rule(value, field)
-
-    def _members(self, value: Json, field: str) -> Faults:
-        prefix = f"{field}." if field else ""
-        for name, shape in self.members.items():
-            if name in self.required and value.get(name) in (None, "", []):
-                yield prefix + name, "is required"
-            elif value.get(name) is not None:
-                yield from shape(value[name], prefix + name)
-        for name in value if self.closed else ():
-            if name not in self.members:
-                meant = _RENAMED.get(name) or "".join(get_close_matches(str(name), self.members, 1))
-                yield f"{prefix}{name}", "is not a field" + (f"; use {meant}" if meant else "")
+def _list(item: Any) -> Any:
+    return list[item]  # mypy refuses a computed type in this place, unless it is a parameter.
 
 
-def _named(pattern: str, longest: int, form: str) -> Shape:
-    def fault(name: str) -> str:
-        fits = not name or (len(name) <= longest and re.fullmatch(pattern, name))
-        return "" if fits else f"{quote(name)} is not {form} (up to {longest} characters)"
-
-    return _where(str, fault)
+def _named(pattern: str, longest: int, form: str) -> Any:
+    message = f"{{}} is not {form} (up to {longest} characters)"
+    return Annotated[str, constrained(message, pattern=f"^({pattern})?$", max_length=longest)]
 
 
-def _one_of(*choices: str) -> Shape:
-    return _where(str, lambda text: "" if text in choices else f"expected {', '.join(choices)}")
-
-
-_STRING = _expect(str)
-_STRINGS = _map(_STRING)
+_STRINGS = dict[Any, str]
 _NAME = _named(_DOMAIN, 253, "a name of lower-case letters, digits, dashes and dots")
 _SHORT_NAME = _named(_LABEL, 63, "a name of lower-case letters, digits and dashes")
 _DNS_NAME = _named(rf"(\*\.)?{_DOMAIN}", 253, "a lower-case host like a.example or *.example")
-_PORT = _where(int, lambda number: "" if 0 < number < 65536 else "expected 1 to 65535")
-_OPTIONAL_PORT = _where(int, lambda number: "" if 0 <= number < 65536 else "expected 1 to 65535")
+_PORT = Annotated[int, constrained("expected 1 to 65535", gt=0, le=65535)]
+_PORT_OR_ZERO = Annotated[int, constrained("expected 1 to 65535", gt=-1, le=65535)]
+_BY_NAME = _model(_Open, value=_SHORT_NAME)
+_BY_NUMBER = _model(_Open, value=_PORT_OR_ZERO)
 
 
-def _port_or_name(value: Any, field: str) -> Faults:
+def _port_or_name(value: object) -> Faults:
     named = isinstance(value, str) and not value.isdecimal()
-    return (_SHORT_NAME if named else _OPTIONAL_PORT)(value, field)
+    return (("", why) for _, why in faults(_BY_NAME if named else _BY_NUMBER, {"value": value}))
 
 
-def _host(value: Any, field: str) -> Faults:
-    try:
-        ipaddress.ip_address(str(value))
-    except ValueError:
-        yield from _DNS_NAME(value, field)
-    else:
-        yield field, "must be a DNS name, not an IP address; leave it out to match any host"
+def _not_an_address(host: object) -> Faults:
+    with contextlib.suppress(ValueError):
+        ipaddress.ip_address(str(host))
+        yield "", "must be a DNS name, not an IP address; leave it out to match any host"
 
 
-def _base64(text: str) -> str:
+def _base64(text: str) -> Faults:
     try:
         base64.b64decode(re.sub("[\r\n]", "", text), validate=True)
     except ValueError:
-        return "is not base64; encode it, or move it to stringData"
-    return ""
+        yield "", "is not base64; encode it, or move it to stringData"
 
 
-def _either(first: str, second: str, or_both: bool = False) -> Shape:
-    def check(value: Json, field: str) -> Faults:
-        given = bool(value.get(first)) + bool(value.get(second))
+def _either(first: str, second: str, or_both: bool = False) -> Callable[[Model], Faults]:
+    def check(value: Model) -> Faults:
+        given = bool(getattr(value, first)) + bool(getattr(value, second))
         if given == 0 or (given == 2 and not or_both):
-            yield field, f"set {first} or {second}" + (", not both" if given else "")
+            yield "", f"set {first} or {second}" + (", not both" if given else "")
 
     return check
 
 
-def _path_rule(entry: Json, field: str) -> Faults:
-    path, strict = entry.get("path") or "", entry["pathType"] != "ImplementationSpecific"
+def _path_rule(entry: Any) -> Faults:
+    path, strict = entry.path or "", entry.pathType != "ImplementationSpecific"
     if (path or strict) and not path.startswith("/"):
-        yield f"{field}.path", f"{quote(path)} must start with /"
+        yield "path", f"{quote(path)} must start with /"
     elif strict and re.search(r"//|/\.\.?(/|$)|%2[fF]", path):
-        yield f"{field}.path", f"{quote(path)} must not hold //, /./, /../ or %2F"
+        yield "path", f"{quote(path)} must not hold //, /./, /../ or %2F"
 
 
-def _service_rule(spec: Json, field: str) -> Faults:
-    ports = spec.get("ports") or []
-    if not ports and spec.get("type") != "ExternalName" and spec.get("clusterIP") != "None":
-        yield f"{field}.ports", "is required"
-    names = Counter(port.get("name") or "" for port in ports)
-    numbers = Counter((port["port"], port.get("protocol") or "TCP") for port in ports)
-    if len(ports) > 1 and ("" in names or len(names) < len(ports)):
-        yield f"{field}.ports", "each of several ports needs a name of its own"
-    if len(numbers) < len(ports):
-        yield f"{field}.ports", "two ports have the same number"
+def _service_rule(spec: Any) -> Faults:
+    ports = spec.ports or []
+    if not ports and spec.type != "ExternalName" and spec.clusterIP != "None":
+        yield "ports", "is required"
+    if len(ports) > 1 and len({port.name for port in ports if port.name}) < len(ports):
+        yield "ports", "each of several ports needs a name of its own"
+    if len({(port.port, port.protocol or "TCP") for port in ports}) < len(ports):
+        yield "ports", "two ports have the same number"
     for position, port in enumerate(ports):
-        if port.get("nodePort") and spec.get("type") not in ("NodePort", "LoadBalancer"):
-            yield f"{field}.ports[{position}].nodePort", "needs type NodePort or LoadBalancer"
+        if port.nodePort and spec.type not in ("NodePort", "LoadBalancer"):
+            yield f"ports[{position}].nodePort", "needs type NodePort or LoadBalancer"
 
 
-def _object(*required: str, name: Shape = _NAME, **members: Shape) -> Shape:
-    metadata = {"name": name, "namespace": _SHORT_NAME, "labels": _STRINGS, "annotations": _STRINGS}
-    known = _Record(metadata | {"finalizers": _list(_STRING)}, ("name",))
-    return _Record({"metadata": known} | members, ("metadata", *required))
+def _object(*required: str, name: Any = _NAME, **types: Any) -> Any:
+    usual = {"namespace": _SHORT_NAME, "labels": _STRINGS, "annotations": _STRINGS}
+    metadata = _model(_Open, "name", name=name, **usual, finalizers=list[str])
+    return _model(_Open, "metadata", *required, metadata=metadata, **types)
 
 
-_BACKEND_PORT = _Record(
-    {"name": _SHORT_NAME, "number": _PORT}, closed=True, rule=_either("number", "name")
+_PORT_OR_NAME = Annotated[Any, AfterValidator(validator(_port_or_name))]
+_HOST = Annotated[_DNS_NAME, BeforeValidator(validator(_not_an_address))]  # type: ignore[valid-type]
+_BASE64 = Annotated[str, AfterValidator(validator(_base64))]
+
+_BACKEND_PORT = _model(_Closed, name=_SHORT_NAME, number=_PORT, check=_either("number", "name"))
+_BACKEND = _model(
+    _Closed,
+    service=_model(_Closed, "name", "port", name=_SHORT_NAME, port=_BACKEND_PORT),
+    resource=dict,
+    check=_either("service", "resource"),
 )
-_BACKEND = _Record(
-    {
-        "service": _Record({"name": _SHORT_NAME, "port": _BACKEND_PORT}, ("name", "port"), True),
-        "resource": _expect(dict),
-    },
-    closed=True,
-    rule=_either("service", "resource"),
+_PATH_TYPE = Literal["Exact", "Prefix", "ImplementationSpecific"]
+_PATH = _model(
+    _Closed,
+    "pathType",
+    "backend",
+    path=str,
+    pathType=_PATH_TYPE,
+    backend=_BACKEND,
+    check=_path_rule,
 )
-_PATH_TYPE = _one_of("Exact", "Prefix", "ImplementationSpecific")
-_PATH = _Record(
-    {"path": _STRING, "pathType": _PATH_TYPE, "backend": _BACKEND},
-    ("pathType", "backend"),
-    closed=True,
-    rule=_path_rule,
+_INGRESS_SPEC = _model(
+    _Closed,
+    ingressClassName=_NAME,
+    defaultBackend=_BACKEND,
+    rules=_list(_model(_Closed, host=_HOST, http=_model(_Closed, "paths", paths=_list(_PATH)))),
+    tls=_list(_model(_Closed, hosts=_list(_DNS_NAME), secretName=_NAME)),
+    check=_either("rules", "defaultBackend", or_both=True),
 )
-_HTTP = _Record({"paths": _list(_PATH)}, ("paths",), closed=True)
-INGRESS = _object(
-    "spec",
-    spec=_Record(
-        {
-            "ingressClassName": _NAME,
-            "defaultBackend": _BACKEND,
-            "rules": _list(_Record({"host": _host, "http": _HTTP}, closed=True)),
-            "tls": _list(_Record({"hosts": _list(_DNS_NAME), "secretName": _NAME}, closed=True)),
-        },
-        closed=True,
-        rule=_either("rules", "defaultBackend", or_both=True),
-    ),
-)
-_SERVICE_PORT = {
-    "name": _SHORT_NAME,
-    "port": _PORT,
-    "targetPort": _port_or_name,
-    "nodePort": _OPTIONAL_PORT,
-    "protocol": _one_of("TCP", "UDP", "SCTP"),
-    "appProtocol": _STRING,
-}
-SERVICE = _object(
-    "spec",
+_SERVICE_PORT = _model(
+    _Closed,
+    "port",
     name=_SHORT_NAME,
-    spec=_Record(
-        {
-            "type": _one_of("ClusterIP", "NodePort", "LoadBalancer", "ExternalName"),
-            "selector": _STRINGS,
-            "ports": _list(_Record(_SERVICE_PORT, ("port",), closed=True)),
-            "loadBalancerClass": _STRING,
-        },
-        rule=_service_rule,
-    ),
+    port=_PORT,
+    targetPort=_PORT_OR_NAME,
+    nodePort=_PORT_OR_ZERO,
+    protocol=Literal["TCP", "UDP", "SCTP"],
+    appProtocol=str,
 )
-_HTTP_GET = {
-    "port": _port_or_name,
-    "path": _STRING,
-    "host": _STRING,
-    "scheme": _one_of("HTTP", "HTTPS"),
-    "httpHeaders": _list(_Record({"name": _STRING, "value": _STRING}, ("name", "value"))),
-}
-_PROBE: dict[str, Shape] = {
-    "httpGet": _Record(_HTTP_GET, ("port",), closed=True),
-    "periodSeconds": _expect(int),
-    "timeoutSeconds": _expect(int),
-}
-_CONTAINER_PORT = _Record({"name": _STRING, "containerPort": _PORT}, ("containerPort",))
-_CONTAINERS = _list(_Record({"ports": _list(_CONTAINER_PORT), "readinessProbe": _Record(_PROBE)}))
-_POD_SPEC = _Record({"containers": _CONTAINERS, "initContainers": _CONTAINERS})
-_TEMPLATE = _Record({"metadata": _Record({"labels": _STRINGS}), "spec": _POD_SPEC})
+_SERVICE_SPEC = _model(
+    _Open,
+    type=Literal["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"],
+    selector=_STRINGS,
+    ports=_list(_SERVICE_PORT),
+    loadBalancerClass=str,
+    clusterIP=Any,
+    check=_service_rule,
+)
+_HTTP_GET = _model(
+    _Closed,
+    "port",
+    port=_PORT_OR_NAME,
+    path=str,
+    host=str,
+    scheme=Literal["HTTP", "HTTPS"],
+    httpHeaders=_list(_model(_Open, "name", "value", name=str, value=str)),
+)
+_PROBE = _model(_Open, httpGet=_HTTP_GET, periodSeconds=int, timeoutSeconds=int)
+_CONTAINER_PORT = _model(_Open, "containerPort", name=str, containerPort=_PORT)
+_CONTAINERS = _list(_model(_Open, ports=_list(_CONTAINER_PORT), readinessProbe=_PROBE))
+_POD_SPEC = _model(_Open, containers=_CONTAINERS, initContainers=_CONTAINERS)
+_TEMPLATE = _model(_Open, metadata=_model(_Open, labels=_STRINGS), spec=_POD_SPEC)
+
+INGRESS = _object("spec", spec=_INGRESS_SPEC)
+INGRESS_CLASS = _object("spec", spec=_model(_Open, "controller", controller=str))
+SERVICE = _object("spec", name=_SHORT_NAME, spec=_SERVICE_SPEC)
 POD = _object(spec=_POD_SPEC)
-WORKLOAD = _object(spec=_Record({"template": _TEMPLATE}))
-SLICE = _object(ports=_list(_Record({"port": _PORT})))
-SECRET = _object(data=_map(_where(str, _base64)), stringData=_STRINGS)
-INGRESS_CLASS = _object("spec", spec=_Record({"controller": _STRING}, ("controller",)))
-# The translation checks these specs itself.
-CONFIG = _object()
+WORKLOAD = _object(spec=_model(_Open, template=_TEMPLATE))
+SLICE = _object(ports=_list(_model(_Open, port=_PORT)))
+SECRET = _object(data=dict[Any, _BASE64], stringData=_STRINGS)
+CONFIG = _object()  # The translation validates a config's spec.

@@ -1,16 +1,19 @@
 """The annotations that we read and write, and the parsers of their values."""
 
 import json
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field
 
 from glbc.model.diagnostics import BadInput, annotation_field, quote
 from glbc.model.identity import DOMAIN
+from glbc.model.inputs.errors import parse
 from glbc.model.inputs.objects import Service, ServicePort
+from glbc.model.inputs.schema import Model
 from glbc.model.inputs.spelling import nearest
 from kubeloop.api import Json
 
@@ -78,6 +81,9 @@ WRITTEN = (*PUBLISHED, BACKENDS, CLAIMED_AS, NEG_STATUS)
 
 PROTOCOLS = ("HTTP", "HTTPS", "HTTP2")
 RESOURCE_NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
+NOT_A_NAME = (
+    "{} is not the name of a Compute resource; use up to 63 lower-case letters, digits and dashes"
+)
 _BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "FALSE", "False"), False
 )
@@ -99,11 +105,7 @@ def boolean(annotations: Mapping[str, str], name: str, default: bool) -> bool:
 
 def resource_name(value: object, field: str) -> str:
     if not (isinstance(value, str) and RESOURCE_NAME.fullmatch(value)):
-        raise BadInput(
-            field,
-            f"{quote(value)} is not the name of a Compute resource; "
-            "use up to 63 lower-case letters, digits and dashes",
-        )
+        raise BadInput(field, NOT_A_NAME.format(quote(value)))
     return value
 
 
@@ -117,9 +119,68 @@ def spellings(key: str) -> tuple[str, ...]:
 
 
 def heeded(annotations: Mapping[str, str]) -> dict[str, str]:
-    """Without those that the object tells us to disregard."""
+    """The annotations, except those that the object lists under IGNORE."""
     ignored = set(comma_list(annotations.get(IGNORE, "").replace("\n", ",")))
     return {key: value for key, value in annotations.items() if key not in ignored}
+
+
+_Zone = Annotated[str, Field(pattern=rf"^(\*|{RESOURCE_NAME.pattern})$")]
+_Rate = Annotated[float, Field(ge=0.001, le=1e9), BeforeValidator(float)]
+_Share = Annotated[float, Field(ge=0.1, le=1), BeforeValidator(float)]
+_Drained = Annotated[float, Field(ge=0, le=0), BeforeValidator(float)]
+
+
+class _JsonValue(Model):
+    """The value of a JSON annotation. An empty member counts as absent."""
+
+    example: ClassVar[str]
+    # GKE adds members of its own to some values. There, only a misspelt member is a mistake.
+    extensible: ClassVar[bool] = False
+
+    @classmethod
+    def ignores(cls, name: str, given: Json) -> bool:
+        return not given[name]
+
+    @classmethod
+    def read(cls, where: str, value: object) -> Self:
+        for name in islice(value, 100) if isinstance(value, dict) else ():
+            if name in cls.model_fields:
+                continue
+            if (meant := nearest(name, cls.model_fields, 0.75)) or not cls.extensible:
+                remedy = f"did you mean {quote(meant)}?" if meant else "remove it"
+                raise BadInput(where, f"{quote(name)} is not a member that glbc reads; {remedy}")
+        try:
+            return parse(cls, value)
+        except BadInput:
+            raise BadInput(where, f"expected the form {cls.example}") from None
+
+
+class _Neg(_JsonValue):
+    example = '{"ingress": true, "exposed_ports": {"80": {}}}'
+    extensible = True
+
+    ingress: bool = False
+    exposed_ports: dict[str, Any] = Field({})  # Each is read as an _ExposedPort.
+    zones: list[_Zone] = Field([], fail_fast=True)
+
+
+class _ExposedPort(_JsonValue):
+    example = _Neg.example
+    extensible = True
+
+    name: str = ""
+
+
+class _ConfigNames(_JsonValue):
+    example = '{"default": "NAME", "ports": {"80": "NAME"}}'
+
+    default: str = ""
+    ports: dict[str, str] = Field({}, fail_fast=True)
+
+
+class _Scaling(Model):
+    maxRatePerEndpoint: _Rate | None = Field(None, validation_alias=MAX_RATE)
+    capacityScaler: _Share | _Drained | None = Field(None, validation_alias=CAPACITY_SCALER)
 
 
 @dataclass(frozen=True)
@@ -130,37 +191,25 @@ class NegRequest:
 
 
 def neg_request(service: Service) -> NegRequest:
-    example = '{"ingress": true, "exposed_ports": {"80": {}}}'
-    where, value = _json_object(service, (NEG,), example)
-    _refuse_unknown(where, value, ("ingress", "exposed_ports", "zones"), only_near=True)
-    ingress, ports = value.get("ingress") or False, value.get("exposed_ports") or {}
-    zones = value.get("zones") or []
-    if not (
-        isinstance(ingress, bool)
-        and isinstance(ports, dict)
-        and all(isinstance(options or {}, dict) for options in ports.values())
-        and isinstance(zones, list)
-        and all(zone == "*" or RESOURCE_NAME.fullmatch(str(zone)) for zone in zones)
-    ):
-        raise BadInput(where, f"expected the form {example}")
+    where, value = _json_object(service, (NEG,), _Neg.example)
+    neg = _Neg.read(where, value)
     numbers = {str(port.number): port.number for port in service.ports}
     exposed = {}
-    for port, options in ports.items():
+    for port, options in neg.exposed_ports.items():
         if port not in numbers:
             raise BadInput(where, f"exposed port {quote(port)} is not a TCP port of the Service")
-        _refuse_unknown(where, options or {}, ("name",), only_near=True)
-        name = (options or {}).get("name")
-        if name and ingress:
+        name = _ExposedPort.read(where, options or {}).name
+        if name and neg.ingress:
             raise BadInput(where, 'a custom name cannot go with "ingress": true; remove one')
         exposed[numbers[port]] = resource_name(name, where) if name else ""
     custom = [name for name in exposed.values() if name]
     if len(custom) != len(set(custom)):
         raise BadInput(where, "two ports have the same custom name; give each its own")
-    return NegRequest(ingress, exposed, tuple(map(str, zones)))
+    return NegRequest(neg.ingress, exposed, tuple(neg.zones))
 
 
 class StrayKey(NamedTuple):
-    """An entry of a by-port annotation that is for no port, as after a port is renamed."""
+    """An entry of a per-port annotation whose key matches no port, as after a port is renamed."""
 
     error: BadInput
     value: str
@@ -180,21 +229,15 @@ class ProtocolChoice(NamedTuple):
 
 
 def backend_config(service: Service, port: ServicePort) -> ConfigChoice:
-    example = '{"default": "NAME", "ports": {"80": "NAME"}}'
-    where, value = _json_object(service, BACKEND_CONFIG, example)
+    where, value = _json_object(service, BACKEND_CONFIG, _ConfigNames.example)
     if not where:
         return ConfigChoice()
-    _refuse_unknown(where, value, ("default", "ports"))
-    default, ports = value.get("default") or "", value.get("ports") or {}
-    if not (
-        (default or ports)
-        and isinstance(ports, dict)
-        and all(isinstance(name, str) for name in (default, *ports.values()))
-    ):
-        raise BadInput(where, f"expected the form {example}")
-    own = ports.get(port.name) or ports.get(str(port.number))
+    names = _ConfigNames.read(where, value)
+    if not (names.default or names.ports):
+        raise BadInput(where, f"expected the form {names.example}")
+    own = names.ports.get(port.name) or names.ports.get(str(port.number))
     keys = [key for each in service.ports for key in (each.name, str(each.number))]
-    return ConfigChoice(own or default or None, bool(own), _strays(where, ports, keys))
+    return ConfigChoice(own or names.default or None, bool(own), _strays(where, names.ports, keys))
 
 
 def app_protocol(service: Service, port: ServicePort) -> ProtocolChoice:
@@ -211,21 +254,11 @@ def app_protocol(service: Service, port: ServicePort) -> ProtocolChoice:
 
 
 def traffic_scaling(service: Service) -> dict[str, float]:
-    """The fields of a backend's groups that the Service sets."""
-    fields = {}
-    for name, target, low, high in (
-        (MAX_RATE, "maxRatePerEndpoint", 0.001, 1e9),
-        (CAPACITY_SCALER, "capacityScaler", 0.1, 1),
-    ):
-        if name in service.annotations:
-            try:
-                fields[target] = value = float(service.annotations[name])
-            except ValueError:
-                value = math.nan
-            drained = name == CAPACITY_SCALER and value == 0
-            if not (low <= value <= high or drained):
-                raise BadInput(annotation_field(name), f"expected a number from {low} to {high:g}")
-    return fields
+    """The fields that the Service sets on each endpoint group of its backend."""
+    try:
+        return parse(_Scaling, dict(service.annotations)).model_dump(exclude_none=True)
+    except BadInput as bad:
+        raise BadInput(annotation_field(bad.field), str(bad)) from None
 
 
 def transparent_check(service: Service) -> bool:
@@ -242,17 +275,6 @@ def _strays(where: str, by_port: Json, keys: list[str]) -> tuple[StrayKey, ...]:
     return tuple(
         StrayKey(BadInput(where, f"{quote(key)} {message}"), str(by_port[key])) for key in strays
     )
-
-
-def _refuse_unknown(
-    where: str, value: Json, known: tuple[str, ...], only_near: bool = False
-) -> None:
-    """`only_near` is for a value to which GKE adds members of its own."""
-    for name in islice(value, 100):
-        meant = None if name in known else nearest(name, known, 0.75)
-        if meant or not (only_near or name in known):
-            remedy = f"did you mean {quote(meant)}?" if meant else "remove it"
-            raise BadInput(where, f"{quote(name)} is not a member that glbc reads; {remedy}")
 
 
 def _json_object(service: Service, names: tuple[str, ...], example: str) -> tuple[str, Json]:

@@ -1,150 +1,25 @@
-"""Checks BackendConfig and FrontendConfig specs, and turns them into Compute fields."""
+"""Turns a BackendConfig or a FrontendConfig into settings, in the Compute API's fields."""
 
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import get_args
 
 from glbc.model.diagnostics import BadInput, quote
-from glbc.model.inputs.annotations import PROTOCOLS, resource_name
+from glbc.model.inputs import specs
+from glbc.model.inputs.errors import parse
 from glbc.model.inputs.objects import Config, Secret
+from glbc.model.inputs.schema import Model, schema_of
 from glbc.model.inputs.spelling import nearest
 from glbc.model.types import LoadBalancerType
 from kubeloop.api import Json
 
-REDIRECT_CODES = (
-    "MOVED_PERMANENTLY_DEFAULT",
-    "FOUND",
-    "SEE_OTHER",
-    "TEMPORARY_REDIRECT",
-    "PERMANENT_REDIRECT",
-)
-_CACHE_MODES = ("CACHE_ALL_STATIC", "USE_ORIGIN_HEADERS", "FORCE_CACHE_ALL")
+REDIRECT_CODES: tuple[str, ...] = get_args(specs.RedirectCode)
 _MOST_UNKNOWN = 10
-_INT32 = 2**31 - 1
-_YEAR = 31_622_400
 
 SecretReader = Callable[[str], Secret | None]
-
-
-def _fields(names: str, **sections: Json) -> Json:
-    return {name: {} for name in names.split()} | sections
-
-
-BACKEND_FIELDS = _fields(
-    "timeoutSec",
-    connectionDraining=_fields("drainingTimeoutSec"),
-    sessionAffinity=_fields("affinityType affinityCookieTtlSec"),
-    customRequestHeaders=_fields("headers"),
-    customResponseHeaders=_fields("headers"),
-    logging=_fields("enable sampleRate"),
-    securityPolicy=_fields("name"),
-    iap=_fields("enabled", oauthclientCredentials=_fields("secretName clientID clientSecret")),
-    cdn=_fields(
-        "enabled cacheMode clientTtl defaultTtl maxTtl negativeCaching requestCoalescing "
-        "serveWhileStale signedUrlCacheMaxAgeSec",
-        cachePolicy=_fields(
-            "includeHost includeProtocol includeQueryString "
-            "queryStringBlacklist queryStringWhitelist"
-        ),
-        negativeCachingPolicy=_fields("code ttl"),
-        bypassCacheOnRequestHeaders=_fields("headerName"),
-        signedUrlKeys=_fields("keyName keyValue secretName"),
-    ),
-    healthCheck=_fields(
-        "type port requestPath checkIntervalSec timeoutSec healthyThreshold unhealthyThreshold"
-    ),
-)
-FRONTEND_FIELDS = _fields("sslPolicy", redirectToHttps=_fields("enabled responseCodeName"))
-
-
-def unknown_fields(config: Config, known: Json) -> list[BadInput]:
-    """Each field that we would otherwise pass over in silence."""
-    found = list(islice(_unknown(config.spec, known, "spec."), _MOST_UNKNOWN))
-    for name in islice(config.strays, _MOST_UNKNOWN):
-        inner = nearest(name, known)
-        meant = f"spec.{inner}" if inner else nearest(name, ["spec"])
-        found.append(_no_such_field("", name, meant))
-    return found
-
-
-def _unknown(value: object, known: Json, path: str) -> Iterator[BadInput]:
-    if isinstance(value, list):
-        for position, item in enumerate(value):
-            yield from _unknown(item, known, f"{path[:-1]}[{position}].")
-    for name, member in value.items() if isinstance(value, dict) and known else ():
-        if name in known:
-            yield from _unknown(member, known[name], f"{path}{name}.")
-        else:
-            yield _no_such_field(path, name, nearest(name, known, 0.6))
-
-
-def _no_such_field(path: str, name: object, meant: str | None) -> BadInput:
-    shown = name if re.fullmatch(r"[-\w]{1,60}", str(name)) else quote(name)
-    remedy = f"did you mean {meant}?" if meant else "remove it, or check its indentation"
-    return BadInput(f"{path}{shown}", f"is not a field that glbc knows; {remedy}")
-
-
-class _Section:
-    """A mapping in a spec. Each accessor checks one member, and gives None if it is absent."""
-
-    def __init__(self, value: object, path: str) -> None:
-        if not isinstance(value, dict | None):
-            raise BadInput(path, "expected a mapping")
-        self._value: Json = value or {}
-        self.present = value is not None
-        self.path = path
-
-    def section(self, name: str) -> "_Section":
-        return _Section(self._value.get(name), f"{self.path}.{name}")
-
-    def sections(self, name: str) -> list["_Section"]:
-        items = self._get(name, lambda value: isinstance(value, list), "a list") or ()
-        return [_Section(item, f"{self.path}.{name}[{i}]") for i, item in enumerate(items)]
-
-    def flag(self, name: str, default: bool | None = False) -> bool:
-        """With no default, the flag is required."""
-        value = self._get(name, lambda value: isinstance(value, bool), "true or false")
-        if value is None and default is None:
-            raise BadInput(f"{self.path}.{name}", "is required; set it to true or false")
-        return bool(default if value is None else value)
-
-    def integer(self, name: str, low: int, high: int, default: int | None = None) -> int | None:
-        def valid(value: object) -> bool:
-            return type(value) is int and low <= value <= high
-
-        value: int | None = self._get(name, valid, f"a whole number from {low} to {high}")
-        return default if value is None else value
-
-    def fraction(self, name: str) -> float | None:
-        value = self._get(name, lambda n: type(n) in (int, float) and 0 <= n <= 1, "0 to 1")
-        return None if value is None else float(value)
-
-    def text(self, name: str, choices: tuple[str, ...] = ()) -> str | None:
-        def valid(value: object) -> bool:
-            return isinstance(value, str) and (not choices or value in ("", *choices))
-
-        value: str | None = self._get(name, valid, ", ".join(choices) or "a string")
-        return value
-
-    def texts(self, name: str) -> list[str]:
-        def valid(value: object) -> bool:
-            return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-        return list(self._get(name, valid, "a list of strings") or ())
-
-    def resource(self, name: str) -> str | None:
-        value = self.text(name)
-        return value and resource_name(value, f"{self.path}.{name}")
-
-    def _get(self, name: str, valid: Callable[[Any], bool], expected: str) -> Any:
-        value = self._value.get(name)
-        if value is not None and not valid(value):
-            # The value is left out of the message: some fields hold secrets.
-            raise BadInput(f"{self.path}.{name}", f"expected {expected}")
-        return value
 
 
 @dataclass(frozen=True)
@@ -169,190 +44,149 @@ class FrontendSettings:
     redirect: str | None = None  # the response code's name
 
 
-def guard(raw: object, lb_type: LoadBalancerType, secret: SecretReader) -> Guard:
-    """IAP and Cloud Armor are each judged on their own."""
-    spec, iap, policy = raw if isinstance(raw, dict) else {}, Json(), ""
-    with contextlib.suppress(BadInput):
-        sound = not any(_unknown(spec.get("iap"), BACKEND_FIELDS["iap"], ""))
-        if sound and lb_type.iap:
-            iap = _iap(_Section(spec.get("iap"), ""), secret)
-    with contextlib.suppress(BadInput):
-        if lb_type.cloud_armor:
-            policy = _Section(spec.get("securityPolicy"), "").resource("name") or ""
-    return Guard(iap if iap.get("enabled") else {}, policy)
-
-
 def read_frontend_config(
     config: Config,
 ) -> tuple[FrontendSettings | None, str | None, list[BadInput]]:
-    """Its settings unless it has errors, the redirect that it asks for even so, and the errors."""
-    settings, errors = None, unknown_fields(config, FRONTEND_FIELDS)
+    """The settings (None if there are errors), the redirect's code, and the errors.
+
+    The redirect is read from the raw spec, because it applies even if the rest is invalid.
+    """
+    section = config.spec.get("redirectToHttps") if isinstance(config.spec, dict) else None
+    redirect = None
+    if isinstance(section, dict) and section.get("enabled") is True:
+        code = section.get("responseCodeName")
+        redirect = code if code in REDIRECT_CODES else REDIRECT_CODES[0]
+    if errors := _unknown_fields(config, specs.FrontendSpec):
+        return None, redirect, errors
     try:
-        settings = None if errors else frontend_settings(config.spec)
+        spec = parse(specs.FrontendSpec, {} if config.spec is None else config.spec, "spec")
     except BadInput as bad:
-        errors.append(bad)
-    return settings, redirect_asked(config.spec), errors
+        return None, redirect, [bad]
+    return FrontendSettings(spec.sslPolicy, redirect), redirect, []
 
 
-def redirect_asked(raw: object) -> str | None:
-    """The redirect's code, even if the rest of the config is invalid."""
-    section = raw.get("redirectToHttps") if isinstance(raw, dict) else None
-    if not (isinstance(section, dict) and section.get("enabled") is True):
-        return None
-    code = section.get("responseCodeName")
-    return str(code) if code in REDIRECT_CODES else REDIRECT_CODES[0]
-
-
-def frontend_settings(raw: object) -> FrontendSettings:
-    spec = _Section(raw, "spec")
-    redirect = spec.section("redirectToHttps")
-    code = redirect.text("responseCodeName", REDIRECT_CODES) or REDIRECT_CODES[0]
-    enabled = redirect.present and redirect.flag("enabled", None)
-    return FrontendSettings(spec.resource("sslPolicy"), code if enabled else None)
+def read_backend_config(
+    config: Config, lb_type: LoadBalancerType, secret: SecretReader
+) -> tuple[BackendSettings | None, list[BadInput]]:
+    """The settings (None if there are errors), and the errors."""
+    errors = _unknown_fields(config, specs.BackendSpec)
+    try:
+        return None if errors else backend_settings(config.spec, lb_type, secret), errors
+    except BadInput as bad:
+        return None, [bad]
 
 
 def backend_settings(
     raw: object, lb_type: LoadBalancerType, secret: SecretReader
 ) -> BackendSettings:
-    spec = _Section(raw, "spec")
-    affinity, policy = spec.section("sessionAffinity"), spec.section("securityPolicy")
-    iap, cdn = spec.section("iap"), spec.section("cdn")
-    fields: Json = {
-        "timeoutSec": spec.integer("timeoutSec", 1, _INT32),
-        "sessionAffinity": affinity.text("affinityType", ("NONE", "CLIENT_IP", "GENERATED_COOKIE"))
-        or None,
-        "affinityCookieTtlSec": affinity.integer("affinityCookieTtlSec", 0, 86400),
-    }
-    if (draining := spec.section("connectionDraining")).present:
-        seconds = draining.integer("drainingTimeoutSec", 0, 3600, 0)
-        fields["connectionDraining"] = {"drainingTimeoutSec": seconds}
-    for name in ("customRequestHeaders", "customResponseHeaders"):
-        if (headers := spec.section(name)).present:
-            fields[name] = _headers(headers)
-    if (logging := spec.section("logging")).present:
-        rate, enable = logging.fraction("sampleRate"), logging.flag("enable")
-        sampled = {"sampleRate": 1.0 if rate is None else rate} if enable else {}
-        fields["logConfig"] = {"enable": enable} | sampled
-    if policy.present and policy.text("name") is None:
-        raise BadInput(f"{policy.path}.name", 'is required; name a policy, or use "" for none')
-    if iap.present:
-        fields["iap"] = _iap(iap, secret)
-    if cdn.present:
-        fields["enableCDN"] = cdn.flag("enabled", None)
-    cached, guarded = fields.get("enableCDN"), iap.flag("enabled")
-    if cached:
-        fields["cdnPolicy"] = _cdn_policy(cdn)
-    if cached and guarded:
-        raise BadInput("spec.iap", "IAP and CDN cannot both be enabled; disable one")
-    for section, refused in (
-        (cdn, cached and not lb_type.cdn),
-        (iap, guarded and not lb_type.iap),
-        (policy, policy.text("name") and not lb_type.cloud_armor),
+    spec = parse(specs.BackendSpec, {} if raw is None else raw, "spec")
+    cdn = spec.cdn if spec.cdn and spec.cdn.enabled else None
+    policy = spec.securityPolicy.name if spec.securityPolicy else None
+    for section, asked, available in (
+        ("cdn", cdn, lb_type.cdn),
+        ("iap", spec.iap and spec.iap.enabled, lb_type.iap),
+        ("securityPolicy", policy, lb_type.cloud_armor),
     ):
-        if refused:
-            raise BadInput(section.path, "is not available in this Ingress class; remove it")
+        if asked and not available:
+            raise BadInput(f"spec.{section}", "is not available in this Ingress class; remove it")
+    affinity, logging = spec.sessionAffinity, spec.logging
+    fields = {
+        "timeoutSec": spec.timeoutSec,
+        "sessionAffinity": affinity and (affinity.affinityType or None),
+        "affinityCookieTtlSec": affinity and affinity.affinityCookieTtlSec,
+        "connectionDraining": spec.connectionDraining and spec.connectionDraining.model_dump(),
+        "customRequestHeaders": spec.customRequestHeaders and spec.customRequestHeaders.headers,
+        "customResponseHeaders": spec.customResponseHeaders and spec.customResponseHeaders.headers,
+        "logConfig": logging and (logging.model_dump() if logging.enable else {"enable": False}),
+        "iap": spec.iap and _iap(spec.iap, secret),
+        "enableCDN": spec.cdn and spec.cdn.enabled,
+        "cdnPolicy": cdn and _cdn_policy(cdn),
+    }
     return BackendSettings(
-        fields=_given(fields),
-        health_check=_health_check(spec.section("healthCheck")),
-        security_policy=policy.resource("name") if lb_type.cloud_armor else None,
-        signed_url_keys=_signed_url_keys(cdn, secret) if cached else {},
+        fields={name: value for name, value in fields.items() if value is not None},
+        health_check=spec.healthCheck.model_dump(exclude_defaults=True) if spec.healthCheck else {},
+        security_policy=policy if lb_type.cloud_armor else None,
+        signed_url_keys=dict(_signed_url_keys(cdn, secret)) if cdn else {},
     )
 
 
-def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
+def guard(raw: object, lb_type: LoadBalancerType, secret: SecretReader) -> Guard:
+    """Validates IAP and Cloud Armor each on its own, so that no other mistake turns them off."""
+    spec, iap, policy = raw if isinstance(raw, dict) else {}, Json(), ""
+    with contextlib.suppress(BadInput):
+        if lb_type.iap and spec.get("iap") and not any(_unknown(spec["iap"], schema_of(specs.Iap))):
+            iap = _iap(parse(specs.Iap, spec["iap"]), secret)
+    with contextlib.suppress(BadInput):
+        if lb_type.cloud_armor and spec.get("securityPolicy"):
+            policy = parse(specs.SecurityPolicy, spec["securityPolicy"]).name
+    return Guard(iap if iap.get("enabled") else {}, policy)
 
 
-def _headers(section: _Section) -> list[str]:
-    headers = section.texts("headers")
-    if len(headers) > 16 or not all(":" in header[1:] for header in headers):
-        raise BadInput(f"{section.path}.headers", "expected up to 16 of the form Name:value")
-    return headers
+def _unknown_fields(config: Config, model: type[Model]) -> list[BadInput]:
+    """The fields that the model lacks, even in a section that is off or beside `spec`."""
+    schema = schema_of(model)
+    found = list(islice(_unknown(config.spec, schema), _MOST_UNKNOWN))
+    for name in islice(config.strays, _MOST_UNKNOWN):
+        inner = nearest(name, schema["properties"])
+        meant = f"spec.{inner}" if inner else nearest(name, ["spec"])
+        found.append(_no_such_field("", name, meant))
+    return found
 
 
-def _secret_value(section: _Section, secret: SecretReader, member: str) -> str:
-    name = section.text("secretName") or ""
+def _unknown(value: object, schema: Json, path: str = "spec") -> Iterator[BadInput]:
+    known = schema.get("items", schema).get("properties")
+    if known and isinstance(value, list):
+        for position, item in enumerate(value):
+            yield from _unknown(item, schema, f"{path}[{position}]")
+    elif known and isinstance(value, dict):
+        for name, member in value.items():
+            if name in known:
+                yield from _unknown(member, known[name], f"{path}.{name}")
+            else:
+                yield _no_such_field(f"{path}.", name, nearest(name, known, 0.6))
+
+
+def _no_such_field(prefix: str, name: object, meant: str | None) -> BadInput:
+    shown = name if re.fullmatch(r"[-\w]{1,60}", str(name)) else quote(name)
+    remedy = f"did you mean {meant}?" if meant else "remove it, or check its indentation"
+    return BadInput(f"{prefix}{shown}", f"is not a field that glbc knows; {remedy}")
+
+
+def _iap(iap: specs.Iap, secret: SecretReader) -> Json:
+    given, path = iap.oauthclientCredentials, "spec.iap.oauthclientCredentials"
+    client, password = (given.clientID, given.clientSecret) if given else ("", "")
+    if given and given.secretName:
+        client = _secret_value(secret, given.secretName, "client_id", path)
+        password = _secret_value(secret, given.secretName, "client_secret", path)
+    oauth = {"oauth2ClientId": client, "oauth2ClientSecret": password} if client else {}
+    return {"enabled": iap.enabled} | oauth
+
+
+def _cdn_policy(cdn: specs.Cdn) -> Json:
+    return _in_use(cdn, "enabled", "cachePolicy", "signedUrlKeys") | {
+        "cacheMode": cdn.cacheMode or "CACHE_ALL_STATIC",
+        "cacheKeyPolicy": _in_use(cdn.cachePolicy),
+        "signedUrlCacheMaxAgeSec": str(cdn.signedUrlCacheMaxAgeSec),
+    }
+
+
+def _in_use(section: Model, *left_out: str) -> Json:
+    """A section's fields with their defaults, except those that its other fields turn off."""
+    ignored = (name for name, _ in section if section.ignores(name, vars(section)))
+    return section.model_dump(exclude={*ignored, *left_out})
+
+
+def _signed_url_keys(cdn: specs.Cdn, secret: SecretReader) -> Iterator[tuple[str, str]]:
+    for position, key in enumerate(cdn.signedUrlKeys):
+        path = f"spec.cdn.signedUrlKeys[{position}]"
+        stored = key.secretName and _secret_value(secret, key.secretName, "key_value", path)
+        yield key.keyName, stored or key.keyValue
+
+
+def _secret_value(secret: SecretReader, name: str, member: str, path: str) -> str:
     found = secret(name)
     value = found and found.data.get(member, b"").strip()
     if not value or not value.isascii():
         lack = f"has no text under {member}" if found else "was not found"
-        raise BadInput(f"{section.path}.secretName", f"Secret {quote(name)} {lack}; create it")
+        raise BadInput(f"{path}.secretName", f"Secret {quote(name)} {lack}; create it")
     return value.decode()
-
-
-def _iap(iap: _Section, secret: SecretReader) -> Json:
-    if not iap.flag("enabled", None):
-        return {"enabled": False}
-    credentials = iap.section("oauthclientCredentials")
-    client, password = credentials.text("clientID"), credentials.text("clientSecret")
-    if credentials.text("secretName"):
-        client = _secret_value(credentials, secret, "client_id")
-        password = _secret_value(credentials, secret, "client_secret")
-    if bool(client) != bool(password):
-        raise BadInput(credentials.path, "set secretName, or both clientID and clientSecret")
-    oauth = {"oauth2ClientId": client, "oauth2ClientSecret": password} if client else {}
-    return {"enabled": True} | oauth
-
-
-def _cdn_policy(cdn: _Section) -> Json:
-    mode = cdn.text("cacheMode", _CACHE_MODES) or _CACHE_MODES[0]
-    key = cdn.section("cachePolicy")
-    parts = ("includeHost", "includeProtocol", "includeQueryString")
-    key_policy: Json = {part: key.flag(part, not key.present) for part in parts}
-    if key_policy["includeQueryString"]:
-        lists = {name: key.texts(name) for name in ("queryStringBlacklist", "queryStringWhitelist")}
-        if all(lists.values()):
-            raise BadInput(key.path, "set queryStringBlacklist or queryStringWhitelist, not both")
-        key_policy |= lists
-    policy: Json = {
-        "cacheMode": mode,
-        "cacheKeyPolicy": key_policy,
-        "negativeCaching": cdn.flag("negativeCaching", True),
-        "requestCoalescing": cdn.flag("requestCoalescing", True),
-        "serveWhileStale": cdn.integer("serveWhileStale", 0, 604800, 86400),
-        "signedUrlCacheMaxAgeSec": str(cdn.integer("signedUrlCacheMaxAgeSec", 0, 2**63 - 1, 0)),
-        "bypassCacheOnRequestHeaders": [
-            {"headerName": header.text("headerName") or ""}
-            for header in cdn.sections("bypassCacheOnRequestHeaders")
-        ],
-    }
-    if mode != "USE_ORIGIN_HEADERS":
-        policy |= {name: cdn.integer(name, 0, _YEAR, 3600) for name in ("clientTtl", "defaultTtl")}
-    if mode == "CACHE_ALL_STATIC":
-        policy["maxTtl"] = cdn.integer("maxTtl", 0, _YEAR, 86400)
-    if policy["negativeCaching"]:
-        policy["negativeCachingPolicy"] = [
-            {"code": rule.integer("code", 100, 599, 0), "ttl": rule.integer("ttl", 0, 1800, 0)}
-            for rule in cdn.sections("negativeCachingPolicy")
-        ]
-    return policy
-
-
-def _signed_url_keys(cdn: _Section, secret: SecretReader) -> dict[str, str]:
-    keys = {}
-    for key in cdn.sections("signedUrlKeys"):
-        name = resource_name(key.text("keyName"), f"{key.path}.keyName")
-        stored = key.text("secretName") and _secret_value(key, secret, "key_value")
-        keys[name] = stored or key.text("keyValue") or ""
-        if not keys[name]:
-            raise BadInput(key.path, "set keyValue or secretName")
-    if len(keys) > 3:
-        raise BadInput(f"{cdn.path}.signedUrlKeys", "Google takes 3 keys; remove the oldest")
-    return keys
-
-
-def _health_check(check: _Section) -> Json:
-    fields = _given(
-        {name: check.integer(name, 1, 300) for name in ("checkIntervalSec", "timeoutSec")}
-        | {name: check.integer(name, 1, 10) for name in ("healthyThreshold", "unhealthyThreshold")}
-        | {
-            "type": check.text("type", PROTOCOLS) or None,
-            "port": check.integer("port", 1, 65535),
-            "requestPath": check.text("requestPath") or None,
-        }
-    )
-    if fields.get("timeoutSec", 0) > fields.get("checkIntervalSec", 300):
-        raise BadInput(f"{check.path}.timeoutSec", "must not exceed checkIntervalSec")
-    if not fields.get("requestPath", "/").startswith("/"):
-        raise BadInput(f"{check.path}.requestPath", "must start with /")
-    return fields

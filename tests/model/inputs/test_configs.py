@@ -1,6 +1,7 @@
 """The checks on BackendConfig and FrontendConfig, and their agreement with the shipped CRDs."""
 
 import copy
+import traceback
 
 import pytest
 from hypothesis import given, settings
@@ -10,10 +11,13 @@ from glbc.model.diagnostics import BadInput
 from glbc.model.inputs.configs import (
     BackendSettings,
     FrontendSettings,
+    Guard,
     backend_settings,
-    frontend_settings,
+    guard,
+    read_backend_config,
+    read_frontend_config,
 )
-from glbc.model.inputs.objects import Secret
+from glbc.model.inputs.objects import Config, Secret
 from glbc.model.inputs.protection import Protection, asked_by
 from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_INTERNAL, TYPES
 from glbc.sim.install import config_definitions
@@ -44,6 +48,18 @@ JSON = st.recursive(
 
 def read(spec, lb_type=GLOBAL_CLASSIC):
     return backend_settings(spec, lb_type, SECRETS.get)
+
+
+def frontend_settings(spec):
+    settings, _, errors = read_frontend_config(Config(spec))
+    if errors:
+        raise errors[0]
+    return settings
+
+
+def mistakes(spec):
+    _, errors = read_backend_config(Config(spec), GLOBAL_CLASSIC, SECRETS.get)
+    return [f"{each.field}: {each}" for each in errors]
 
 
 def places(value, path=()):
@@ -183,9 +199,72 @@ def test_a_mistake_elsewhere_does_not_hide_a_request_for_protection():
 def test_secrets_show_in_no_repr_or_message():
     assert "hunter2" not in repr(read(GUARDED))
     assert SIGNING_KEY not in repr(read(CACHED))
+    spec = oauth(clientID="id", clientSecret=["hunter2"])
     with pytest.raises(BadInput) as refused:
-        read(oauth(clientID="id", clientSecret=["hunter2"]))
-    assert "hunter2" not in str(refused.value)
+        read(spec)
+    assert "hunter2" not in "".join(traceback.format_exception(refused.value))
+    assert refused.value.__context__ is None
+
+
+@pytest.mark.parametrize(
+    ("spec", "told"),
+    [
+        ({"timeoutSec": 0}, "spec.timeoutSec: expected a whole number from 1 to 2147483647"),
+        ({"timeoutSec": "30"}, "not a string; remove the quotes"),
+        ({"logging": {"sampleRate": 2}}, "spec.logging.sampleRate: expected a number from 0 to 1"),
+        ({"healthCheck": {"type": "TCP"}}, "spec.healthCheck.type: expected HTTP, HTTPS, HTTP2"),
+        ({"iap": {"enabled": None}}, "spec.iap.enabled: is required; set it to true or false"),
+        ({"securityPolicy": {}}, 'is required; name a policy, or use "" for none'),
+        ({"securityPolicy": {"name": "A"}}, '"A" is not the name of a Compute resource'),
+        ({"customRequestHeaders": {"headers": ["x"]}}, "headers: expected up to 16 of the form"),
+        ({"cdn": {"enabled": False, "maxTTL": None}}, "did you mean maxTtl?"),
+        (cdn(negativeCachingPolicy=[{True: 1}]), "spec.cdn.negativeCachingPolicy[0].True: is not"),
+    ],
+)
+def test_a_message_says_what_to_write(spec, told):
+    (message,) = mistakes(spec)
+    assert told in message
+
+
+def test_a_null_field_is_absent():
+    assert read({"timeoutSec": None, "iap": None} | cdn(maxTtl=None)) == read(cdn())
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        cdn(enabled=False, cacheMode=5),
+        cdn(cacheMode="USE_ORIGIN_HEADERS", clientTtl=-1, defaultTtl=-1, maxTtl=-1),
+        cdn(cacheMode="FORCE_CACHE_ALL", maxTtl=-1),
+        cdn(negativeCaching=False, negativeCachingPolicy=5),
+        cdn(cachePolicy={"queryStringBlacklist": ["a"], "queryStringWhitelist": 5}),
+        cdn(signedUrlKeys=[{"keyName": "k", "secretName": "oauth", "keyValue": 5}]),
+        {"iap": {"enabled": False, "oauthclientCredentials": 5}},
+    ],
+)
+def test_a_field_that_is_turned_off_is_not_checked(spec):
+    assert mistakes(spec) == []
+
+
+def test_a_spec_with_thousands_of_unknown_fields_gets_ten_messages():
+    assert len(mistakes({f"field{number}": 1 for number in range(5000)})) == 10
+
+
+def test_iap_and_cloud_armor_each_apply_though_the_rest_is_bad():
+    spec = {"iap": {"enabled": True}, "securityPolicy": {"name": "armor"}, "timeoutSec": "x"}
+
+    def applied(**changes):
+        return guard(spec | changes, GLOBAL_CLASSIC, SECRETS.get)
+
+    assert applied() == Guard({"enabled": True}, "armor")
+    assert applied(iap={"enabled": True, "credentials": {}}) == Guard({}, "armor")
+    assert applied(securityPolicy={"name": "A"}) == Guard({"enabled": True}, "")
+
+
+def test_a_redirect_applies_though_the_rest_is_bad():
+    spec = {"sslPolicy": 5, "redirectToHttps": {"enabled": True, "responseCodeName": "FOUND"}}
+    settings, redirect, (error,) = read_frontend_config(Config(spec))
+    assert (settings, redirect, error.field) == (None, "FOUND", "spec.sslPolicy")
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
