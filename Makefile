@@ -6,7 +6,7 @@ PLATFORM ?= linux/amd64
 HISTORIES ?= 2000
 SEED ?= 0
 
-.PHONY: demo sandbox test e2e-real soak bench lint image constraints
+.PHONY: demo sandbox test e2e-real soak bench lint crds image constraints
 
 demo: $(VENV)/.runtime  ## the real controller against a simulated cluster and cloud
 	$(BIN)/glbc demo $(ARGS)
@@ -32,6 +32,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+crds: $(VENV)/.runtime  ## the CRD schemas, from the models
+	$(BIN)/python -m glbc.model.inputs.crds manifests/crds
 
 image:
 	docker build --platform $(PLATFORM) -t $(IMAGE) .

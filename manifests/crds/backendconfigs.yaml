@@ -31,18 +31,16 @@ spec:
           x-kubernetes-preserve-unknown-fields: true
           properties:
             status: {type: object}
+            # `make crds` generates what follows from glbc/model/inputs/specs.py.
             spec:
               type: object
-              x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-validations:
-                - rule: "!(has(self.iap) && self.iap.enabled && has(self.cdn) && self.cdn.enabled)"
-                  message: IAP and CDN cannot both be enabled
+              - {message: IAP and CDN cannot both be enabled, rule: '!(has(self.iap) && self.iap.enabled
+                  && has(self.cdn) && self.cdn.enabled)'}
+              x-kubernetes-preserve-unknown-fields: true
               properties:
-                timeoutSec:
-                  description: Seconds that the load balancer waits for a response.
-                  type: integer
-                  minimum: 1
-                  maximum: 2147483647
+                timeoutSec: {description: Seconds that the load balancer waits for a response., type: integer,
+                  minimum: 1, maximum: 2147483647}
                 connectionDraining:
                   description: How long requests in flight may last once an endpoint is detached.
                   type: object
@@ -54,9 +52,11 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    affinityType: {type: string, enum: [NONE, CLIENT_IP, GENERATED_COOKIE, ""]}
+                    affinityType:
+                      type: string
+                      enum: [NONE, CLIENT_IP, GENERATED_COOKIE, '']
                     affinityCookieTtlSec: {type: integer, minimum: 0, maximum: 86400}
-                customRequestHeaders: &headers
+                customRequestHeaders:
                   description: Headers that the load balancer adds, each as Name:value.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -64,8 +64,16 @@ spec:
                     headers:
                       type: array
                       maxItems: 16
-                      items: {type: string, pattern: "^.+:"}
-                customResponseHeaders: *headers
+                      items: {type: string, pattern: '^.+:'}
+                customResponseHeaders:
+                  description: Headers that the load balancer adds, each as Name:value.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    headers:
+                      type: array
+                      maxItems: 16
+                      items: {type: string, pattern: '^.+:'}
                 logging:
                   description: Request logs. Without this section, every request is logged.
                   type: object
@@ -76,60 +84,56 @@ spec:
                 securityPolicy:
                   description: Cloud Armor. The backend gets no traffic until it is in force.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   required: [name]
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    name:
-                      description: An existing security policy. "" detaches any.
-                      type: string
-                      pattern: ^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$
+                    name: {description: An existing security policy. "" detaches any., type: string, pattern: '^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$'}
                 iap:
                   description: Identity-Aware Proxy. The backend gets no traffic until it is on.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   required: [enabled]
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     enabled: {type: boolean}
                     oauthclientCredentials:
                       description: Leave out to use Google's managed OAuth client.
                       type: object
                       x-kubernetes-validations:
-                        - rule: >-
-                            (has(self.secretName) && self.secretName != "") ||
-                            (has(self.clientID) && self.clientID != "") ==
-                            (has(self.clientSecret) && self.clientSecret != "")
-                          message: set secretName, or both clientID and clientSecret
+                      - {message: 'set secretName, or both clientID and clientSecret', rule: (has(self.secretName)
+                          && self.secretName != "") || (has(self.clientID) && self.clientID != "") ==
+                          (has(self.clientSecret) && self.clientSecret != "")}
                       properties:
-                        secretName:
-                          description: A Secret with the keys client_id and client_secret.
-                          type: string
+                        secretName: {description: A Secret with the keys client_id and client_secret.,
+                          type: string}
                         clientID: {type: string}
                         clientSecret: {type: string}
                 cdn:
                   description: Cloud CDN, in the global class only.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   required: [enabled]
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     enabled: {type: boolean}
                     cacheMode:
                       type: string
-                      enum: [CACHE_ALL_STATIC, USE_ORIGIN_HEADERS, FORCE_CACHE_ALL, ""]
+                      enum: [CACHE_ALL_STATIC, USE_ORIGIN_HEADERS, FORCE_CACHE_ALL, '']
                     cachePolicy:
                       description: The cache key. Without this section it includes everything.
                       type: object
                       x-kubernetes-validations:
-                        - rule: >-
-                            !(has(self.includeQueryString) && self.includeQueryString &&
-                            has(self.queryStringBlacklist) && size(self.queryStringBlacklist) > 0 &&
-                            has(self.queryStringWhitelist) && size(self.queryStringWhitelist) > 0)
-                          message: set queryStringBlacklist or queryStringWhitelist, not both
+                      - {message: 'set queryStringBlacklist or queryStringWhitelist, not both', rule: '!(has(self.includeQueryString)
+                          && self.includeQueryString && has(self.queryStringBlacklist) && size(self.queryStringBlacklist)
+                          > 0 && has(self.queryStringWhitelist) && size(self.queryStringWhitelist) > 0)'}
                       properties:
                         includeHost: {type: boolean}
                         includeProtocol: {type: boolean}
                         includeQueryString: {type: boolean}
-                        queryStringBlacklist: {type: array, items: {type: string}}
-                        queryStringWhitelist: {type: array, items: {type: string}}
+                        queryStringBlacklist:
+                          type: array
+                          items: {type: string}
+                        queryStringWhitelist:
+                          type: array
+                          items: {type: string}
                     clientTtl: {type: integer, minimum: 0, maximum: 31622400}
                     defaultTtl: {type: integer, minimum: 0, maximum: 31622400}
                     maxTtl: {type: integer, minimum: 0, maximum: 31622400}
@@ -143,7 +147,7 @@ spec:
                           ttl: {type: integer, minimum: 0, maximum: 1800}
                     requestCoalescing: {type: boolean}
                     serveWhileStale: {type: integer, minimum: 0, maximum: 604800}
-                    signedUrlCacheMaxAgeSec: {type: integer, format: int64, minimum: 0}
+                    signedUrlCacheMaxAgeSec: {type: integer, minimum: 0, format: int64}
                     bypassCacheOnRequestHeaders:
                       type: array
                       items:
@@ -158,35 +162,31 @@ spec:
                         type: object
                         required: [keyName]
                         x-kubernetes-validations:
-                          - rule: >-
-                              (has(self.secretName) && self.secretName != "") ||
-                              (has(self.keyValue) && self.keyValue != "")
-                            message: set keyValue or secretName
+                        - {message: set keyValue or secretName, rule: (has(self.secretName) && self.secretName
+                            != "") || (has(self.keyValue) && self.keyValue != "")}
                         properties:
-                          keyName:
-                            type: string
-                            pattern: ^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$
+                          keyName: {type: string, pattern: '^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$'}
                           keyValue: {type: string}
-                          secretName:
-                            description: A Secret with the key key_value. It overrides keyValue.
-                            type: string
+                          secretName: {description: A Secret with the key key_value. It overrides keyValue.,
+                            type: string}
                 healthCheck:
                   description: Each field overrides the readiness probe and the defaults.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
-                    - rule: >-
-                        !has(self.timeoutSec) || !has(self.checkIntervalSec) ||
-                        self.timeoutSec <= self.checkIntervalSec
-                      message: timeoutSec must not exceed checkIntervalSec
+                  - {message: timeoutSec must not exceed checkIntervalSec, rule: '!has(self.timeoutSec)
+                      || !has(self.checkIntervalSec) || self.timeoutSec <= self.checkIntervalSec'}
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    type: {type: string, enum: [HTTP, HTTPS, HTTP2, ""]}
+                    type:
+                      type: string
+                      enum: [HTTP, HTTPS, HTTP2, '']
                     port: {type: integer, minimum: 1, maximum: 65535}
-                    requestPath: {type: string, pattern: "^(/|$)"}
+                    requestPath: {type: string, pattern: ^(/|$)}
                     checkIntervalSec: {type: integer, minimum: 1, maximum: 300}
                     timeoutSec: {type: integer, minimum: 1, maximum: 300}
                     healthyThreshold: {type: integer, minimum: 1, maximum: 10}
                     unhealthyThreshold: {type: integer, minimum: 1, maximum: 10}
+            # End of the generated part.
     - name: v1beta1
       served: true
       storage: false

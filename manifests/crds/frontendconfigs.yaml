@@ -30,28 +30,23 @@ spec:
           x-kubernetes-preserve-unknown-fields: true
           properties:
             status: {type: object}
+            # `make crds` generates what follows from glbc/model/inputs/specs.py.
             spec:
               type: object
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                sslPolicy:
-                  description: An existing SSL policy, in the load balancer's scope. "" clears it.
-                  type: string
-                  pattern: ^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$
+                sslPolicy: {description: 'An existing SSL policy, in the load balancer''s scope. "" clears
+                    it.', type: string, pattern: '^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$'}
                 redirectToHttps:
                   description: Answers HTTP requests with a redirect to HTTPS.
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                   required: [enabled]
+                  x-kubernetes-preserve-unknown-fields: true
                   properties:
                     enabled: {type: boolean}
                     responseCodeName:
                       description: 301 (the default), 302, 303, 307 or 308, in that order.
                       type: string
-                      enum:
-                        - MOVED_PERMANENTLY_DEFAULT
-                        - FOUND
-                        - SEE_OTHER
-                        - TEMPORARY_REDIRECT
-                        - PERMANENT_REDIRECT
-                        - ""
+                      enum: [MOVED_PERMANENTLY_DEFAULT, FOUND, SEE_OTHER, TEMPORARY_REDIRECT, PERMANENT_REDIRECT,
+                        '']
+            # End of the generated part.

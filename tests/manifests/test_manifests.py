@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from glbc.model.identity import DOMAIN, Identity
+from glbc.model.inputs import crds
 from glbc.settings import parse_settings
 from glbc.sim.install import MANIFESTS, read_manifests
 from glbc.sim.objects import app, ingress
@@ -28,6 +29,12 @@ INSTALLS = [MANIFESTS, *sorted((MANIFESTS / "overlays").iterdir())]
 @pytest.mark.parametrize("install", INSTALLS, ids=lambda path: path.name)
 def test_no_install_includes_a_crd_since_an_uninstall_would_delete_users_configs(install):
     assert of_kind("Deployment", install) and not of_kind("CustomResourceDefinition", install)
+
+
+@pytest.mark.parametrize("file", crds.MODELS)
+def test_the_committed_crds_are_those_that_the_models_give(file):
+    committed = (MANIFESTS / "crds" / file).read_text()
+    assert committed == crds.regenerated(committed, crds.MODELS[file]), "run `make crds`"
 
 
 @pytest.mark.parametrize("name", of_kind("Deployment", MANIFESTS / "overlays/jaeger"))
