@@ -32,11 +32,11 @@ T = TypeVar("T")
 
 @dataclass
 class _Reading:
-    """What is wrong with one Service port's inputs, and what follows from it."""
+    """Collects the mistakes in one Service port's inputs, and their effect on its backend."""
 
     service: Service
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    implied: set[Shield] = field(default_factory=set)
+    implied: set[Shield] = field(default_factory=set)  # protection that a bad input may ask for
     implied_policies: set[str] = field(default_factory=set)
     unusable: bool = False  # No backend can be built, and a live one keeps its settings.
     doubtful: bool = False  # A live backend keeps its settings, but one can be built.
@@ -103,7 +103,7 @@ class BackendTranslator:
         return *found, Backend(BackendService(ref, Record(self.identity, NO_BACKEND), lb_type))
 
     def standalone_groups(self, service: Service) -> list[EndpointGroup]:
-        """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
+        """The standalone NEGs of a Service. Raises BadInput if its annotation is unreadable."""
         identity, options = self.identity, self.options
         if identity.alongside or not options.watches(service.key):
             return []
@@ -111,7 +111,7 @@ class BackendTranslator:
             raise miss.error()
         request = annotations.neg_request(service)
         for port, name in request.exposed.items():
-            # Such a name could be the one that another namespace's Service is going to need.
+            # A name with glbc's prefix could collide with the NEG of another namespace's Service.
             if name.startswith(identity.backend_prefix) and (
                 name != identity.endpoint_group(service.key, port)
             ):
@@ -147,7 +147,7 @@ class BackendTranslator:
     def endpoint_groups(
         self, service: Key, port: int, name: str = "", more_zones: tuple[str, ...] = ()
     ) -> tuple[EndpointGroup, ...]:
-        """One in every zone, pods or not, so that a pod in a new zone need not wait for one."""
+        """A NEG in every zone, even one without pods, so that its first pod need not wait."""
         name = name or self.identity.endpoint_group(service, port)
         record = Record(self.identity, Owner("Service", service, port))
         return tuple(

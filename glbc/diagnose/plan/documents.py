@@ -43,7 +43,7 @@ class Document:
     label: str = ""
 
     def finding(self, field: str, message: str, severity: str = "error") -> Finding:
-        """On the line of the field or, if that is absent, of the nearest one around it."""
+        """A finding on the field's line or, if the field is absent, on its nearest parent's."""
         node, line = self.node, self.node.start_mark.line
         for bracketed, plain in _STEP.findall(field):
             if (child := _child(node, bracketed or plain)) is None:
@@ -67,7 +67,7 @@ class Document:
 
 class _Loader(yaml.CSafeLoader):
     def flatten_mapping(self, node: Any) -> None:
-        # Noted before `<<` is expanded, since overriding a merged key is no mistake.
+        # Repeated keys are noted before `<<` is expanded, since a merged key may be overridden.
         if not hasattr(node, "repeated"):
             keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
             first = {key.value: key for key in reversed(keys)}
@@ -105,7 +105,7 @@ def _under(directory: Path) -> list[Path]:
 
 
 def parse(file: str, data: bytes) -> Iterator[Document | Finding]:
-    """The objects in a file, with Lists unpacked, and whatever keeps others from being read."""
+    """The objects in a file, with Lists unpacked, and a Finding for each unreadable part."""
 
     def error(message: str, mark: Any = None) -> Finding:
         return Finding("error", file, mark.line + 1 if mark else None, "", "", message)
@@ -149,7 +149,7 @@ def parse(file: str, data: bytes) -> Iterator[Document | Finding]:
 
 
 def _excess(data: bytes) -> tuple[str, Any] | None:
-    """Measures the file from its events, before anything recurses into it or expands it."""
+    """Why and where the file is too deep or has too many aliases, found without loading it."""
     anchors: dict[str, tuple[int, int]] = {}  # the number of values, and the height
     open_: list[tuple[str | None, int]] = []
     heights, values, aliased = [0], 0, 0
@@ -163,7 +163,7 @@ def _excess(data: bytes) -> tuple[str, Any] | None:
             open_.append((event.anchor, values))
             heights.append(0)
             values += 1
-            if event.anchor:  # An alias inside its own anchor has no end.
+            if event.anchor:  # An alias inside its own anchor would expand for ever.
                 anchors[event.anchor] = MOST_ALIASED + 1, 0
         elif isinstance(event, yaml.CollectionEndEvent):
             (anchor, before), height = open_.pop(), heights.pop() + 1
@@ -192,7 +192,7 @@ def _unpack(file: str, body: object, node: Any, implied: Json) -> Iterator[Docum
             message = "is given twice; put a `---` line between two objects"
             yield Finding("error", file, again.start_mark.line + 1, "", "kind", message)
         elif kind.endswith("List") and (items := _child(node, "items")):
-            # The API server leaves these two out of the items of a typed list.
+            # The API server leaves kind and apiVersion out of the items of a typed list.
             typed = {"kind": kind.removesuffix("List"), "apiVersion": body.get("apiVersion")}
             yield from _unpack(file, body["items"], items[0], typed if typed["kind"] else {})
         elif body:

@@ -1,4 +1,4 @@
-"""The objects in a set of files, defaulted as the API server would, and seen as a cluster is."""
+"""The objects in a set of files, validated and defaulted as the API server would do."""
 
 import itertools
 from collections import defaultdict
@@ -14,7 +14,7 @@ from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service
 from glbc.model.inputs.schema import Model
 from kubeloop.api import Json, Key
 
-# A node port that the cluster has yet to choose stands in as a number from here on.
+# Node ports that the cluster has yet to choose get placeholder numbers, from this one up.
 UNASSIGNED = 100_000
 
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
@@ -33,12 +33,12 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "FrontendConfig": (validation.CONFIG, (objects.FRONTEND_CONFIGS.api_version,)),
 } | dict.fromkeys(_WORKLOADS, (validation.WORKLOAD, ("apps/v1",)))
 _DEFAULT_CLASS = "ingressclass.kubernetes.io/is-default-class"
-# What a BackendConfig may look for in a Secret that is kept out of the files.
+# Replaces a Secret that is not in the files. It has every key that a BackendConfig reads.
 _STAND_IN = Secret(dict.fromkeys(("client_id", "client_secret", "key_value"), b"unknown"))
 
 
 class Manifests:
-    """A `View` for the translation."""
+    """A `View` of the files, so that the translation reads them as it would a cluster."""
 
     def __init__(self, files: Iterable[tuple[str, bytes]], namespace: str) -> None:
         self.findings: list[Finding] = []
@@ -100,7 +100,7 @@ class Manifests:
         return {key: Config.parse(each.body) for key, each in self._kinds["BackendConfig"].items()}
 
     def secret(self, key: Key) -> Secret | None:
-        """Secrets seldom live beside manifests, so one that is absent is taken on trust."""
+        """Secrets seldom live beside manifests, so a missing one is assumed to exist."""
         if found := self.document("Secret", key):
             return Secret.parse(found.body)
         self.assumed_secrets.add(key)
@@ -161,19 +161,19 @@ class Manifests:
 
 
 def _misspelt(kind: str, version: object) -> str | None:
-    """The kind that was meant. An Ingress that is skipped for a typo would pass any check."""
+    """The known kind that `kind` resembles. Skipping a misspelt Ingress would hide its errors."""
     siblings = {each.lower(): each for each, (_, served) in _KINDS.items() if version in served}
     return next(map(siblings.get, get_close_matches(kind.lower(), siblings, 1, 0.85)), None)
 
 
 def _is_namesake(version: str, ours: str) -> bool:
-    """Whether it is another project's kind of the same name, such as Knative's Service."""
+    """Whether `version` belongs to another project's kind of this name, like Knative's Service."""
     group = version.rpartition("/")[0]
     return "." in group and group not in (ours.rpartition("/")[0], "networking.k8s.io")
 
 
 def _as_created(body: Json, key: Key) -> Json:
-    """Without what a server or a controller added, which `kubectl get` prints too."""
+    """The object without the status and server-set metadata that `kubectl get` prints."""
     given = body["metadata"]
     metadata = key._asdict() | {
         part: {str(name): value for name, value in (given.get(part) or {}).items()}

@@ -1,4 +1,4 @@
-"""The annotations that we read and write, and the parsers of their values."""
+"""The annotations that glbc reads and writes, and the parsers of their values."""
 
 import json
 import re
@@ -90,7 +90,7 @@ _BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.
 
 
 def parse_bool(text: str) -> bool | None:
-    """Go's spellings of a boolean. None for any other text."""
+    """Accepts the spellings that Go's strconv.ParseBool does. None for any other text."""
     return _BOOLEANS.get(text)
 
 
@@ -114,7 +114,7 @@ def comma_list(text: str) -> list[str]:
 
 
 def spellings(key: str) -> tuple[str, ...]:
-    """The keys that mean the same as this one."""
+    """This key and its synonyms, such as its beta form."""
     return next((each for each in (BACKEND_CONFIG, APP_PROTOCOLS) if key in each), (key,))
 
 
@@ -217,7 +217,7 @@ class StrayKey(NamedTuple):
 
 class ConfigChoice(NamedTuple):
     name: str | None = None
-    # If the port has no entry of its own, one of the strays may have been meant for it.
+    # If the port has no entry of its own, a stray entry may have been meant for it.
     own_entry: bool = False
     strays: tuple[StrayKey, ...] = ()
 

@@ -31,7 +31,7 @@ _LOGIN = re.compile(
     r"auth-(url|type|secret|signin|tls-secret|tls-verify-client)|auth\.(basic|digest|forward).*"
     r"|oauth|mutual-authentication|client-ca|basic-auth-secret|jwt-key"
 )
-# Free-form configuration, which may do anything. Its text hints at what.
+# Free-form configuration, which may do anything. `_need` guesses its purpose from keywords.
 _OPAQUE = re.compile(r".*snippets?|config-backend|router\.middlewares|plugins|policies")
 _OFF = ("", "none", "false", "off", "0")
 _EVERYONE = ipaddress.IPv4Network("0.0.0.0/0")
@@ -39,8 +39,8 @@ _EVERYONE = ipaddress.IPv4Network("0.0.0.0/0")
 
 class AccessRule(NamedTuple):
     key: str
-    satisfied_by: Shield  # any one of these
-    service: Key | None  # HAProxy takes rules on a Service too. None for one on the Ingress.
+    satisfied_by: Shield  # Any one of these kinds is enough.
+    service: Key | None  # the Service with the annotation (HAProxy); None for the Ingress
 
 
 def _foreign_keys(obj: Ingress | Service) -> set[str]:
@@ -55,7 +55,7 @@ def access_rules(obj: Ingress | Service, lb_type: LoadBalancerType) -> list[Acce
 
 
 def ignored(ingress: Ingress, lb_type: LoadBalancerType) -> list[str]:
-    """The keys that have no effect. A list that admits everyone asks for nothing."""
+    """The keys to report as having no effect. An allow list that admits everyone is not one."""
     return [
         key
         for key, name, value in _foreign(ingress)
@@ -64,13 +64,13 @@ def ignored(ingress: Ingress, lb_type: LoadBalancerType) -> list[str]:
 
 
 def canary_key(ingress: Ingress) -> str | None:
-    """The annotation, if any, that makes it an addition to another Ingress's routes."""
+    """The annotation, if any, that marks the Ingress as a canary of another Ingress."""
     found = (key for key, name, value in _foreign(ingress) if name == "canary")
     return next((key for key in found if annotations.parse_bool(ingress.annotations[key])), None)
 
 
 def _foreign(obj: Ingress | Service) -> Iterator[tuple[str, str, str]]:
-    """Each key, its name without the prefix, and its value."""
+    """For each foreign annotation: its key, its name without the prefix, and its value."""
     for key in sorted(_foreign_keys(obj)):
         yield key, _PREFIX.sub("", key, 1).lower(), obj.annotations[key].strip().lower()
 
@@ -96,7 +96,7 @@ def _need(name: str, value: str, lb_type: LoadBalancerType) -> Shield | None:
 
 
 def admits_everyone(ranges: list[str]) -> bool:
-    """Whether they cover all of IPv4, the only addresses that our load balancers have."""
+    """Whether the ranges cover all of IPv4, the only addresses that our load balancers have."""
     try:
         networks = [ipaddress.ip_network(each, strict=False) for each in ranges if each]
     except ValueError:

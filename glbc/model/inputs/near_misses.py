@@ -1,4 +1,4 @@
-"""Finds annotations that were meant for us, but are misspelt or on the wrong kind of object."""
+"""Finds annotations that were meant for glbc, but are misspelt or on the wrong kind of object."""
 
 import re
 from functools import lru_cache
@@ -21,9 +21,9 @@ _DOMAINS = (
     "service.kubernetes.io",
     "glbc.dev",
 )
-# Other controllers have many keys under this one, so only a very close name counts there.
+# Other controllers have many keys in this domain, so only a very close name is a near miss.
 _SHARED_DOMAIN = "ingress.kubernetes.io"
-# Comparing a key is slow enough that one object with thousands would hold up all others.
+# Comparing keys is slow, so an object with thousands of them would delay every other sync.
 _MOST_KEYS = 300
 
 
@@ -32,7 +32,7 @@ class NearMiss(NamedTuple):
     value: str
     meant: str
     misplaced: bool
-    # The right key is absent from this object, so its value counts as unreadable.
+    # True if the object lacks the right key, so that the setting counts as unreadable.
     hides: bool
 
     def error(self) -> BadInput:
@@ -47,7 +47,7 @@ class NearMiss(NamedTuple):
         return BadInput(annotation_field(self.key), message)
 
     def diagnostic(self, obj: Ingress | Service, closes: bool = False) -> Diagnostic:
-        """`closes` says that its value names protection."""
+        """`closes` is true if the annotation names a config with IAP or Cloud Armor."""
         error = self.error()
         message = f"{error}. It names protection, so new routes answer 404" if closes else error
         kind, advisory = obj.target.kind.name, not (self.hides or closes)
@@ -66,19 +66,19 @@ def near_misses(obj: Ingress | Service) -> list[NearMiss]:
 
 
 def claimed_keys(obj: Ingress | Service) -> set[str]:
-    """Those of its keys that are ours to read, or were meant to be."""
+    """The object's annotation keys that are glbc's, or are near misses of glbc's."""
     known = obj.annotations.keys() & {*annotations.ON_INGRESS, *annotations.ON_SERVICE}
     return known | {each.key for each in near_misses(obj)}
 
 
 def hidden_by(misses: list[NearMiss], *keys: str) -> NearMiss | None:
-    """The near miss, if any, that stands where one of these keys should."""
+    """The near miss, if any, that the user wrote in place of one of these keys."""
     return next((each for each in misses if each.hides and each.meant in keys), None)
 
 
 @lru_cache(4096)
 def _meant_key(key: str) -> str | None:
-    """The key of ours that this one is, or resembles."""
+    """The key of glbc's that `key` equals or resembles."""
     known = (*annotations.ON_INGRESS, *annotations.ON_SERVICE)
     if key in known:
         return key
@@ -89,7 +89,7 @@ def _meant_key(key: str) -> str | None:
     domain, _, name = key.rpartition("/")
     if domain.endswith(f".{_SHARED_DOMAIN}"):
         return None
-    # Of two keys with one name, the later in this list is the one to recommend.
+    # Where two keys differ only in domain, the current one is sorted last, and so is suggested.
     by_name = {_stem(each.rpartition("/")[2]): each for each in sorted(known, key=_is_current)}
     by_name |= dict.fromkeys(("className", "ingressClassName"), annotations.CLASS)
     loose = domain and domain != _SHARED_DOMAIN

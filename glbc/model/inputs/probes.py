@@ -15,13 +15,13 @@ class Probe(NamedTuple):
     period: int
     timeout: int
     port: int = 0  # 0 for the serving port
-    scheme: str = ""  # set with `port` only
+    scheme: str = ""  # set only when `port` is
 
 
 def find_probes(
     pods: Iterable[Pod], target: int | str, protocol: str, any_port: bool
 ) -> tuple[Probe | None, ...]:
-    """Each distinct probe among the pods, that of the oldest first. None stands for no probe."""
+    """The pods' distinct probes, the oldest pod's first. None stands for a pod without one."""
     templates = dict.fromkeys(
         pod.containers for pod in sorted(pods, key=lambda pod: (pod.created, pod.key))
     )

@@ -1,4 +1,4 @@
-"""IAP and Cloud Armor: what a config asks for, and what a mistake in one may have meant."""
+"""IAP and Cloud Armor: what a config asks for, even if the config has mistakes."""
 
 import enum
 from collections.abc import Iterator
@@ -17,22 +17,22 @@ class Protection:
 
 
 class Shield(enum.Flag):
-    """A kind of protection. As a requirement, several together mean that any one will do."""
+    """A kind of protection. A requirement of several kinds is met by any one of them."""
 
     IAP = enum.auto()
     POLICY = enum.auto()
     DENYING_POLICY = enum.auto()  # a Cloud Armor policy that denies by default
 
 
-# What a config that cannot be found or read may be asking for.
+# The requirement for a config that is missing or unreadable, which may ask for either kind.
 UNKNOWN = Shield.IAP | Shield.POLICY
 
-_MOST_MEMBERS = 20  # No section of a config has more.
+_MOST_MEMBERS = 20  # bounds the work; no valid section of a config has more
 _SECTIONS = {"iap": ("enabled", Shield.IAP), "securityPolicy": ("name", Shield.POLICY)}
 
 
 def asked_by(spec: Any) -> Protection:
-    """Read from the raw spec, so that a mistake elsewhere in it cannot hide the request."""
+    """Reads the raw spec, so that a mistake in another field cannot hide the request."""
 
     def member(section: str, name: str) -> object:
         found = spec.get(section) if isinstance(spec, dict) else None

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 def fold(word: object) -> str:
-    """Without case and punctuation, in which most slips differ from the right word."""
+    """The word in lower case and without punctuation, since most misspellings are in those."""
     return re.sub("[^a-z0-9]", "", str(word)[:300].lower())
 
 
