@@ -73,7 +73,7 @@ def test_the_controller_is_probed_where_it_listens():
 @pytest.mark.parametrize(("where", "alongside"), [("base", False), ("components/alongside", True)])
 def test_each_class_has_an_ingress_class_and_none_is_the_default(where, alongside):
     classes = of_kind("IngressClass", MANIFESTS / where)
-    served = Identity.derived("any", alongside).classes
+    served = Identity.derived("any", alongside).mode.classes
     assert {name: each["spec"]["controller"] for name, each in classes.items()} == {
         name: f"{DOMAIN}/{name}" for name in served
     }
