@@ -32,11 +32,11 @@ T = TypeVar("T")
 
 @dataclass
 class _Reading:
-    """What is wrong with one Service port's inputs, and what follows from it."""
+    """Collects the mistakes in one Service port's inputs, and their effect on its backend."""
 
     service: Service
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    implied: set[Shield] = field(default_factory=set)
+    implied: set[Shield] = field(default_factory=set)  # protection that a bad input may ask for
     implied_policies: set[str] = field(default_factory=set)
     unusable: bool = False  # No backend can be built, and a live one keeps its settings.
     doubtful: bool = False  # A live backend keeps its settings, but one can be built.
@@ -103,7 +103,7 @@ class BackendTranslator:
         return *found, Backend(BackendService(ref, Record(self.identity, NO_BACKEND), lb_type))
 
     def standalone_groups(self, service: Service) -> list[EndpointGroup]:
-        """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
+        """The standalone NEGs of a Service. Raises BadInput if its annotation is unreadable."""
         identity, options = self.identity, self.options
         if identity.alongside or not options.watches(service.key):
             return []
@@ -111,7 +111,7 @@ class BackendTranslator:
             raise miss.error()
         request = annotations.neg_request(service)
         for port, name in request.exposed.items():
-            # Such a name could be the one that another namespace's Service is going to need.
+            # A name with glbc's prefix could collide with the NEG of another namespace's Service.
             if name.startswith(identity.backend_prefix) and (
                 name != identity.endpoint_group(service.key, port)
             ):
@@ -147,7 +147,7 @@ class BackendTranslator:
     def endpoint_groups(
         self, service: Key, port: int, name: str = "", more_zones: tuple[str, ...] = ()
     ) -> tuple[EndpointGroup, ...]:
-        """One in every zone, pods or not, so that a pod in a new zone need not wait for one."""
+        """A NEG in every zone, even one without pods, so that its first pod need not wait."""
         name = name or self.identity.endpoint_group(service, port)
         record = Record(self.identity, Owner("Service", service, port))
         return tuple(
@@ -257,11 +257,7 @@ class BackendTranslator:
         def secret(name: str) -> Secret | None:
             return self.view.secret(Key(namespace, name))
 
-        settings, errors = None, configs.unknown_fields(config, configs.BACKEND_FIELDS)
-        try:
-            settings = None if errors else configs.backend_settings(config.spec, lb_type, secret)
-        except BadInput as bad:
-            errors.append(bad)
+        settings, errors = configs.read_backend_config(config, lb_type, secret)
         if errors:
             reading.diagnostics += (
                 Diagnostic("InvalidBackendConfig", "BackendConfig", key, bad.field, str(bad))
@@ -269,11 +265,8 @@ class BackendTranslator:
             )
             reading.doubt(self._named_by_config(key))
             reading.unusable = True
-        return (
-            settings,
-            protection.asked_by(config.spec),
-            configs.guard(config.spec, lb_type, secret),
-        )
+        guard = configs.guard(config.spec, lb_type, secret)
+        return settings, protection.asked_by(config.spec), guard
 
     def _named_by_config(self, key: Key) -> set[Shield]:
         config = self.view.backend_config(key)
