@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from glbc.errors import SetupError
-from glbc.model.inputs.annotations import parse_bool
 from glbc.model.inputs.options import GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND, Options
+from glbc.model.inputs.spelling import parse_bool
 from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_EXTERNAL
 from kubeloop.api import Key
 from kubeloop.election import Timing

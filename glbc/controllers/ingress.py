@@ -44,13 +44,13 @@ class Ingresses:
 
     def resync(self) -> None:
         ingresses = self.members.cluster.ingresses.items()
-        held = (key for key, each in ingresses if self.identity.mode.holds(each))
+        held = (key for key, each in ingresses if each.is_held(self.identity.mode))
         for key in (*self.members.ingresses, *held):
             self.touch(key)
 
     async def _reconcile(self, key: LoadBalancerKey, sync: Sync) -> None:
         own = self.live.ingress(key.owner.key)
-        sync.about = [own.target] if own and self.identity.mode.holds(own) else []
+        sync.about = [own.target] if own and own.is_held(self.identity.mode) else []
         members = self.members.of(key)
         if not members:
             await self._release(key, own, sync)
@@ -93,7 +93,7 @@ class Ingresses:
         """The last member is gone, going, or of another class now."""
         identity, cloud, name = self.identity, self.live.cloud, key.owner.key
         self.health.announcer.forget(name)
-        held = ingress is not None and identity.mode.holds(ingress)
+        held = ingress is not None and ingress.is_held(identity.mode)
         if not (self.live.options.watches(name) and (held or cloud.owned_by("Ingress", name))):
             return
         stack = build_teardown(key, identity, self.live, sync.now)
@@ -115,7 +115,7 @@ class Ingresses:
 
     def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
         """`Members` tells of a change to its translation. This catches all else that matters."""
-        held = any(each and self.identity.mode.holds(each) for each in (old, new))
+        held = any(each and each.is_held(self.identity.mode) for each in (old, new))
         if not held and key not in self.members.ingresses:
             return
         if old and new and (as_written(old), old.finalizers) == (as_written(new), new.finalizers):

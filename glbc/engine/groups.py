@@ -152,10 +152,7 @@ class Groups:
         group, now = self._group(ref), self._clock()
         if group.members == set() or group.listed_at > now - fresh:
             return True
-        setback = group.setbacks.get(None)
-        if not group.refreshing and (setback is None or setback.due(now)):
-            group.refreshing = True
-            self._spawn(self._refresh(ref, group, wake))
+        self._start_refresh(ref, group, wake)
         return False
 
     async def read(self, ref: Ref, fresh: float = 0.0) -> None:
@@ -197,12 +194,15 @@ class Groups:
         expired = occupied and group.listed_at < self._expired_at
         if not (group.members is None or group.doubted or expired):
             return
-        setback = group.setbacks.get(None)
-        if not group.refreshing and (setback is None or setback.due(sync.now)):
-            group.refreshing = True
-            self._spawn(self._refresh(ref, group, sync.wake))
-        if setback:
+        self._start_refresh(ref, group, sync.wake)
+        if setback := group.setbacks.get(None):
             sync.add(setback.outcome(f"members of {ref}", retrying=group.refreshing))
+
+    def _start_refresh(self, ref: Ref, group: _Group, wake: Waker) -> None:
+        setback = group.setbacks.get(None)
+        if not group.refreshing and (setback is None or setback.due(self._clock())):
+            group.refreshing = True
+            self._spawn(self._refresh(ref, group, wake))
 
     async def _refresh(self, ref: Ref, group: _Group, wake: Waker) -> None:
         act_for(self._inventory.namespace_of(ref))

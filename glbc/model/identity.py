@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from aiogce.refs import Ref
-from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import (
     ADDRESSES,
     CERTIFICATES,
@@ -49,9 +48,6 @@ class Mode:
     @property
     def finalizers(self) -> tuple[str, ...]:
         return self.finalizer, *self.inherited_finalizers
-
-    def holds(self, ingress: Ingress) -> bool:
-        return any(each in self.finalizers for each in ingress.finalizers)
 
 
 TAKEOVER = Mode(

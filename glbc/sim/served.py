@@ -10,9 +10,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import aiohttp
-from yarl import URL
 
 from fakegce import Answer
 from fakegce.front import Front
@@ -151,7 +151,7 @@ class ServedWorld(World[ControllerProcess]):
         await self._listening.aclose()
         self._embedded.compact()
         api = self._faults or self._embedded
-        await self._listening.enter_async_context(serve(api, URL(self._access.url).port or 0))
+        await self._listening.enter_async_context(serve(api, urlsplit(self._access.url).port or 0))
 
     async def _connect(self) -> Admin:
         stack = self._stack

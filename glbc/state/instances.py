@@ -15,6 +15,10 @@ _FRESH_FOR = 300.0
 _GKE_TAG = re.compile(r"gk[e3]-.+-node")
 
 
+def tags_of(instance: Json) -> list[str]:
+    return list((instance.get("tags") or {}).get("items", ()))
+
+
 class Instances:
     def __init__(self, compute: Compute, site: Site) -> None:
         self._compute = compute
@@ -54,24 +58,18 @@ class Instances:
                 )
         return None
 
-    async def tags(self, nodes: list[Node]) -> frozenset[str]:
-        """Network tags that together reach every node. One VM speaks for its pool."""
-        if self.site.node_tags:
-            return frozenset(self.site.node_tags)
-        pools: dict[str, str] = {}
-        for node in sorted(nodes, key=lambda node: node.name):
-            pool = node.instance.rpartition("-")[0] or node.instance
-            if pool in pools or not (instance := await self.get(node.zone, node.instance)):
-                continue
-            tags = (instance["tags"] or {}).get("items", ())
-            own = [tag for tag in tags if node.instance.startswith(tag) or _GKE_TAG.fullmatch(tag)]
-            if not own:
-                raise Invalid(
-                    f"instance {node.instance} has no network tag that begins its name; "
-                    "set node-tags in gce.conf"
-                )
-            pools[pool] = max(own, key=len)
-        return frozenset(pools.values())
+    async def tag(self, node: Node) -> str | None:
+        """The network tag that singles out a node's pool. None if its VM is gone."""
+        if not (instance := await self.get(node.zone, node.instance)):
+            return None
+        tags = tags_of(instance)
+        own = [tag for tag in tags if node.instance.startswith(tag) or _GKE_TAG.fullmatch(tag)]
+        if not own:
+            raise Invalid(
+                f"instance {node.instance} has no network tag that begins its name; "
+                "set node-tags in gce.conf"
+            )
+        return max(own, key=len)
 
     async def misfit(self, zone: str, name: str, ip: str) -> str:
         """Why this VM cannot have this endpoint. Empty if it can."""

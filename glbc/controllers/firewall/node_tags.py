@@ -7,7 +7,7 @@ from glbc.engine.sync import Sync
 from glbc.model.inputs.objects import Node
 from glbc.model.outcomes import Outcome
 from glbc.state.cluster import Cluster
-from glbc.state.instances import Instances
+from glbc.state.instances import Instances, tags_of
 
 # If this many VMs of a pool give no tag, the others are taken to be the same.
 _MOST_TRIES = 3
@@ -25,8 +25,8 @@ async def find_tags(cluster: Cluster, instances: Instances, sync: Sync) -> NodeT
         failures: dict[Node, Outcome] = {}
         for node in pool:
             try:
-                if tags := await instances.tags([node]):
-                    found |= tags
+                if tag := await instances.tag(node):
+                    found.add(tag)
                     break
             except CloudError as error:
                 failures[node] = sync.failed(f"node tags of {node.name}", error)
@@ -46,4 +46,4 @@ async def is_reached(instances: Instances, node: Node, why: Outcome, tags: froze
         instance = await instances.get(node.zone, node.instance)
     except CloudError:
         return True
-    return instance is None or not tags.isdisjoint((instance["tags"] or {}).get("items", ()))
+    return instance is None or not tags.isdisjoint(tags_of(instance))

@@ -14,6 +14,7 @@ from glbc.engine.loop import REMIND_AFTER, Reporter
 from glbc.engine.sync import Sync
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
+from glbc.model.inputs.spelling import parse_bool
 from glbc.model.member import Backend
 from glbc.model.outcomes import Collision, Outcome, State
 from glbc.model.resources.firewall import Firewall, Opening
@@ -154,7 +155,7 @@ class FirewallWarnings:
         if not isinstance(outcome.error, Denied | Collision if shared else Denied):
             yield _Warning.of(outcome)
             return
-        if annotations.parse_bool(ingress.annotations.get(annotations.SUPPRESS_FIREWALL, "")):
+        if parse_bool(ingress.annotations.get(annotations.SUPPRESS_FIREWALL, "")):
             return
         command = rule.command(self.inventory.get(self._ref))
         preface = "The firewall needs a change that glbc may not make."

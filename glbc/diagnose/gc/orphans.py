@@ -168,7 +168,7 @@ class _Sweep:
         if ingress.deleting:
             return f"Ingress {key} is being deleted"
         # A controller with other flags than ours may be serving it. If not, that one releases it.
-        held = self._runtime.identity.mode.holds(ingress)
+        held = ingress.is_held(self._runtime.identity.mode)
         if held or is_inherited_only(ingress, map(self._inventory.get, owned)):
             return None
         return f"Ingress {key} has another class now"

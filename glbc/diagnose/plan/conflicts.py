@@ -8,6 +8,7 @@ from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Pod, Service
+from glbc.model.lint import address_field
 from glbc.model.member import Member
 from glbc.model.resources.groups import EndpointGroup
 from kubeloop.api import Key
@@ -24,12 +25,11 @@ def shared_addresses(members: Mapping[Key, Member]) -> Iterator[Diagnostic]:
         for other, theirs in holders[address].items():
             if ports & theirs or other.namespace != key.namespace:
                 part = f"port {min(ports & theirs)} of " if ports & theirs else ""
-                name = annotations.REGIONAL_IP if address.location else annotations.GLOBAL_IP
                 message = (
                     f"Ingress {other} needs {part}address {quote(address.name)} too, and only one "
                     "can have it; give each Ingress an address of its own"
                 )
-                yield Diagnostic("AddressInUse", "Ingress", key, annotation_field(name), message)
+                yield Diagnostic("AddressInUse", "Ingress", key, address_field(address), message)
                 break
         holders[address][key] = ports
 

@@ -9,7 +9,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.inputs import annotations
 from glbc.model.kinds import linked
 from glbc.model.resources.backend_service import groups_of
-from glbc.model.resources.base import same
+from glbc.model.resources.base import is_stored_as
 from glbc.model.resources.firewall import Opening
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.groups import named_ports
@@ -49,7 +49,7 @@ def of_object(before: Json, after: Json) -> list[str]:
 
 
 def _alike(old: object, new: object) -> bool:
-    return same(new, old) or not (old or new)
+    return is_stored_as(new, old) or not (old or new)
 
 
 def _compare(before: Facts, after: Facts) -> Iterator[str]:

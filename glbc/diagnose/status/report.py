@@ -70,7 +70,7 @@ async def read_status(
             for key, ingress in sorted(ingresses.items())
             if only in (None, key)
             and settings.options.watches(key)
-            and (key in runtime.members.ingresses or runtime.identity.mode.holds(ingress))
+            and (key in runtime.members.ingresses or ingress.is_held(runtime.identity.mode))
         ]
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))

@@ -14,7 +14,7 @@ from glbc.model.identity import DOMAIN
 from glbc.model.inputs.errors import parse
 from glbc.model.inputs.objects import Service, ServicePort
 from glbc.model.inputs.schema import Model
-from glbc.model.inputs.spelling import nearest
+from glbc.model.inputs.spelling import nearest, parse_bool
 from kubeloop.api import Json
 
 CLASS = "kubernetes.io/ingress.class"
@@ -84,14 +84,6 @@ RESOURCE_NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 NOT_A_NAME = (
     "{} is not the name of a Compute resource; use up to 63 lower-case letters, digits and dashes"
 )
-_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
-    ("0", "f", "F", "false", "FALSE", "False"), False
-)
-
-
-def parse_bool(text: str) -> bool | None:
-    """Accepts the spellings that Go's strconv.ParseBool does. None for any other text."""
-    return _BOOLEANS.get(text)
 
 
 def boolean(annotations: Mapping[str, str], name: str, default: bool) -> bool:

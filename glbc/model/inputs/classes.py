@@ -78,7 +78,7 @@ def claim(
 
     before = ingress.annotations.get(annotations.CLAIMED_AS)
     was = next((each for each in classes.values() if before == f"{name}:{each.scheme}"), None)
-    if was and was is not lb_type and identity.mode.holds(ingress):
+    if was and was is not lb_type and ingress.is_held(identity.mode):
         controller = next(each for each, known in controllers.items() if known is was)
         source = (
             f"its IngressClass (controller {controller})" if by_class_name else "--ingress-class"
@@ -118,7 +118,7 @@ def claim(
 
 def was_built(ingress: Ingress, identity: Identity) -> bool:
     """Whether it shows that it has a load balancer of ours, or of ingress-gce's before us."""
-    return identity.mode.holds(ingress) or shows_ours(ingress, identity)
+    return ingress.is_held(identity.mode) or shows_ours(ingress, identity)
 
 
 def shows_ours(ingress: Ingress, identity: Identity) -> bool:

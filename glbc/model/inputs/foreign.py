@@ -13,6 +13,7 @@ from glbc.model.inputs import annotations
 from glbc.model.inputs.near_misses import claimed_keys
 from glbc.model.inputs.objects import Ingress, Service
 from glbc.model.inputs.protection import Shield
+from glbc.model.inputs.spelling import parse_bool
 from glbc.model.types import LoadBalancerType
 from kubeloop.api import Key
 
@@ -66,7 +67,7 @@ def ignored(ingress: Ingress, lb_type: LoadBalancerType) -> list[str]:
 def canary_key(ingress: Ingress) -> str | None:
     """The annotation, if any, that marks the Ingress as a canary of another Ingress."""
     found = (key for key, name, value in _foreign(ingress) if name == "canary")
-    return next((key for key in found if annotations.parse_bool(ingress.annotations[key])), None)
+    return next((key for key in found if parse_bool(ingress.annotations[key])), None)
 
 
 def _foreign(obj: Ingress | Service) -> Iterator[tuple[str, str, str]]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from glbc.model.identity import Mode
 from kubeloop.api import Json, Key, Kind, Target
 
 INGRESSES = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
@@ -119,6 +120,10 @@ class Ingress:
     @property
     def target(self) -> Target:
         return Target(INGRESSES, self.key, self.uid)
+
+    def is_held(self, mode: Mode) -> bool:
+        """Whether it has one of this mode's finalizers."""
+        return any(each in mode.finalizers for each in self.finalizers)
 
 
 class ServicePort(NamedTuple):

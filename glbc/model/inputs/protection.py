@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from glbc.model.inputs.annotations import parse_bool
-from glbc.model.inputs.spelling import nearest
+from glbc.model.inputs.spelling import nearest, parse_bool
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,17 @@
-"""Guesses which known word a misspelt one was meant to be."""
+"""Reads words as users spell them: Go's booleans, and the known word that a typo stands for."""
 
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
+    ("0", "f", "F", "false", "FALSE", "False"), False
+)
+
+
+def parse_bool(text: str) -> bool | None:
+    """Accepts the spellings that Go's strconv.ParseBool does. None for any other text."""
+    return _BOOLEANS.get(text)
 
 
 def fold(word: object) -> str:

@@ -10,7 +10,7 @@ from glbc.model.inputs.configs import BackendSettings, Guard
 from glbc.model.inputs.protection import Protection
 from glbc.model.kinds import HEALTH_CHECKS, linked, references
 from glbc.model.records import SERVICE_NAME, SERVICE_PORT, described, record_of
-from glbc.model.resources.base import Resource, Write, same
+from glbc.model.resources.base import Resource, Write, is_stored_as
 from glbc.model.types import EXTERNAL_MANAGED, LoadBalancerType
 
 _LOGGING_ON = {"enable": True, "sampleRate": 1.0}
@@ -176,7 +176,7 @@ class BackendService(Resource):
         if "iap" in fields and not own_client:  # An OAuth client that others set survives.
             fields = fields | {"iap": current.get("iap", {}) | fields["iap"]}
         stored = fields | ({"iap": _stored_iap(fields["iap"])} if "iap" in fields else {})
-        if current and same(stored, current):
+        if current and is_stored_as(stored, current):
             return None
         write = Write.whole(self.ref, current, fields)
         after = Write.whole(self.ref, current, stored).after

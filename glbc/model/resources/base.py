@@ -50,18 +50,19 @@ class Recorded(Resource):
         return Write.whole(self.ref, current, {"description": description})
 
 
-def same(wanted: object, actual: object) -> bool:
-    """Compare as the server stores: empty values may be left out, and floats are 32 bits wide.
+def is_stored_as(wanted: object, actual: object) -> bool:
+    """A lenient comparison, for the settings of a backend service, which users may add to by hand.
 
-    Members that `wanted` does not mention are ignored, and so is the order of a list.
+    Fields that `wanted` does not mention are ignored, and so is the order of a list. The server may
+    leave out empty values, and its floats are 32 bits wide. URL maps are compared exactly instead.
     """
     if isinstance(wanted, dict):
         members = actual if isinstance(actual, dict) else {}
-        return all(same(value, members.get(name)) for name, value in wanted.items())
+        return all(is_stored_as(value, members.get(name)) for name, value in wanted.items())
     if isinstance(wanted, list):
         items = actual if isinstance(actual, list) else []
         return len(wanted) == len(items) and all(
-            any(same(one, other) for other in items) for one in wanted
+            any(is_stored_as(one, other) for other in items) for one in wanted
         )
     if isinstance(wanted, float) and isinstance(actual, int | float):
         return math.isclose(wanted, actual, rel_tol=1e-6)

@@ -7,6 +7,7 @@ from glbc.model import routes
 from glbc.model.diagnostics import BadInput
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Path, PortRef
+from glbc.model.inputs.spelling import parse_bool
 
 _OTHER_HOST = "other.invalid"
 
@@ -34,7 +35,7 @@ def visits(ingress: Ingress) -> list[Visit]:
     places = list(dict.fromkeys([*places, (_OTHER_HOST, "/")]))
     secure = ingress.secrets or ingress.annotations.get(annotations.PRE_SHARED)
     urls = [("https" if secure else "http", *place) for place in places]
-    http = annotations.parse_bool(ingress.annotations.get(annotations.ALLOW_HTTP, "true"))
+    http = parse_bool(ingress.annotations.get(annotations.ALLOW_HTTP, "true"))
     if secure and http:
         urls.insert(0, ("http", *places[0]))
     return [Visit(*url, _backend(paths, *url[1:]) or ingress.default_backend) for url in urls]

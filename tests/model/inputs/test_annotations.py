@@ -10,6 +10,7 @@ from glbc.model.diagnostics import BadInput
 from glbc.model.inputs import annotations as parsers
 from glbc.model.inputs.annotations import NegRequest
 from glbc.model.inputs.objects import Service
+from glbc.model.inputs.spelling import parse_bool
 from glbc.sim.objects import service
 
 NEG, CONFIG, PROTOCOLS = parsers.NEG, parsers.BACKEND_CONFIG[0], parsers.APP_PROTOCOLS[1]
@@ -96,9 +97,9 @@ def test_a_comma_list_has_each_item_once_and_trimmed(text):
 
 
 def test_booleans_take_gos_spellings_and_no_others():
-    assert {parsers.parse_bool(text) for text in ("1", "t", "T", "true", "TRUE", "True")} == {True}
-    assert {parsers.parse_bool(text) for text in ("0", "f", "F", "false", "FALSE")} == {False}
-    assert {parsers.parse_bool(text) for text in ("", "yes", "tRUE", " true")} == {None}
+    assert {parse_bool(text) for text in ("1", "t", "T", "true", "TRUE", "True")} == {True}
+    assert {parse_bool(text) for text in ("0", "f", "F", "false", "FALSE")} == {False}
+    assert {parse_bool(text) for text in ("", "yes", "tRUE", " true")} == {None}
 
 
 def test_absent_annotations_give_the_defaults():
