@@ -15,7 +15,7 @@ def main(argv: Sequence[str]) -> int:
         description="Keep a real kube-apiserver, a simulated cloud, the controller and Jaeger "
         "running on loopback until Ctrl-C, and print kubectl, curl and Jaeger lines to try.",
         epilog="Programs that are not on PATH are fetched from conda-forge into ~/.cache/fakekube, "
-        "which needs the `sandbox` extra.",
+        "and the `sandbox` extra must be installed.",
     )
     launch.add_flags(parser)
     narrator = Narrator(sys.stdout)

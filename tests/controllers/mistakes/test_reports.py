@@ -6,7 +6,16 @@ import pytest
 
 from glbc.diagnose.status.report import read_status
 from glbc.sim.install import MANIFESTS, read_manifests
-from glbc.sim.objects import app, deployment, ingress, ingress_class, manifest, service, tls_secret
+from glbc.sim.objects import (
+    app,
+    deployment,
+    frontend_config,
+    ingress,
+    ingress_class,
+    manifest,
+    service,
+    tls_secret,
+)
 from tests.controllers.features.reading import GLOBAL_IP, PRE_SHARED, backend_path, check
 from tests.controllers.mistakes.stories import (
     SETTLE,
@@ -172,3 +181,24 @@ async def test_a_second_takeover_keeps_a_check_that_was_edited_in_between(world,
     found = check(world)["requestPath"], check(world)["unhealthyThreshold"]
     # With no sign that ingress-gce has run, the edit is drift like any other.
     assert found == (("/ready", 2) if sign == "none" else ("/mine", 7))
+
+
+async def test_a_firewall_warning_whose_cause_has_gone_does_not_count(world, status):
+    await serve(world, app("web"), ingress("shop", {"/": "web"}, class_name="gce-internal"))
+    await world.controller.stop()
+    (rule,) = world.cloud.hand.resources("firewalls")
+    world.cloud.hand.delete(rule)
+    world.cloud.iam.deny("compute.subnetworks.list")
+    await world.start_controller()
+    await world.until_warned("shop", "proxy-only subnet")
+    world.cloud.iam.reset()
+    await world.until_serves("shop", "web")
+    assert (await status(world)).state == "ready"
+
+
+def test_plan_lists_the_redirect_of_a_config_that_is_otherwise_invalid(plan):
+    config = frontend_config("edge", redirectToHttps={"enabled": True}, sslPolicy="Not a name")
+    named = {"networking.gke.io/v1beta1.FrontendConfig": "edge"}
+    code, report = plan(service("web"), config, ingress("shop", {"/": "web"}, annotations=named))
+    details = [each["detail"] for each in report["load_balancers"][0]["resources"]]
+    assert code == 1 and "redirects HTTP to HTTPS" in details
