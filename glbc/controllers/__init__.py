@@ -1,1 +1,1 @@
-"""The reconcilers, and the caches and change tracker that they share."""
+"""The reconcilers, one to a file, with their start-up, Leases and wiring."""

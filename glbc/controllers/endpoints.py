@@ -23,7 +23,7 @@ _PODS_APPEAR = 2.0
 
 @dataclass(eq=False)
 class Endpoints:
-    """The work of one sync."""
+    """The endpoints of one Service port, worked out for one sync."""
 
     settings: Settings
     cluster: Cluster
@@ -31,10 +31,10 @@ class Endpoints:
     groups: Groups
     key: Key
     number: int
-    backends: list[Backend]  # those that Ingresses want for this port
+    backends: list[Backend]  # the backends that Ingresses ask for on this port
     sync: Sync
     holding: bool = False  # Some endpoints stay although the Service no longer lists them.
-    overdue: set[Ref] = field(default_factory=set)  # backends that have long had only those
+    overdue: set[Ref] = field(default_factory=set)  # backends long healthy only on such endpoints
 
     def members(self, groups: list[Ref]) -> dict[Ref, set[GroupMember]]:
         service = self.cluster.services.get(self.key)
@@ -54,16 +54,16 @@ class Endpoints:
         return wanted
 
     def _may_fill(self, groups: list[Ref]) -> bool:
-        """A Service is applied before its Deployment, so a new selector's pods may be coming."""
+        """Whether to wait for a new selector's pods: a Service is applied before its Deployment."""
         ips = (member.ip for group in groups for member in self.groups.of(group) or ())
         pods = (self.cluster.ready_pod(self.key.namespace, ip) for ip in ips)
         deselected = any(pod and not pod.ending for pod in pods)
         return deselected and self.sync.allows(_PODS_APPEAR, ("empty", self.number))
 
     def _on_declared_port(self, member: GroupMember, in_use: set[int]) -> GroupMember:
-        """A check on another port cannot vouch for a `targetPort` that the pod does not declare.
+        """Keep a pod on the port that serves now, if it declares that and not the `targetPort`.
 
-        So such a pod stays on the port that serves now.
+        A health check on another port could not show that the new `targetPort` answers.
         """
         others = in_use - {member.port}
         blind = others and any(b.health_check and b.health_check.ports for b in self.backends)
@@ -110,7 +110,7 @@ class Endpoints:
         return bool(own and self.backends)
 
     def _outlive(self, groups: list[Ref], gone: bool) -> dict[Ref, set[GroupMember]]:
-        """Google's proxies may still route here, and a Service that is recreated is soon back."""
+        """Keep endpoints a while after their Service goes: proxies lag, and it may be recreated."""
         running = {group: self._running(group) for group in groups}
         if not any(running.values()) and all(self.groups.of(g) is not None for g in groups):
             return running
@@ -163,7 +163,7 @@ class Endpoints:
             sync.invalid(Diagnostic("SwitchTimeout", "Service", service.key, "spec", message))
 
     def _running(self, group: Ref) -> set[GroupMember]:
-        """The members whose pods still run. The address of any other may pass to a stranger."""
+        """The members whose pods are still ready. Any other's IP may pass to an unrelated pod."""
         members = self.groups.of(group) or ()
         return {each for each in members if self.cluster.ready_pod(self.key.namespace, each.ip)}
 

@@ -63,7 +63,7 @@ class Collector:
             sync.provisioning("URL maps", "a previous leader's write is running")
             return
         await self.members.settle()
-        # Waking us only after a pause lets many finished deletes share one pass.
+        # The pause in `nudge` lets many finished deletes share one pass.
         sync.wake = self.nudge
         backlog, orphans = 0, set()
         for ref, owner in list(self.live.cloud.owners.items()):
@@ -98,7 +98,7 @@ class Collector:
         if dropped:
             self.nudge()
         elif new and old is None and (owner := self.live.cloud.owners.get(ref)):
-            # Whoever asked for it may have gone while it was being created.
+            # The Ingress that asked for the resource may have gone while it was being created.
             own, members = owner.kind == "Ingress", self.members
             if not (owner.key in members.ingresses if own else members.claimants(ref)):
                 self._orphans.discard(owner.key)

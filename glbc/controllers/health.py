@@ -31,7 +31,7 @@ UNKNOWN = "Unknown"
 POLL = 1.0
 _FIRST_RETRY = 2.0
 _SLOW_POLL = TRUSTED_FOR
-# An instance group's check fails ten times, a minute apart, before it says so.
+# An instance group's check must fail ten times, a minute apart, before it reports unhealthy.
 _SLOWEST_VERDICT = 660.0
 # A backend that has left its last URL map may read as healthy for this long, though probes end.
 _FADING = 30.0
@@ -103,7 +103,7 @@ class Health:
             self._look_soon(service)
 
     def resync(self) -> None:
-        """Endpoint groups tell their health as they are listed. Instance groups must be asked."""
+        """Reread instance-group backends. Endpoint groups report health when they are listed."""
         for service in self._watched:
             if not self.inventory.owners.get(service, CLUSTER).port:
                 self.loop.add(service)
@@ -134,7 +134,7 @@ class Health:
                 self._look_soon(service)
 
     def _faded(self, service: Ref, left_at: float) -> None:
-        """From now on a reading of a backend that left its last URL map tells the truth."""
+        """Trust readings again: the backend left its last URL map `_FADING` seconds ago."""
         if self.known.unprobed.get(service, math.inf) <= left_at:
             del self.known.unprobed[service]
             if watched := self._watched.get(service):
@@ -187,7 +187,7 @@ class Health:
             sync.again_in(min(delay, self.sync_period))
 
     async def _state(self, service: Ref, groups: list[Ref]) -> str:
-        """Healthy if any endpoint is, so reading stops at the first that is."""
+        """The backend's state: healthy if any endpoint is, so reading stops at the first."""
         states: list[str] = []
         for group in groups:
             if group in INSTANCE_GROUPS:

@@ -79,7 +79,7 @@ class Ingresses:
     async def _add_finalizers(
         self, lb: LoadBalancer, stack: Stack, ingresses: list[Ingress], sync: Sync
     ) -> bool:
-        """True if that took a write. The caches have moved on, so the sync starts over."""
+        """True if a finalizer was written. The caches have moved on, so the sync starts over."""
         for ingress in ingresses:
             claim = lb.members[ingress.key].claim
             finalizer = claim.finalizer(stack.v1)
@@ -90,7 +90,7 @@ class Ingresses:
         return False
 
     async def _release(self, key: LoadBalancerKey, ingress: Ingress | None, sync: Sync) -> None:
-        """The last member is gone, going, or of another class now."""
+        """Tear down a load balancer whose last member is gone, going, or of another class now."""
         identity, cloud, name = self.identity, self.live.cloud, key.owner.key
         self.health.announcer.forget(name)
         held = ingress is not None and ingress.is_held(identity.mode)
@@ -106,7 +106,7 @@ class Ingresses:
         if ingress is None or any(isinstance(step, Hold) for step, _ in stack.steps):
             return
         if not ingress.deleting and shows_ours(ingress, identity):
-            # Its new controller may have published an address already.
+            # The Ingress's new controller may have published an address already.
             theirs = None if ingress.ip in ips else ingress.ip
             await self.status.publish(ingress, Published(theirs, {}))
             ingress = self.live.ingress(name) or ingress
@@ -114,7 +114,7 @@ class Ingresses:
             await self.status.hold(ingress, identity, None, None)
 
     def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
-        """`Members` tells of a change to its translation. This catches all else that matters."""
+        """Sync on the changes to an Ingress that matter and that leave its translation the same."""
         held = any(each and each.is_held(self.identity.mode) for each in (old, new))
         if not held and key not in self.members.ingresses:
             return

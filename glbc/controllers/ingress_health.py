@@ -64,7 +64,7 @@ class IngressHealth:
             self.loop.add(ingress)
 
     def note_overdue(self, service: Key, backends: set[Ref]) -> None:
-        """These backends answer only from pods that their Service no longer lists."""
+        """Note the backends that answer only from pods which their Service no longer lists."""
         for ref in backends ^ self._overdue.pop(service, set()):
             for ingress in self.live.claims.claimants(ref):
                 self.loop.add(ingress)
@@ -117,7 +117,7 @@ class IngressHealth:
             self.announcer.healthy(key)
 
     def _is_unattached(self, ref: Ref, service: Key) -> bool:
-        """Whether it has ready endpoints and none could be attached, which the Service is told."""
+        """Whether the Service has ready endpoints and none is attached. It gets its own Warning."""
         slices = self.cluster.slices.find(service).values()
         ready = any(each.ready and one.ports for one in slices for each in one.endpoints)
         groups = groups_of(self.live.cloud.get(ref))

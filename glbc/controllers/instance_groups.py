@@ -51,8 +51,8 @@ class InstanceGroups:
         present = self.groups.of(ref) or set()
         eligible.sort(key=lambda member: member not in present)
         wanted = set(eligible[: self.max_size])
-        # An L4 load balancer that shares the group chooses its nodes by rules of its own. And if no
-        # node at all is ready, it is likelier that the control plane has lost touch with them.
+        # Remove no node if an L4 load balancer shares the group, as that has its own rules. Nor if
+        # no node at all is ready: more likely the control plane has lost touch with them.
         cut_off = not any(node.eligible for node in self.cluster.nodes.values())
         if cut_off or users - inventory.owners.keys():
             wanted |= {GroupMember(node.instance) for node in nodes} & present

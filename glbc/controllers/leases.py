@@ -14,7 +14,7 @@ HOLDER_MARK = "_glbc-"  # in the identity under which glbc holds a Lease
 
 
 def leases(settings: Settings) -> list[Key]:
-    """In the order that they are taken. By default ingress-gce's, so the two never act at once."""
+    """The Leases, in the order taken. By default they are ingress-gce's, so only one of us acts."""
     first, *rest = mode_of(settings.alongside).leases
     home = os.environ.get("POD_NAMESPACE", "glbc-system") if settings.alongside else "kube-system"
     names = (settings.lease_name or first, *rest)

@@ -73,7 +73,7 @@ class Controller:
 
     @property
     def ready(self) -> bool:
-        """It is acting, or it has filled its caches and stands by."""
+        """Whether the controller is acting, or has filled its caches and stands by."""
         standing_by = self.elector.standing_by.is_set() and not self.elector.leading
         return standing_by or self.acting.is_set()
 
@@ -84,7 +84,7 @@ class Controller:
                 await self._contact()
                 tasks.create_task(self.cluster.run())
                 await self.cluster.filled()
-                # A refusal comes before the election, so that it takes no Lease from ingress-gce.
+                # Refuse before the election, so that a refusal takes no Lease from ingress-gce.
                 await self._identify()
                 await _persist(lambda: takeover.refuse_to_stand_by(self.cluster, self.settings))
                 tasks.create_task(self._check_while_standing_by())
@@ -98,7 +98,7 @@ class Controller:
             raise error from None
 
     async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Runtime:
-        """Learn who and where we are, and take inventory. Needs filled caches; writes nothing."""
+        """Find the identity and site, and take inventory. Needs filled caches; writes nothing."""
         settings, cluster, compute = self.settings, self.cluster, self.compute
         identity = identity or await takeover.find_identity(cluster, settings)
         instances = Instances(compute, self.site)
@@ -107,7 +107,7 @@ class Controller:
             raise CloudError("no Node is a VM of this project yet, so the network is not known")
         inventory = Inventory(compute, site, Ownership(identity))
         operations = Operations(compute, spawn, settings.first_poll)
-        # Asked first: whatever has ended by the time of the listing shows in the listing.
+        # List operations first, so that any which ends in between shows in the inventory.
         running = await _running(operations, site, {*cluster.zones(), *await _zones(compute, site)})
         await inventory.load()
 
@@ -133,7 +133,7 @@ class Controller:
             await asyncio.sleep(1)
 
     async def _check_while_standing_by(self) -> None:
-        """So that bad IAM shows before the cutover, and not after."""
+        """Run the checks while standing by, so that bad IAM shows before the cutover."""
         await self.elector.standing_by.wait()
         while not self.elector.leading:
             try:
@@ -185,7 +185,7 @@ class Controller:
 
 
 async def _persist(step: Callable[[], Awaitable[T]]) -> T:
-    """Retry a step of the start through outages, but not through a refusal that will stand."""
+    """Retry a start-up step through outages, but not through a refusal that will stand."""
     while True:
         try:
             return await step()
@@ -203,7 +203,7 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
 
 
 async def _zones(compute: Compute, site: Site) -> list[str]:
-    """All of the region's, since a zone may have lost its last node while we were away."""
+    """All of the region's zones, since one may have lost its last node while no leader ran."""
     try:
         region = await compute.call(Ref(site.project, GLOBAL, "regions", site.region), "get")
     except (Denied, NotFound):
@@ -212,17 +212,17 @@ async def _zones(compute: Compute, site: Site) -> list[str]:
 
 
 async def _running(operations: Operations, site: Site, zones: set[str]) -> list[Json]:
-    """What a previous leader may have left under way, as far as we may and can find out."""
+    """The operations that a previous leader may have left running, where they can be listed."""
     scopes = [site.ref(regional, "operations") for regional in (False, True)]
     scopes += [site.zonal(zone, "operations") for zone in sorted(zones)]
     if site.network_ref.project != site.project:
-        scopes.append(site.network_ref)  # In a Shared VPC the firewall's are the host's.
+        scopes.append(site.network_ref)  # In a Shared VPC, the firewall is in the host project.
     found: list[Json] = []
     for scope in scopes:
         try:
             found += await operations.running(scope)
         except CloudError as error:
-            # A zone's outage is just when a new leader has to start.
+            # Skip a zone that fails: a zone's outage is just when a new leader has to start.
             if not (isinstance(error, Denied | Invalid) or scope.scope.startswith("zones/")):
                 raise
             log.info(

@@ -24,7 +24,7 @@ TIMEOUT = 600.0
 _SLOWEST_POLL = 5.0
 _STALLED_POLL = 20.0
 
-# A reason and a message.
+# The reason and the message of the pod condition that opens the gate.
 Verdict = tuple[str, str]
 
 
@@ -110,7 +110,7 @@ class _Review:
                 self._add(service)
 
     def _add(self, service: Service) -> None:
-        """Note each group, in any zone, that is wanted or in use, and the backends that use it."""
+        """Note the Service's groups, in any zone, that are asked for or used, and their users."""
         users = self.live.cloud.users
         groups: set[Ref] = set()
         for backend in self.members.backends_of(service.key):
@@ -167,7 +167,7 @@ class _Review:
         return None if in_time else self._after_timeout()
 
     def _after_timeout(self) -> Verdict | None:
-        """An open gate lets a rollout remove an old pod, which must not be one that serves."""
+        """Open the gate only if no pod is healthy, since it lets a rollout remove an old pod."""
         poll, wake = self._groups.poll, self._sync.wake
         stale = [each for each in self._refs if not poll(each, _STALLED_POLL, wake)]
         if not (stale or self._serving()):
@@ -177,7 +177,7 @@ class _Review:
         return None
 
     def _serving(self) -> set[Ref]:
-        """The backend services that matter and that have a healthy endpoint, as last listed."""
+        """The pod's backend services that have a healthy endpoint, as last listed."""
         healthy = {
             backend
             for group in self._refs

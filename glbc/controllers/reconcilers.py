@@ -113,7 +113,7 @@ class Reconcilers:
         silent = sorted(inventory.silent_zones)
         self._collector.suspended = bool(rivals or silent)
         if silent:
-            # The rest is served as ever, but these frequent listings are not each a drift pass.
+            # Other zones are still served, but these quick retries must not each resync every key.
             sync.failed("listing", Unavailable(f"no answer from {', '.join(silent)}"))
             sync.again_in(LISTING_RETRY)
             if sync.now - self._resynced_at < self._period:
@@ -154,6 +154,6 @@ class Reconcilers:
             self._services.touch(owner.key)
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        """One key's read may find that a resource which others rely on has vanished."""
+        """Wake a resource's claimants when another key's read finds that it has vanished."""
         for key in self._runtime.members.claimants(ref) if new is None else ():
             self._ingresses.touch(key)

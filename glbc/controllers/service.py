@@ -33,7 +33,7 @@ _RESYNC_GAP = 0.05
 
 
 def is_taken(live: Live, group: EndpointGroup) -> bool:
-    """Whether its name is someone else's. Whoever has a name in one zone has it in all."""
+    """Whether the group's name is another owner's. A name taken in one zone is taken in all."""
     inventory, owner = live.cloud, group.record.owner
     if inventory.get(group.ref):
         return not inventory.belongs(group.ref, owner)
@@ -142,7 +142,7 @@ class Services:
             )
             return None
         for want in groups:
-            # Asking for one that is someone else's brings the Warning that says so.
+            # Ensuring a group that is someone else's brings the NameCollision Warning.
             if self.inventory.get(want.ref) or not is_taken(self.live, want):
                 self.changes.ensure(want, sync)
         return groups
@@ -198,7 +198,7 @@ class Services:
     async def _write_status(self, service: Service, groups: list[EndpointGroup]) -> None:
         status = None
         if groups:
-            # A standalone group comes first, and its custom name is the one to show.
+            # Standalone groups come first in `groups`, and their custom names are the ones to show.
             names = {str(each.record.owner.port): each.ref.name for each in reversed(groups)}
             zones = sorted({each.ref.location for each in groups})
             status = {"network_endpoint_groups": dict(sorted(names.items())), "zones": zones}
@@ -216,7 +216,7 @@ class Services:
             self.touch(service)
 
     def _on_pod(self, key: Key, old: Pod | None, new: Pod | None) -> None:
-        """An EndpointSlice does not show the readiness of a gated pod, or any pod that has left."""
+        """Sync for what no EndpointSlice shows: a gated pod's readiness, or a pod that has left."""
         if (old and (old.ready, old.ending)) == (new and (new.ready, new.ending)):
             return
         for service in self._cluster.services_of(new) if new and new.closed_gates else ():

@@ -1,8 +1,8 @@
 """Lets go of ingress-gce's ServiceNetworkEndpointGroup objects when they are deleted.
 
-ingress-gce removes their finalizer once the group is gone. We find groups by their descriptions,
-so nothing need wait, and no namespace stays in Terminating. The others are left as they are, for
-ingress-gce to find if it comes back.
+ingress-gce removes their finalizer once the group is gone. glbc finds groups by their descriptions,
+so it removes the finalizer at once, and no namespace stays in Terminating. Objects that are not
+being deleted are left as they are, for ingress-gce to find if it comes back.
 """
 
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class ServiceNegs:
 
 
 def adopt_recorded_groups(cluster: Cluster, inventory: Inventory) -> None:
-    """Take each of these objects as proof for a group whose name follows from nothing else."""
+    """Take a ServiceNetworkEndpointGroup as proof of owning a group that nothing else proves."""
     recorded = {key.name: key.namespace for key in cluster.service_negs}
     for ref, group in inventory.of_kind(ENDPOINT_GROUPS).items():
         if ref.name in recorded and ref not in inventory.owners and not record_of(group):

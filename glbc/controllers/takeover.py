@@ -1,4 +1,4 @@
-"""Settles who this cluster is before anything is written, and refuses when that is not clear."""
+"""Finds the cluster's identity before anything is written, and refuses to start if unclear."""
 
 import re
 
@@ -90,7 +90,7 @@ def refuse_l4(cluster: Cluster, settings: Settings) -> None:
 
 
 async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
-    """Where the Lease shows that we have not taken over, refuse without touching it."""
+    """Refuse an L4 Service before the election, if the Lease shows that glbc has not taken over."""
     if not settings.leader_elect:
         return
     lease = await cluster.api.get(LEASES, leases(settings)[-1])
@@ -100,17 +100,17 @@ async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
 
 
 def refuse_to_begin(runtime: Runtime) -> None:
-    """Only the takeover is refused. After it, stopping would help no Service and hurt Ingresses."""
+    """Refuse an L4 Service only at takeover. Later, stopping would help none and hurt Ingresses."""
     if not any(record_of(runtime.inventory.get(ref)) for ref in runtime.inventory.owners):
         refuse_l4(runtime.cluster, runtime.settings)
 
 
 async def refuse_rivals(runtime: Runtime) -> None:
-    """A copied `ingress-uid` gives two clusters the same names."""
+    """Refuse if another cluster uses our names, as it does when `ingress-uid` was copied."""
     inventory = runtime.inventory
     rivals = inventory.rivals()
     nodes = {node.instance for node in runtime.cluster.nodes.values()}
-    # ingress-gce's instance groups have no description, but their members are some cluster's.
+    # ingress-gce's instance groups have no description, but their members show whose they are.
     groups = inventory.of_kind(INSTANCE_GROUPS)
     for ref in [ref for ref in groups if ref in inventory.owners and not record_of(groups[ref])]:
         if runtime.groups.of(ref) is None:
@@ -128,7 +128,7 @@ async def refuse_rivals(runtime: Runtime) -> None:
 
 
 def _gc_command(runtime: Runtime, rivals: list[Ref]) -> str:
-    """For the cluster that built `rivals`, with its kube-system UID if a description gives one."""
+    """The `glbc gc` command for the cluster that built `rivals`, with its UID if that is known."""
     identity = runtime.identity
     marks = (
         str(record_of(each).get("cluster") or described(each).get("cluster-uid"))

@@ -1,1 +1,1 @@
-"""What `glbc plan`, `status` and `gc` find out, and how they show it. It opens no connection."""
+"""`glbc plan`, `status`, `gc` and `check`: read, explain and print. Nothing here connects."""

@@ -50,7 +50,7 @@ async def snapshot(
 
 
 async def lease_holder(kube: Api, settings: Settings) -> str | None:
-    """Who holds the controller's Lease now. None if we may not know."""
+    """The holder of the controller's Lease: empty if it is free, None if it cannot be read."""
     try:
         return (await Lease.read(kube, leases(settings)[0], settings)).holder
     except ApiError:

@@ -1,1 +1,1 @@
-"""Writes to the cloud, and turns what comes of that into retries and Events."""
+"""Writes to the cloud and to Ingresses, and turns the outcomes into retries and Events."""

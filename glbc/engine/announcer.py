@@ -11,7 +11,7 @@ from kubeloop.api import Key, Target
 @dataclass
 class _Progress:
     changing_since: float | None = None
-    # Set once the load balancer matches the Ingress: whom to tell, and what.
+    # Set once the load balancer matches the Ingress: the target and message of `Synced`.
     built: tuple[Target, str] | None = None
     owes_synced: bool = False
 
@@ -33,7 +33,7 @@ class Announcer:
         self._progress.pop(key, None)
 
     def healthy(self, key: Key) -> None:
-        """Each of the Ingress's Services has a healthy endpoint."""
+        """Note that each of the Ingress's Services has a healthy endpoint; send `Synced` if due."""
         progress = self._progress.get(key)
         if progress and progress.built and progress.owes_synced:
             progress.owes_synced = False
@@ -41,7 +41,7 @@ class Announcer:
             self._reporter.event(target, "Normal", "Synced", message)
 
     def unhealthy(self, key: Key) -> None:
-        """One has had none for long, so its recovery will be news."""
+        """Note that a Service has long had no healthy endpoint, so recovery brings `Synced`."""
         if key in self._progress:
             self._progress[key].owes_synced = True
 

@@ -27,7 +27,7 @@ class Applier:
     changes: Changes
 
     def apply(self, stack: Stack, sync: Sync) -> bool:
-        """Begin each step that is due, and wait for none. True if no garbage is left."""
+        """Begin each due step, waiting for none. True if no garbage or inherited write is left."""
         sync.started |= stack.timers.started
         sync.again_in(stack.timers.again)
         for news, sources in stack.diagnostics.items():
@@ -38,7 +38,7 @@ class Applier:
                 sync.blame(sync.add(news), sources)
         left, seen = set(stack.garbage), self.cluster.ingress(stack.key.owner.key)
         for step, sources in stack.steps:
-            # A write that has only just been launched may have pinned it.
+            # A write that an earlier step has just launched may refer to this garbage.
             if step.ref in stack.garbage and self.changes.is_pinned(step.ref):
                 continue
             confirm = partial(self._may_delete, step, stack, seen)
@@ -50,7 +50,7 @@ class Applier:
                 and step.ref in left
                 and KINDS[step.ref.kind].lendable
             ):
-                # Something that we do not list uses it. That is no fault of any Ingress.
+                # A resource that we do not list uses this one, which is no fault of any Ingress.
                 del sync.outcomes[outcome.subject]
                 sync.again_in(max((outcome.retry_at or math.inf) - sync.now, 0.01))
                 left.remove(step.ref)
@@ -79,7 +79,7 @@ class Applier:
             await self._refuse_holders(Ensure(step.successor), stack)
             if not self.inventory.get(step.successor.address_ref):
                 return False
-        # Nothing in the cloud refuses to delete a forwarding rule, so our cache must be right.
+        # The cloud never refuses to delete a forwarding rule, so read the Ingress uncached first.
         return await self.cluster.is_current(stack.key.owner.key, seen)
 
     async def _refuse_holders(self, step: Step, stack: Stack) -> None:

@@ -1,8 +1,8 @@
 """Changes cloud resources in the background, one change to a resource at a time.
 
-A sync says what it wants and gets an outcome at once. If a write is needed, a task reads the
+A sync asks for a resource and gets an outcome at once. If a write is needed, a task reads the
 resource afresh, checks that it is ours, writes, follows the operation and wakes all who asked.
-That task is the resource's lock: a second sync joins it, and a delete cannot start under a user.
+That task is the resource's lock: a second sync joins it, and what it refers to is not deleted.
 """
 
 import asyncio
@@ -51,7 +51,7 @@ class Changes(Writes):
         self, inventory: Inventory, operations: Operations, spawn: Spawn, requeue: float
     ) -> None:
         super().__init__(inventory, requeue)
-        # Called with what an unseen write, or a previous leader's, has stopped pinning.
+        # Called with the resources that an unseen write, or a previous leader's, no longer pins.
         self.unpinned: Callable[[set[Ref]], None] = lambda _: None
         self._inventory = inventory
         self._operations = operations
@@ -67,7 +67,7 @@ class Changes(Writes):
     def ensure(
         self, resource: Resource, sync: Sync, diagnose: Diagnose | None = None
     ) -> Outcome | None:
-        """None once the resource is as wanted."""
+        """Create or update the resource. Returns None once it is as it should be."""
 
         async def converge(change: Change) -> None:
             try:
@@ -78,7 +78,7 @@ class Changes(Writes):
                 raise
 
         ref, forecast = resource.ref, self.to_ensure(resource, self._clock())
-        # That this resource is as wanted says nothing of a read, or of what another step wants.
+        # This resource being right must not clear the setback of a read, or of another asker.
         ours = None, (type(resource), resource.record.owner)
         if any(was == READ or was.asker not in ours for was, _ in self._setbacks.get(ref, ())):
             if forecast.outcome is None:
@@ -86,7 +86,7 @@ class Changes(Writes):
         return self._follow(ref, forecast, converge, sync)
 
     def delete(self, ref: Ref, owner: Owner, confirm: Confirm, sync: Sync) -> Outcome | None:
-        """None once it is gone. The caller has found that `owner` has no more use for it."""
+        """None once the resource is gone. The caller has found that `owner` no longer needs it."""
 
         async def remove(change: Change) -> None:
             if not (await self._read(ref) and self._inventory.belongs(ref, owner)):
@@ -135,7 +135,7 @@ class Changes(Writes):
             self._launch(ref, change, follow)
 
     def forgive(self, wake: Waker) -> None:
-        """Retry at once the failures that one key waits on. An edit is how a user says "now"."""
+        """Retry at once the failures that one key waits on, since its Ingress has been edited."""
         for ref, setbacks in list(self._setbacks.items()):
             failed = any(each.state is State.FAILED for _, each in setbacks)
             if failed and wake in self._waiters.get(ref, ()):
@@ -158,7 +158,7 @@ class Changes(Writes):
         self.unpinned(pins)
 
     def _follow(self, ref: Ref, forecast: Forecast, work: _Work, sync: Sync) -> Outcome | None:
-        """Make a forecast come true."""
+        """Launch the forecast's change, if it has one, and have the sync woken when a wait ends."""
         if forecast.change:
             self._launch(ref, forecast.change, work)
         if forecast.waits_for:
@@ -207,7 +207,7 @@ class Changes(Writes):
             self._inventory.unsure.add(ref)
             try:
                 stale |= bool(self._inventory.get(ref)) != bool(await self._read(ref))
-                # A large URL map that is simply invalid is not worth all these reads each time.
+                # Reread its needs on the first Invalid only, since a large URL map has many.
                 first = not (last and last.failures)
                 if isinstance(error, NotFound) or (isinstance(error, Invalid) and first):
                     stale |= any([await self._inventory.reread(need) for need in change.needs])

@@ -52,12 +52,12 @@ class _Calls:
     """A group's calls that add members, or those that remove them."""
 
     under_way: int = 0
-    in_line: int = 0  # those that the cloud has not answered yet
+    in_line: int = 0  # the calls that the cloud has not answered yet
     last_at: float = -math.inf
-    held_back: Waker | None = None  # who has changes that wait for room in the line
+    held_back: Waker | None = None  # wakes the sync whose changes wait for room in the line
 
     def pause(self) -> float:
-        """The seconds between calls. It grows so fast that an hour's draining takes 75 slots."""
+        """The seconds between calls. Its growth holds an hour's draining to about 75 calls."""
         return 0.0 if self.under_way < _UNSPACED else (self.under_way / 6) ** 2
 
     def leave_line(self) -> None:
@@ -78,7 +78,7 @@ class _Group:
     doubted: bool = False  # a call of ours may or may not have taken effect
     calls: dict[bool, _Calls] = field(default_factory=lambda: {True: _Calls(), False: _Calls()})
     moving: set[GroupMember] = field(default_factory=set)
-    moved: set[GroupMember] = field(default_factory=set)  # since the last listing began
+    moved: set[GroupMember] = field(default_factory=set)  # changed since the last listing began
     setbacks: dict[GroupMember | None, Setback] = field(default_factory=dict)  # None: the listing's
 
 
@@ -114,7 +114,7 @@ class Groups:
         self._expired_at = self._clock()
 
     def doubt(self, ref: Ref) -> None:
-        """Somebody else's call may have changed the group's members."""
+        """Have the group listed again, since somebody else's call may have changed its members."""
         if ref in self._groups:
             self._groups[ref].doubted = True
             self.changed(ref)
@@ -275,7 +275,7 @@ class Groups:
     async def _salvage(
         self, ref: Ref, group: _Group, add: bool, batch: list[GroupMember], error: CloudError
     ) -> None:
-        """One bad member fails its whole batch. Find it, and let the others through."""
+        """One bad member fails its whole batch. Find that member, and send the others again."""
         listed = await self._list(ref)
         self._record(group, add, [member for member in batch if (member in listed) == add])
         left = [member for member in batch if (member in listed) != add]
@@ -309,7 +309,7 @@ class Groups:
         error: CloudError,
         stale: bool = False,
     ) -> None:
-        # Members that were refused together share a clock, and so go again in one call.
+        # Members that were refused together share a setback, and so are retried in one call.
         now, setback = self._clock(), None
         for member in batch:
             if setback is None:

@@ -22,7 +22,7 @@ class Status:
     async def hold(
         self, ingress: Ingress, identity: Identity, finalizer: str | None, claimed_as: str | None
     ) -> bool:
-        """Make this the only finalizer of ours; None removes them. True if that took a write."""
+        """Make `finalizer` our only one on the Ingress; None removes ours. True if that wrote."""
         others = [each for each in ingress.finalizers if each not in identity.mode.finalizers]
         wanted = [*others, finalizer] if finalizer else others
         recorded = ingress.annotations.get(annotations.CLAIMED_AS)
@@ -62,7 +62,7 @@ class Status:
         try:
             reply = await self._cluster.api.patch(INGRESSES, ingress.key, patch, "status")
         except ApiError as error:
-            # Its deletion is on the way to our cache. Only a sync that adds to it need stop.
+            # A 404 means the Ingress is deleted. Only a patch that leaves finalizers need fail.
             if error.status != 404 or metadata.get("finalizers"):
                 raise
             return

@@ -30,7 +30,7 @@ K = TypeVar("K", bound=Hashable)
 
 _SLOW_PROVISIONING = 900.0
 _LONG_THROTTLING = 300.0
-# The API server drops an Event after an hour, so a lasting problem is told again before that.
+# The API server drops an Event after an hour, so a lasting Warning is repeated before that.
 REMIND_AFTER = 1800.0
 _LONGEST_TRACE = 900.0
 _API_PATIENCE = 60.0
@@ -69,7 +69,7 @@ class _Memory:
 
 @dataclass(frozen=True)
 class _Waker:
-    """Equal for equal keys, so that a set of those who wait holds each once."""
+    """Wakes one key. Wakers of one key are equal, so a set of waiters holds each key once."""
 
     add: Callable[..., None]
     key: Hashable
@@ -162,7 +162,7 @@ class Loop(Generic[K]):
         told: dict[Hashable, float] = {}
         for outcome in sync.outcomes.values():
             if outcome.waiting:
-                # However many resources it waits for, that is one piece of news.
+                # However many resources the key waits for, it gets one Warning.
                 reason, message = _overdue(outcome, sync)
                 subject, detail = "", None
             else:
@@ -191,7 +191,7 @@ class Loop(Generic[K]):
             "causes": causes,
             "requeue_after": delay and round(delay, 3),
         }
-        # The other reconcilers run for every pod, so they are heard only when something is wrong.
+        # Reconcilers other than the Ingress's run very often, so log them only when they go wrong.
         quiet = sync.result is None and state in (State.CONVERGED, State.PROVISIONING)
         level = logging.WARNING if state is State.FAILED else logging.INFO
         log.log(logging.DEBUG if quiet else level, "sync %s", self.name, extra={"fields": fields})

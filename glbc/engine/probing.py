@@ -1,8 +1,8 @@
 """Chooses which probe a health check follows while a backend's pods disagree about it.
 
-A check has one path, so old and new pods may not both pass. It stays with the probe in force
-until the pods with another are at least as many and have failed it for a while. If no endpoint
-passes after that, it goes back.
+A check has one path, so old and new pods may not both pass. The check keeps the probe in force
+until the pods with another probe are at least as many and have failed for a while. If no endpoint
+passes after the switch, the check goes back.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ from glbc.model.stack.values import Ensure, Stack
 from glbc.state.cluster import Cluster
 from glbc.state.inventory import Inventory
 
-# Longer than a check takes to notice a pod, or a change to itself.
+# Longer than a health check takes to notice a new pod, or a change to its own settings.
 VERDICT = 60.0
 _POLL = 10.0
 
@@ -29,7 +29,7 @@ _POLL = 10.0
 @dataclass
 class _Trial:
     probe: Probe | None
-    failed: set[str] = field(default_factory=set)  # the UIDs of pods whose probe passed none
+    failed: set[str] = field(default_factory=set)  # UIDs of pods whose probe no endpoint passed
     fruitless: int = 0
 
 
@@ -51,7 +51,7 @@ class _Cohort:
 
 class Probing:
     def __init__(self, cluster: Cluster, inventory: Inventory, members: Groups) -> None:
-        # The checks that ingress-gce has had since we last did, until we have looked at each.
+        # Health checks that ingress-gce managed after glbc, until their hand edits are recorded.
         self.readopted: set[Ref] = set()
         self._cluster = cluster
         self._inventory = inventory
@@ -76,7 +76,7 @@ class Probing:
         return check.following(probe) if probe in self._cohorts(backend) else check
 
     def note_settled(self, stack: Stack, sync: Sync) -> None:
-        """A readopted check that needs no write has had its hand edits recorded."""
+        """Forget each readopted check that needs no write, since its hand edits are recorded."""
         for step, _ in stack.steps if self.readopted else ():
             check = step.resource if isinstance(step, Ensure) else None
             if isinstance(check, HealthCheck) and not (
@@ -85,7 +85,7 @@ class Probing:
                 self.readopted.discard(step.ref)
 
     def fails_for_its_probe(self, backend: Backend, pod: Pod) -> bool:
-        """Whether the pod belongs to a minority that the check, as it is, does not fit."""
+        """Whether the pod is in a minority that fails because the check follows another probe."""
         rival = self._rivals(backend).get(probe_of(backend, pod))
         held = self._in_force(backend)
         return bool(rival and HEALTHY in held.states and 0 < rival.size < held.size)
@@ -119,7 +119,7 @@ class Probing:
             ahead = deserted or (rival.size >= held.size and rival.created >= held.created)
             if not (dead or (untried and ahead and rival.size)):
                 continue
-            # Where no probe helps, the tries grow rare.
+            # While no probe makes an endpoint pass, wait longer before each further switch.
             patience = VERDICT * 4 ** max(0, trial.fruitless - 1) if dead else VERDICT
             if not sync.allows(patience, (check.ref, recorded, probe, dead)):
                 if dead and trial.probe != probe:
@@ -134,7 +134,7 @@ class Probing:
         return self._cohorts(backend).get(recorded_probe(current), _Cohort())
 
     def _rivals(self, backend: Backend) -> dict[Probe | None, _Cohort]:
-        """The cohorts that all fail the check, and whose own probe would aim it elsewhere."""
+        """The cohorts where no pod passes, and whose probe would change the check's target."""
         check = backend.health_check
         current = self._inventory.get(check.ref if check else None)
         return {

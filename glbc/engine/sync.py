@@ -10,7 +10,7 @@ from glbc.model.timers import Timers
 from kubeloop import retry
 from kubeloop.api import Key, Target
 
-# A stale read is cured by reading again. If it keeps happening, it is something else.
+# A conflict from a stale read is retried quickly this many times. After that it is a failure.
 _STALE_RETRIES = 3
 _STALE_DELAY = 0.2
 _MOST_ON_A_FIELD = 10
@@ -23,7 +23,7 @@ class Sync(Timers):
     wake: Waker  # asks for another run
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # by subject
     about: list[Target] = field(default_factory=list)  # the objects that get Events
-    # By subject, the objects that an outcome is blamed on. Any other outcome concerns them all.
+    # By subject, the objects that an outcome is blamed on. With no entry, it is all of `about`.
     sources: dict[str, set[Key]] = field(default_factory=dict)
     # What to announce when a change is complete. Without it, there are no Normal Events.
     result: str | None = None
@@ -56,7 +56,7 @@ class Sync(Timers):
         return self.add(Outcome.provisioning(subject, message))
 
     def failed(self, subject: str, error: CloudError) -> Outcome:
-        """For a failure that this sync met itself, and will meet again by running again."""
+        """Add the outcome of a call that the sync made itself, and that the next sync repeats."""
         if isinstance(error, Throttled):
             state, delay = State.THROTTLED, retry.after_throttling()
         else:

@@ -22,9 +22,9 @@ from glbc.state.inventory import Inventory
 
 _FIRST_LOOK = 5.0
 _LONGEST_PAUSE = 30.0
-# With nothing at stake but our view of the resource, a last read after this long will do.
+# If the write hides no reference, the resource is read one last time after this long.
 _USUALLY_ENDS = 60.0
-# A write is given up for ended once the cloud has shown no sign of it for this long.
+# A write is assumed to have ended once the cloud has shown no sign of it for this long.
 _SURELY_ENDS = 3600.0
 
 
@@ -34,7 +34,7 @@ class _Doubt:
     pins: set[Ref] = field(default_factory=set)
     blind: bool = False  # what the write refers to is not known
     waiters: dict[Waker, None] = field(default_factory=dict)
-    writes: int = 0  # it grows with each further write, which outdates a look that is under way
+    writes: int = 0  # counts unseen writes, so that a look can tell when a new one outdates it
     alive_at: float = 0.0
     ended: bool = False
     stirred: asyncio.Event = field(default_factory=asyncio.Event)
@@ -75,12 +75,12 @@ class UnseenWrites:
         doubt.alive_at, doubt.ended = self._clock(), False
 
     def superseded(self, ref: Ref) -> None:
-        """The cloud has accepted another write, which it does only for a resource at rest."""
+        """Mark the unseen write ended: the cloud accepts another only on an idle resource."""
         if doubt := self._doubts.get(ref):
             doubt.ended = True
 
     def resume(self, ref: Ref, waiters: Iterable[Waker]) -> None:
-        """A change to the resource is over, and these keys had asked for it."""
+        """Note that a change to the resource is over. Its waiters are woken when the doubt ends."""
         if doubt := self._doubts.get(ref):
             doubt.waiters |= dict.fromkeys(waiters)
             if doubt.ended:
@@ -106,7 +106,7 @@ class UnseenWrites:
             wake()
 
     async def _look(self, ref: Ref, doubt: _Doubt) -> bool:
-        """Whether the write can hide nothing any more. If so, the inventory shows its result."""
+        """Whether the write no longer hides a reference. If so, the inventory shows its result."""
         inventory, writes = self._inventory, doubt.writes
         if ref in inventory.changing:
             return False
@@ -125,7 +125,7 @@ class UnseenWrites:
     def _hides_something(self, ref: Ref, doubt: _Doubt) -> bool:
         current = self._inventory.get(ref)
         hidden = doubt.pins - references(ref, current)
-        # A forwarding rule shows its address by the IP, which cannot change.
+        # An existing forwarding rule shows its address by its IP, which cannot change.
         return doubt.blind or any(not (current and each in ADDRESSES) for each in hidden)
 
     async def _is_busy(self, ref: Ref, doubt: _Doubt) -> bool:
@@ -133,7 +133,7 @@ class UnseenWrites:
             running = await self._operations.running(ref)
             if any(Ref.parse(each.get("targetLink", "")) == ref for each in running):
                 return True
-        # An operation that the cloud has forgotten is in no listing, but still makes it busy.
+        # An operation that the cloud has forgotten is in no listing, but keeps the resource busy.
         inventory, knock = self._inventory, _knock(ref)
         await inventory.reread(ref)
         foreign = inventory.get(ref) and not (doubt.owner and inventory.belongs(ref, doubt.owner))

@@ -1,1 +1,1 @@
-"""Pure functions: Kubernetes objects in; names, wanted Compute resources and problems out."""
+"""Pure functions: Kubernetes objects and live state in; names, Stacks and diagnostics out."""

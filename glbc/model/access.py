@@ -21,7 +21,7 @@ _REMEDIES = {
 
 
 def denies_by_default(policy: Json) -> bool:
-    """Whether the first rule in force that matches every address refuses it."""
+    """Whether the policy's first rule in force that matches every address is a deny rule."""
     for rule in sorted(policy.get("rules", ()), key=lambda rule: rule.get("priority", 0)):
         ranges = rule.get("match", {}).get("config", {}).get("srcIpRanges", [])
         if not rule.get("preview") and ("*" in ranges or admits_everyone(ranges)):
@@ -36,7 +36,7 @@ class Access:
     denies: Callable[[Ref], bool]  # whether a Cloud Armor policy denies by default
 
     def needs(self, backend: Backend) -> list[Shield]:
-        """What a new route to it requires, besides the protection that its own config asks."""
+        """The protection that a new route to the backend needs, beyond what its config asks for."""
         needs = list(backend.implied)
         if backend.key not in self.member.solvers:
             rules = (
@@ -55,7 +55,7 @@ class Access:
         return self.gives(backend.ref, self._coming(backend), need)
 
     def _coming(self, backend: Backend) -> Protection:
-        """The protection that it will have once its config is applied."""
+        """The protection that the backend will have once its config is applied."""
         service, current = backend.service, self.resource(backend.ref)
         kept = protection_of(current)
         if service.settings and not service.frozen:
@@ -72,7 +72,7 @@ class Access:
         return Shield.POLICY in need or (Shield.DENYING_POLICY in need and self.denies(policy))
 
     def diagnostics(self, backends: list[Backend]) -> Iterator[Diagnostic]:
-        """One for each access rule of another controller that some backend does not make up for."""
+        """One for each access rule of another controller that a backend's protection misses."""
         guarded = [each for each in backends if each.key not in self.member.solvers]
         for key, need, service in self.member.access_rules:
             ruled = (each for each in guarded if service in (None, each.key))

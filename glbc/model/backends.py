@@ -82,7 +82,7 @@ class BackendTranslator:
         )
 
     def existing(self, ref: Ref, owner: Owner, lb_type: LoadBalancerType) -> Backend | None:
-        """What a live backend service should be. None if its Service no longer has its port."""
+        """What an existing backend service should be. None if its Service or port is gone."""
         service, node_port = self.view.service(owner.key), node_port_of(ref.name)
         for port in service.ports if service else ():
             if service and (

@@ -1,4 +1,4 @@
-"""What our own checks find wrong with the input."""
+"""The faults that glbc's own checks find in its input."""
 
 import json
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Diagnostic:
     key: Key
     field: str
     message: str
-    # All that the input asks is applied or stays as it is, but it may not be what was meant.
+    # True if the input is applied or left as it is, but may not be what its author meant.
     advisory: bool = False
 
     @property

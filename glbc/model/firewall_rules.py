@@ -1,4 +1,4 @@
-"""Whether a network's firewall rules, whoever made them, let traffic in. In doubt they do not."""
+"""Works out whether a network's firewall rules, whoever made them, are sure to let traffic in."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.kinds import linked
 from glbc.model.resources.firewall import Opening, port_span
 
-Span = tuple[int, int]  # of ports or of addresses, with both ends
+Span = tuple[int, int]  # an inclusive range of ports or of addresses
 
 _TCP = ("tcp", "6", "all")
 _EVERYWHERE = ("0.0.0.0/0",)
@@ -19,7 +19,7 @@ class Machine:
     """A VM that the traffic goes to."""
 
     tags: frozenset[str] = frozenset()
-    accounts: frozenset[str] | None = None  # None if it was not read. It may then have more tags.
+    accounts: frozenset[str] | None = None  # None if the VM was not read; it may have more tags.
     ip: str = ""
     pod_ranges: tuple[str, ...] = ()
 
@@ -84,7 +84,7 @@ def admits(
 ) -> bool:
     """Whether all of `need`'s sources reach all its ports on every machine, or on its pods.
 
-    Without `machines`, all that is known of them is that each has one of `need`'s tags.
+    Without `machines`, each VM is assumed to have one of `need`'s tags, and nothing more.
     """
     machines = [*machines] or [Machine(frozenset([tag])) for tag in need.tags] or [Machine()]
     tables = set()
@@ -118,7 +118,7 @@ def _tcp_ports(rule: Json) -> tuple[Span, ...]:
 
 
 def _addresses(ranges: Iterable[str]) -> tuple[Span, ...]:
-    """As numbers, with IPv6 set above IPv4 so that the two never overlap."""
+    """The ranges as numbers, with IPv6 set above IPv4 so that the two never overlap."""
     spans = []
     for network in (ip_network(each, strict=False) for each in ranges):
         first = int(network.network_address) + (2**32 if network.version == 6 else 0)

@@ -38,13 +38,13 @@ def is_needed(ref: Ref, owner: Owner, live: Live) -> bool:
 
 
 def built_backends(cloud: Cloud) -> dict[Ref, Owner]:
-    """Our backend services that have pods to reach, whether they are still wanted or not."""
+    """Our backend services, claimed or not, except the empty stand-in for the 404 Service."""
     owners = ((ref, cloud.owners.get(ref)) for ref in cloud.of_kind(BACKEND_SERVICES))
     return {ref: owner for ref, owner in owners if owner and owner != NO_BACKEND}
 
 
 def standalone_groups(service: Service, live: Live) -> list[EndpointGroup]:
-    """The groups that a Service asks for itself. Raises BadInput if that cannot be told."""
+    """A Service's standalone NEGs. Raises BadInput if its annotation is unreadable."""
     identity = live.cloud.ownership.identity
     return BackendTranslator(identity, live.site, live.options, live.cluster).standalone_groups(
         service
@@ -57,12 +57,12 @@ def is_orphaned(owner: Owner, live: Live) -> bool:
 
 
 def is_inherited_only(ingress: Ingress | None, resources: Iterable[Json]) -> bool:
-    """Whether ingress-gce built these for a class that glbc has never served. They stay."""
+    """Whether ingress-gce built these for a class that glbc never served. If so, they stay."""
     present = list(filter(None, resources))
     return bool(ingress and not ingress.deleting and present and not any(map(record_of, present)))
 
 
 def is_rerouting(live: Live) -> bool:
-    """A previous leader's write to a URL map may yet fail, or name backends that look unused."""
+    """Whether a previous leader's URL map write may yet fail, or use backends that look idle."""
     maps = (ref for ref in live.writes.inherited if ref in URL_MAPS)
     return any(ref in live.cloud.owners or not live.cloud.get(ref) for ref in maps)

@@ -1,6 +1,6 @@
 """Everything that says "this is ours": names, classes, finalizers and the readiness gate.
 
-By default it is all ingress-gce's, so that either controller can take over from the other.
+The default identity is ingress-gce's, so that either controller can take over from the other.
 """
 
 import hashlib
@@ -33,12 +33,12 @@ _BASE36 = string.digits + string.ascii_lowercase
 class Mode:
     """The part of an identity that is the same in every cluster."""
 
-    name: str  # of its global class, and in ownership records
+    name: str  # the name of its global class, and the `mode` in ownership records
     finalizer: str  # for an Ingress that ingress-gce would not claim, and so must not delete
     readiness_gate: str
     leases: tuple[str, ...]  # in the order that they are taken
     inherited_finalizers: tuple[str, ...] = ()
-    # In place of ingress-gce's name prefixes, by which it collects garbage.
+    # Replaces ingress-gce's name prefixes, since ingress-gce collects garbage by them.
     prefix: str = ""
 
     @property
@@ -75,7 +75,7 @@ class FrontendNames(NamedTuple):
     redirect_map: str
     http_proxy: str
     https_proxy: str
-    http_rule: str  # also the address that we reserve
+    http_rule: str  # also the name of the address that we reserve
     https_rule: str
     certificate_prefix: str
     certificate_suffix: str | None  # None under v2 names
@@ -97,7 +97,7 @@ class FrontendNames(NamedTuple):
 
     @property
     def fixed(self) -> tuple[tuple[Kind, str], ...]:
-        """The kind and name of all but the certificates."""
+        """The kind and name of each frontend resource except the certificates."""
         return (
             (FORWARDING_RULES, self.http_rule),
             (FORWARDING_RULES, self.https_rule),
@@ -118,7 +118,7 @@ class Identity:
 
     @classmethod
     def derived(cls, cluster: str, alongside: bool = False) -> "Identity":
-        """For a cluster with no UID of ingress-gce's. Every replica arrives at the same one."""
+        """The identity of a cluster with no `ingress-uid`. Every replica derives the same one."""
         uid = digest(cluster, 16)
         return cls(cluster, uid, uid, alongside)
 

@@ -20,17 +20,17 @@ class Kind:
     name: str  # as in Compute's URLs; with the scope, it picks the SDK's client
     title: str
     owner: str  # the `Owner.kind` of such a resource
-    quotas: str  # how the names of its quotas end
+    quotas: str  # the suffixes of its quotas' names
     verbs: str = ""  # the IAM verbs that glbc needs besides create, delete, get and list
     global_verbs: str = ""
     regional_verbs: str = ""
     scope: Scope = Scope.LOAD_BALANCER
     references: tuple[str, ...] = ()  # the fields whose links keep other resources from deletion
-    lendable: bool = False  # Another Ingress may name it, and then keeps it in existence.
-    # The descriptions of ingress-gce's for this kind that do not say whose the resource is.
+    lendable: bool = False  # Another Ingress may name such a resource, which keeps it alive.
+    # The descriptions that ingress-gce gives this kind and that name no owner.
     anonymous: tuple[str, ...] = ()
-    # To ask whether it is busy, glbc sends a write that cannot take effect: a patch with a wrong
-    # fingerprint, or this method with this field set to a missing resource of this kind.
+    # To learn if a resource is busy, glbc sends a write that cannot take effect: a patch with a
+    # wrong fingerprint, or `setter` (method, field, kind) with a link to a missing resource.
     fingerprinted: bool = False
     setter: tuple[str, str, str] | None = None
 

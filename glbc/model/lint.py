@@ -21,7 +21,7 @@ _REGEX = re.compile(r"\.\+|\(\.|\[[^\]]*[-^][^\]]*\]|\([^)]*\||\$$|\\[dw.]")
 
 
 def unknown_target(port: ServicePort | None, pods: Sequence[Pod]) -> str | None:
-    """Says so if the Service has pods, and none of them has the port's named `targetPort`."""
+    """A message if the Service has pods and none of them has the port's named `targetPort`."""
     if port is None or isinstance(port.target, int) or not pods:
         return None
     names = {name for pod in pods for each in pod.containers for name, _ in each.ports if name}
@@ -43,7 +43,7 @@ def address_field(address: Ref) -> str:
 def unchecked_port(
     service: Service, port: ServicePort, pods: Sequence[Pod], checked: set[int]
 ) -> Diagnostic | None:
-    """A check on another port passes even where nothing listens on the `targetPort`."""
+    """Warn of an undeclared `targetPort`: a health check on another port passes even so."""
     if isinstance(port.target, str) or not pods or not (others := checked - {port.target}):
         return None
     if any(port.target == n for pod in pods for each in pod.containers for _, n in each.ports):
@@ -80,7 +80,7 @@ def regex_paths(ingress: Ingress) -> Iterator[Diagnostic]:
 
 
 def bare_roots(ingress: Ingress, routes: Routes[Route]) -> Iterator[Diagnostic]:
-    """Other controllers take an ImplementationSpecific `/` for a prefix. ingress-gce does not."""
+    """Warn of an ImplementationSpecific `/`: exact as in ingress-gce, but a prefix elsewhere."""
     for path in ingress.paths if ingress.default_backend is None else ():
         bare = (path.type, path.path) == ("ImplementationSpecific", "/")
         if bare and "/*" not in routes.hosts[path.host]:

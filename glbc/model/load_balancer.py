@@ -21,7 +21,7 @@ class LoadBalancerKey(NamedTuple):
 
     @classmethod
     def of(cls, ingress: Key) -> "LoadBalancerKey":
-        """Every class gives an Ingress a load balancer of its own."""
+        """The key of an Ingress's load balancer. No class shares one between Ingresses."""
         return cls(Owner("Ingress", ingress))
 
     def __str__(self) -> str:
@@ -37,11 +37,11 @@ class LoadBalancer:
     routes: Routes[Route] | None  # None: the live routes stay as they are.
     backends: Mapping[Ref, Backend]
     not_found: tuple[Backend, ...]
-    diagnostics: tuple[tuple[Key, Diagnostic], ...]  # each with the Ingress that is to hear of it
+    diagnostics: tuple[tuple[Key, Diagnostic], ...]  # each with the Ingress that gets its Warning
 
     @cached_property
     def sources(self) -> dict[Ref, dict[Key, str]]:
-        """For each backend, the Ingresses that route to it, and a field of each that does."""
+        """For each backend, the Ingresses that route to it, each with a field that names it."""
         found: dict[Ref, dict[Key, str]] = {}
         routes = [route for _, route in self.routes.items()] if self.routes else []
         for route in routes[1:] + routes[:1]:

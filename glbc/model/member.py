@@ -29,7 +29,7 @@ class View(Protocol):
     def service(self, key: Key) -> Service | None: ...
 
     def pods(self, service: Service) -> list[Pod]:
-        """Those that the Service selects, but for any that is ending."""
+        """The pods that the Service selects, except those that are terminating or finished."""
 
     def secret(self, key: Key) -> Secret | None: ...
 
@@ -42,19 +42,19 @@ class View(Protocol):
 
 @dataclass(frozen=True)
 class Backend:
-    """It depends on the class, Service and port alone, so all Ingresses that share it agree."""
+    """One Service port's backend. Ingresses that share class, Service and port get equal ones."""
 
     service: BackendService
-    health_check: HealthCheck | None = None  # None if it is empty, or must keep its settings
+    health_check: HealthCheck | None = None  # None if the backend is empty or its input unusable
     port: ServicePort | None = None
     endpoint_groups: tuple[EndpointGroup, ...] = ()
     protection: Protection = field(default_factory=Protection)
-    # What a mistake in its inputs may have been meant to ask for. New routes require it.
+    # Protection that a mistaken input may have been meant to ask for. New routes require it.
     implied: frozenset[Shield] = frozenset()
-    implied_policies: frozenset[str] = frozenset()  # Any one of these will do.
+    implied_policies: frozenset[str] = frozenset()  # Cloud Armor policies; any one will do
     has_selector: bool = False
     diagnostics: tuple[Diagnostic, ...] = ()
-    # The instance-group form, for when the annotation that chooses the form cannot be read.
+    # The instance-group form, set when the NEG annotation that picks the form is unreadable.
     alternative: "Backend | None" = None
 
     @property
@@ -63,13 +63,13 @@ class Backend:
 
     @property
     def key(self) -> Key:
-        """The Service's."""
+        """The key of the backend's Service."""
         return self.service.record.owner.key
 
     def managed(self) -> "Backend":
-        """Its twin for a global load balancer that was migrated to the EXTERNAL_MANAGED scheme.
+        """The backend's twin for a global load balancer that was migrated to EXTERNAL_MANAGED.
 
-        A scheme is fixed, and such a load balancer cannot use a backend of the classic one.
+        A backend service's scheme is fixed, and such a load balancer cannot use a classic one.
         """
         service, check = self.service, self.health_check
         identity, node_port = service.record.identity, service.node_port
@@ -85,12 +85,12 @@ class Backend:
         )
 
     def frozen(self) -> "Backend":
-        """Once it exists, only its groups and its protection are kept up."""
+        """A copy that keeps an existing backend's settings, and updates groups and protection."""
         check = self.health_check and replace(self.health_check, frozen=True)
         return replace(self, service=replace(self.service, frozen=True), health_check=check)
 
     def forms(self) -> Iterator["Backend"]:
-        """Each backend that may serve its Service port."""
+        """Each backend that may serve this Service port: this one, its alternative, and twins."""
         for each in filter(None, (self, self.alternative)):
             yield each
             if not each.service.lb_type.regional:
@@ -109,19 +109,19 @@ class TlsSource:
     name: str
     shared: Ref | None = None
     pair: KeyPair | None = None
-    hosts: tuple[str, ...] = ()  # those that its entries in spec.tls list
+    hosts: tuple[str, ...] = ()  # the hosts that spec.tls lists for this Secret
 
 
 @dataclass(frozen=True)
 class Frontend:
-    # None wherever the input cannot be read: that part then stays as it is.
+    # `allow_http` and `settings` are None if unreadable: that part then stays as it is.
     allow_http: bool | None = True
     settings: FrontendSettings | None = field(default_factory=FrontendSettings)
     address: Ref | None = None
     address_unreadable: bool = False
     tls: tuple[TlsSource, ...] = ()
-    redirect: Redirect | None = None  # of plain HTTP, even if the rest of its config is invalid
-    hosts: frozenset[str] = frozenset()  # all that the Ingress names
+    redirect: Redirect | None = None  # HTTP to HTTPS; set even if the FrontendConfig has faults
+    hosts: frozenset[str] = frozenset()  # every host that the Ingress names
 
 
 @dataclass(frozen=True)
@@ -135,16 +135,16 @@ class Member:
     backends: Mapping[Ref, Backend]  # those that the routes name
     not_found: tuple[Backend, ...]  # the 404 backend, then the empty one that stands in for it
     diagnostics: tuple[Diagnostic, ...]
-    # Named in the spec but not resolved. Whatever was built for them is not garbage.
+    # Services that the spec names but that do not resolve. What was built for them is not garbage.
     unresolved: frozenset[Key]
-    # Hosts that are named only for an ACME challenge, each with the host whose routes it has.
+    # Hosts that are named only for an ACME challenge, each with the host whose routes it copies.
     borrowed: Mapping[str, str] = field(default_factory=dict)
     access_rules: tuple[AccessRule, ...] = ()
-    implied: frozenset[Shield] = frozenset()  # by a mistaken annotation on the Ingress
+    implied: frozenset[Shield] = frozenset()  # protection named by a mistaken Ingress annotation
     solvers: frozenset[Key] = frozenset()  # Services that answer ACME challenges and nothing else
 
     def in_use(self) -> list[Backend]:
-        """The backends that it needs when all goes well."""
+        """The member's backends, and the 404 backend if any route is refused."""
         routed = self.routes and any(route.backend is None for _, route in self.routes.items())
         return [*self.backends.values(), *(self.not_found[:1] if routed else ())]
 

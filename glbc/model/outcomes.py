@@ -1,4 +1,4 @@
-"""How an attempt on one resource, or a check of one input, stands."""
+"""Outcomes: how a step on one resource, or a diagnostic, stands, and when to try again."""
 
 import enum
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ _REASONS: dict[type[CloudError], tuple[str, str]] = {
     Unavailable: ("CloudUnavailable", "retrying"),
     AddressInUse: ("AddressInUse", ""),
 }
-# When a load balancer's sync gets over one of these, `Synced` or `PartlySynced` follows.
+# Once a load balancer recovers from one of these Warnings, `Synced` or `PartlySynced` follows.
 CLOUD_REASONS = {"SlowProvisioning", "SyncFailed", "Throttled"} | {r for r, _ in _REASONS.values()}
 
 
@@ -70,7 +70,7 @@ class Outcome:
 
     @property
     def transient(self) -> bool:
-        """Whether it is likely to go away by itself."""
+        """Whether the wait or the error is likely to end by itself."""
         return self.waiting or isinstance(self.error, Unavailable | Conflict)
 
 

@@ -1,7 +1,7 @@
 """Decides whether a cloud resource is ours.
 
-It is ours only if its exact name follows from this cluster's identity and the object that its
-description, a proven sibling's description or a live object names. A prefix is not proof.
+A resource is ours only if its exact name follows from this cluster's identity and the object that
+its description, a proven sibling's description or a live object names. A prefix is not proof.
 """
 
 import re
@@ -163,5 +163,5 @@ class Ownership:
         return any(ref.name == identity.node_port_backend(port, each) for each in (False, True))
 
     def _distinctive(self, ref: Ref) -> bool:
-        """A long v1 name loses the cluster's UID, and could be any cluster's."""
+        """Whether the name identifies the cluster. A long v1 name has the cluster's UID cut off."""
         return ref.name.startswith("k8s2-") or f"--{self.identity.uid[:8]}" in ref.name

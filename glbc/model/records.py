@@ -1,4 +1,4 @@
-"""The record that we keep in a resource's description, beside ingress-gce's keys.
+"""The ownership record that glbc keeps in a resource's description, beside ingress-gce's keys.
 
     {"kubernetes.io/ingress-name": "shop/web",
      "glbc": {"v": 1, "cluster": "<kube-system UID>", "mode": "gce", "for": "shop/web"}}
@@ -23,7 +23,7 @@ SERVICE_PORT = "kubernetes.io/service-port"
 class Owner(NamedTuple):
     kind: str  # "Ingress", "Service" or "Cluster"
     key: Key = Key("", "")
-    port: int = 0  # of a Service; 0 behind a node port, which names the backend instead
+    port: int = 0  # the Service's port; 0 if the backend is named for a node port instead
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key}".strip() + (f" port {self.port}" if self.port else "")

@@ -40,13 +40,13 @@ class Forward(NamedTuple):
 
 
 class Redirect(NamedTuple):
-    """To the same URL over HTTPS."""
+    """Redirect to the same URL over HTTPS."""
 
     code: str  # Compute's name for the response code
 
 
 class Refuse(NamedTuple):
-    """Answer 404. If only the port is wrong, this says which Service was meant."""
+    """Answer 404. `service` is set if the Service exists and only the port is wrong."""
 
     service: Key | None = None
     protection: frozenset[Shield] = frozenset()  # what that Service's configs ask for
@@ -105,7 +105,7 @@ class Routes(Generic[T]):
         )
 
     def taken_over(self, wanted: "Routes[U]") -> Iterator[tuple[Match, T]]:
-        """The routes of a wider host rule, as far as a narrower one in `wanted` is to take them."""
+        """The routes of a wider host rule that a narrower host rule in `wanted` would take over."""
         for host, paths in wanted.hosts.items():
             for pattern, target in self.hosts.get(host_rule(host, self.hosts), {}).items():
                 if pattern not in paths and any(
@@ -157,12 +157,12 @@ def patterns(path: Path) -> tuple[str, ...]:
 
 
 def nearest_patterns(path: Path) -> tuple[str, ...]:
-    """What Google can match of a path that it cannot express: `/a` and `/a/*` for `/a(/|$)`."""
+    """The nearest patterns to a path that Google cannot express: `/a` and `/a/*` for `/a(/|$)`."""
     literal, *pattern = _SPECIAL.split(path.path, maxsplit=1)
     text = urllib.parse.quote(literal, safe=string.punctuation, errors="replace")
     if pattern:
         path = path._replace(type="Prefix")
-        text = text.rstrip("./")  # With nothing left, it is no match at all, and not every path.
+        text = text.rstrip("./")  # An empty rest must match no path, not every path.
     try:
         return patterns(path._replace(path=text)) if text else ()
     except BadInput:
@@ -174,7 +174,7 @@ def check_limits(
 ) -> None:
     paths = max(map(len, routes.hosts.values()), default=0)
     wild = max((len(each) for host, each in routes.hosts.items() if host[:2] == "*."), default=0)
-    # Only the cloud knows how it measures a map. This much is certain to count.
+    # Only Google knows how it measures a URL map, so count just the bytes that surely count.
     size = sum(len(host) + sum(map(len, each)) for host, each in routes.hosts.items())
     for count, limit, what in (
         (len(routes.hosts), lb_type.most_hosts, "hosts"),

@@ -7,7 +7,7 @@ from aiogce.refs import GLOBAL, Ref
 
 @dataclass(frozen=True)
 class Site:
-    """The network and subnetwork are names or links. What is left out is read from a Node."""
+    """`network` and `subnetwork` are names or links. If unset, they are read from a Node's VM."""
 
     project: str
     region: str

@@ -21,7 +21,7 @@ class Timers:
         return self.now - self.started[topic]
 
     def within(self, limit: float, elapsed: float) -> bool:
-        """Whether there is time left. If so, another sync is due when it is up."""
+        """Whether `elapsed` is under `limit`. If so, another sync is due when the time is up."""
         if elapsed >= limit - RESOLUTION:
             return False
         self.again_in(limit - elapsed)

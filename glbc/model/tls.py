@@ -17,15 +17,15 @@ SITE_DOWN = "HTTP redirects to HTTPS, so the site is down until the Secret holds
 
 @dataclass
 class Review:
-    # For each source, the certificates in service that it is not fit to replace.
+    # For each TLS source, the served certificates that stay because it is unfit to replace them.
     kept: dict[str, list[Ref]] = field(default_factory=dict)
     withheld: set[str] = field(default_factory=set)  # the sources not to serve at all
-    lapsed: set[Ref] = field(default_factory=set)  # those in service that would hide a valid one
+    lapsed: set[Ref] = field(default_factory=set)  # served, invalid now, and hiding a valid one
     diagnostics: list[Diagnostic] = field(default_factory=list)
     dead_end: bool = False  # HTTP redirects to a port on which nothing listens.
 
     def amend(self, diagnostic: Diagnostic) -> Diagnostic:
-        """Add to the problem of an unusable Secret that it takes the site down, if it does."""
+        """Add to an unusable Secret's diagnostic that the site is down, if it is."""
         if self.dead_end and diagnostic.reason == "InvalidCertificate":
             return replace(diagnostic, message=f"{diagnostic.message}. {SITE_DOWN}")
         return diagnostic
@@ -43,7 +43,7 @@ def review(
     resource: Callable[[Ref | None], Json],
     now: datetime,
 ) -> Review:
-    """`spare` are the certificates in service that are no source's current one."""
+    """`spare` are the served certificates that are not the current one of any TLS source."""
 
     def leaf_of(ref: Ref | None) -> Leaf | None:
         return read_leaf(resource(ref).get("certificate", ""))
@@ -51,7 +51,7 @@ def review(
     def covered_by(leaf: Leaf | None) -> set[str]:
         return set(filter(leaf.covers, hosts)) if leaf and not leaf.lapse(now) else set()
 
-    # A wildcard rule serves each name under it for which there has been a certificate.
+    # Under a wildcard host, each name in a spare certificate counts as a host that is served.
     names = {name for leaf in filter(None, map(leaf_of, spare)) for name in leaf.names}
     hosts = asked.hosts | {name for name in names if f"*.{name.partition('.')[2]}" in asked.hosts}
 
@@ -67,7 +67,7 @@ def review(
     valid = [each for each in (*leaves.values(), *standing) if each and not each.lapse(now)]
 
     def hides_valid(leaf: Leaf | None) -> bool:
-        """Google picks a certificate by name alone, however long ago it expired."""
+        """Whether an invalid certificate hides a valid one: Google picks by name alone."""
         return bool(leaf and leaf.lapse(now) and any(map(leaf.overlaps, valid)))
 
     result.lapsed = {ref for ref in spare if hides_valid(leaf_of(ref))}
@@ -77,7 +77,7 @@ def review(
             old, came_from = leaf_of(ref), origin(ref, resource(ref))
             if old is None or old.lapse(now):
                 continue
-            # A source that serves no host, or shares a name, is taken for a renamed successor.
+            # A source that covers no host, or shares a name with `old`, may be its renamed source.
             heir = not (leaf and covered_by(leaf)) or not old.names.isdisjoint(leaf.names)
             if came_from == source.name or (heir and came_from not in sources):
                 if (needed := covered_by(old) - covered) or (lapse and not covered_by(old)):
@@ -93,7 +93,7 @@ def review(
         if lapse or lost:
             result.diagnostics.append(_unfit(ingress, source, lapse, lost, stays))
     certified = leaves or spare or any(each.shared for each in asked.tls)
-    # The redirect stays, since its author wants no plain text. They are told what that costs.
+    # The redirect stays, since its author asked for no plain HTTP. A Warning says the site is down.
     result.dead_end = bool(asked.allow_http and asked.redirect and not certified)
     if result.dead_end and not asked.tls:
         message = (

@@ -1,4 +1,4 @@
-"""Translates an Ingress into a plan. A bad part becomes a problem, and the rest still applies."""
+"""Translates an Ingress into a member. A bad part becomes a diagnostic; the rest still applies."""
 
 from dataclasses import replace
 
@@ -51,7 +51,7 @@ class _Translation:
         named = frozenset(self._unresolved.union(key for key, _ in self._backends))
         not_found = translator.not_found(self._type)
         if claim.frozen:
-            # It asks for nothing, and keeps whatever it has.
+            # A frozen member asks for nothing, and keeps whatever was built for it.
             kept = named if classes.was_built(ingress, translator.identity) else frozenset()
             return Member(ingress.key, claim, self._frontend(), None, {}, not_found, (), kept)
         self._diagnostics += lint.bare_roots(ingress, table)
@@ -101,7 +101,7 @@ class _Translation:
             self._report("InvalidPath", BadInput("spec.rules", message))
 
     def _read_other_annotations(self) -> frozenset[Shield]:
-        """Report those that we do not obey. Returns the protection that they imply."""
+        """Report the annotations that glbc does not obey. Returns the protection they imply."""
         ingress, implied = self._ingress, set[Shield]()
         for miss in self._near_misses:
             named = self._translator.implied_by(ingress.key.namespace, miss)
@@ -132,7 +132,7 @@ class _Translation:
         return tuple(rule for each in holders for rule in foreign.access_rules(each, self._type))
 
     def _borrowed(self, table: Routes[Route]) -> dict[str, str]:
-        """cert-manager names a host to add its challenge, which would hide the hostless rules."""
+        """Map each host that only a cert-manager challenge names to the host rule it hides."""
         real = {path.host for path in self._ingress.paths if not path.path.startswith(ACME)}
         lenders = {host: routes.host_rule(host, real) for host in table.hosts.keys() - real}
         return {host: lender for host, lender in lenders.items() if lender}
@@ -218,7 +218,7 @@ class _Translation:
         ):
             unreadable = True
         tls = self._tls()
-        # GKE's certificate controller turns that annotation into pre-shared certificates.
+        # GKE's certificate controller turns managed certificates into pre-shared ones.
         if allow_http is False and not (tls or given.get(annotations.MANAGED_CERTIFICATES)):
             message = "HTTP is off and there is no TLS, so nothing is served; add spec.tls"
             self._report("NoFrontend", BadInput(annotation_field(annotations.ALLOW_HTTP), message))
@@ -239,7 +239,7 @@ class _Translation:
         return self._translator.site.ref(self._type.regional, ADDRESSES.name, name)
 
     def _settings(self) -> tuple[FrontendSettings | None, str | None]:
-        """None if they cannot be used. A redirect that they ask for applies all the same."""
+        """The settings (None if unusable) and the redirect code, which applies even then."""
         name = self._ingress.annotations.get(annotations.FRONTEND_CONFIG)
         if not name:
             unread = hidden_by(self._near_misses, annotations.FRONTEND_CONFIG)
@@ -262,7 +262,7 @@ class _Translation:
         shared = annotations.comma_list(ingress.annotations.get(annotations.PRE_SHARED, ""))
         sources = list(map(self._pre_shared, shared))
         if miss := hidden_by(self._near_misses, annotations.PRE_SHARED):
-            sources.append(TlsSource(miss.key))  # It holds the place of what is being served.
+            sources.append(TlsSource(miss.key))  # An unusable source keeps the served certificates.
         # Beside certificates that Google holds, an entry may list hosts and name no Secret.
         if "" in ingress.secrets and not (sources or lint.awaited_certificates(ingress)):
             field = f"spec.tls[{ingress.secrets.index('')}].secretName"

@@ -13,9 +13,9 @@ class LoadBalancerType:
     scheme: str  # Several types may have the same one.
     regional: bool
     internal: bool = False
-    flag: str = ""  # turns the type off
+    flag: str = ""  # the flag that turns the type off
     backend_mark: str = ""  # in its backends' names, where two types share a scope
-    feature: str = ""  # ingress-gce's word for it in a backend's description
+    feature: str = ""  # ingress-gce's name for the type in a backend service's description
 
     most_hosts: int = 1000
     most_map_bytes: int = 2**20

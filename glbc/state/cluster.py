@@ -33,7 +33,7 @@ def _pod_index(pod: Pod) -> Iterator[Hashable]:
 
 
 def _service_terms(service: Service) -> Iterator[Hashable]:
-    """One label of its selector, which every pod that it selects must have; and its node ports."""
+    """Index a Service by one selector label, which all its pods must have, and its node ports."""
     if service.selector:
         yield (service.key.namespace, *min(service.selector.items()))
     yield from (port.node_port for port in service.ports if port.node_port)
@@ -45,7 +45,7 @@ def _slice_terms(each: Slice) -> Iterator[Hashable]:
 
 
 def as_written(ingress: Ingress) -> Ingress:
-    """As its author wrote it: without the parts that glbc writes."""
+    """The Ingress as its author wrote it: without the parts that glbc writes."""
     given = {k: v for k, v in ingress.annotations.items() if k not in annotations.WRITTEN}
     return replace(ingress, annotations=given, finalizers=(), ip=None)
 

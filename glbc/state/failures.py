@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 
 def as_failure(error: Exception, doing: str) -> CloudError:
-    """Anything but the cloud's own refusal is a bug, and is logged with its traceback."""
+    """The error as a CloudError. Any other exception is a bug, and is logged with its traceback."""
     if isinstance(error, CloudError):
         return error
     log.error("%s raised", doing, exc_info=error)

@@ -34,7 +34,7 @@ class Instances:
                 return None
             if not instance.get("networkInterfaces"):
                 raise Unavailable(f"Compute's reply for instance {name} has no network interface")
-            # The rest includes the VM's metadata, which may hold credentials.
+            # Cache nothing else: the VM's metadata may hold credentials.
             kept = {name: instance.get(name) for name in ("tags", "networkInterfaces")}
             self._cache[ref] = now, kept
         return self._cache[ref][1]

@@ -1,4 +1,4 @@
-"""Keeps the picture of the cloud current, from listings and from our own writes."""
+"""Keeps the cache of cloud resources current, from listings and from our own writes."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ class Inventory(Cloud):
         self.site = site
         host = site.network_ref.project
         self.firewall = Ref(host, GLOBAL, FIREWALLS.name, ownership.identity.firewall)
-        # A write to these is under way. Only its author may say how they read.
+        # A write to these is under way. Only its task may update their cached state.
         self.changing: set[Ref] = set()
         self.silent_zones: set[str] = set()  # those that the last listing could not reach
         self._listeners: list[Listener] = []
@@ -42,7 +42,7 @@ class Inventory(Cloud):
         self._listeners.append(listener)
 
     def adopt(self, ref: Ref, owner: Owner) -> None:
-        """Remember a proof that rests on a live object, since the object may go first."""
+        """Remember the owner, since the live object that proves it may be deleted first."""
         self.owners[ref] = owner
         self._owned.setdefault((owner.kind, owner.key), set()).add(ref)
 
@@ -51,7 +51,7 @@ class Inventory(Cloud):
         return self.ownership.rivals(everything, self.users)
 
     async def load(self) -> None:
-        """List everything. A failed listing takes nothing in. A silent zone stays as it was."""
+        """List everything. If a listing fails, nothing changes. A silent zone stays as it was."""
         began = next(self._ticks)
         site, silent = self.site, set[str]()
 
@@ -89,7 +89,7 @@ class Inventory(Cloud):
         return existed != bool(self.get(ref))
 
     def put(self, ref: Ref, new: Json | None) -> None:
-        """Record what the author of a write has read or written."""
+        """Cache a resource as it was just read or written. None means that it is gone."""
         self._written[ref] = next(self._ticks)
         self.unsure.discard(ref)
         old = self.get(ref) or None
@@ -97,7 +97,7 @@ class Inventory(Cloud):
             return
         if new is None:
             del self._kinds[ref.kind][ref]
-            # The cloud deletes nothing that is in use, so its users are not as we last saw them.
+            # The cloud deletes nothing that is in use, so the cached users must be out of date.
             self.unsure |= self.owners.keys() & self.users.get(ref, set())
         else:
             self._kinds[ref.kind][ref] = new
@@ -121,14 +121,14 @@ class Inventory(Cloud):
                 listener(ref, old, new)
 
     def _observe(self, ref: Ref, resource: Json | None, began: int) -> None:
-        """A read that began before a write ended must not undo it."""
+        """Cache a read, unless a write has overtaken it or is under way."""
         if ref not in self.changing and self._written.get(ref, 0) < began:
             self.put(ref, resource)
 
 
 @contextlib.contextmanager
 def _contained(ref: Ref) -> Iterator[None]:
-    """One odd resource must not keep the rest of a listing out, nor the other listeners."""
+    """Log an error, so that one odd resource stops neither a listing nor the other listeners."""
     try:
         yield
     except Exception:

@@ -35,10 +35,10 @@ class _Entry:
     incomplete: bool = False
     broken: bool = False
     read: set[Input] = field(default_factory=set, compare=False)
-    # From its last Stack: the backends that stand in for its own, and those that its URL map has.
+    # From the last Stack: the 404 and twin backends, and the backends that the URL map leads to.
     stand_ins: tuple[Backend, ...] = ()
     routed: Routed = field(default_factory=dict, compare=False)
-    kept: tuple[Backend, ...] = ()  # those of `routed` that it no longer names
+    kept: tuple[Backend, ...] = ()  # those of `routed` that the member no longer names
 
     def backends(self) -> list[Backend]:
         used = (*self.kept, *self.member.in_use(), *self.stand_ins) if self.member else ()
@@ -82,7 +82,7 @@ class Members(Claims):
             await self._stirred.wait()
 
     async def settle(self) -> None:
-        """On return, and until the next `await`, every answer here matches the caches."""
+        """Translate what is stale. Until the next `await`, every answer then matches the caches."""
         while self._stale:
             for _ in range(min(_SLICE, len(self._stale))):
                 key = self._stale.pop()
@@ -140,7 +140,7 @@ class Members(Claims):
                 incomplete = any(map(self.cluster.secrets.pending, secrets))
                 new = _Entry(member, incomplete, False, read, old.stand_ins, old.routed, kept)
         except Exception:
-            # Its last translation goes on protecting what it has, and no other Ingress is held up.
+            # The last translation keeps its claims, and no other Ingress is held up.
             log.exception("cannot translate Ingress %s", key)
             new = replace(old, broken=True, read=old.read | read)
         for kind, name in _move(self._readers, key, old.read, new.read):
@@ -195,7 +195,7 @@ class Members(Claims):
 
 
 def _move(index: dict[T, set[Key]], key: Key, old: set[T], new: set[T]) -> list[T]:
-    """Change the terms under which an Ingress is indexed. Returns those that nobody has now."""
+    """Move an Ingress from its old terms in an index to its new. Returns terms now unused."""
     for term in new - old:
         index.setdefault(term, set()).add(key)
     for term in old - new:

@@ -24,7 +24,7 @@ class Policies:
         self._waiters: dict[Ref, set[Callable[[], None]]] = {}
 
     def refresh(self, policy: Ref, wake: Callable[[], None]) -> None:
-        """Read it in the background, and then wake the caller."""
+        """Read the policy in the background, and then wake the caller."""
         if policy not in self._waiters:
             self._spawn(self.read(policy))
         self._waiters.setdefault(policy, set()).add(wake)

@@ -29,7 +29,7 @@ class Secrets:
         await self._queue.run()
 
     def get(self, key: Key) -> Secret | None:
-        """From now until `forget`, follow this Secret's contents."""
+        """The cached Secret, if it has been fetched. It is followed from now until `forget`."""
         if key not in self._wanted:
             self._wanted.add(key)
             if key in self.versions:
@@ -37,7 +37,7 @@ class Secrets:
         return self._contents.get(key)
 
     def pending(self, key: Key) -> bool:
-        """It exists, but its first fetch has not ended."""
+        """Whether the Secret exists and its first fetch has not ended."""
         return key in self.versions and key not in self._contents
 
     def forget(self, key: Key) -> None:

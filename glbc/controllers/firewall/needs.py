@@ -25,7 +25,7 @@ class Need:
     sources: frozenset[str] = frozenset()
     ports: frozenset[str] = frozenset()
     node_port: int = 0
-    refused: frozenset[int] = frozenset()  # numbers that are no ports
+    refused: frozenset[int] = frozenset()  # numbers outside the range of ports
     complete: bool = True  # False if the backend has ports that are unknown just now
     fault: Outcome | None = None
 
@@ -61,7 +61,7 @@ class Needs:
         return replace(self._need(backend.ref, checked | serving), complete=bool(serving))
 
     def built(self, ref: Ref, owner: Owner) -> Need:
-        """What a backend service needs as it stands, wanted or not: traffic may still reach it."""
+        """What an existing backend service needs, claimed or not: traffic may still reach it."""
         check = self.inventory.get(HEALTH_CHECKS.beside(ref))
         ports = {read_check(check)["port"]} - {0} if check else set()
         if not owner.port:
@@ -76,7 +76,7 @@ class Needs:
         return replace(self._need(ref, ports), complete=None not in members)
 
     def opening(self, need: Need) -> Opening:
-        """The whole range of node ports is opened at once, so that the next costs no write."""
+        """The opening for a need. All node ports open at once, so that the next costs no write."""
         if not need.node_port:
             return Opening(need.sources, need.ports)
         ranges = Opening(ports=frozenset(self.options.node_port_ranges))
@@ -87,7 +87,7 @@ class Needs:
     def _need(self, ref: Ref, ports: Iterable[int], node_port: int = 0) -> Need:
         sources = frozenset(self.options.health_check_ranges)
         asked = {*ports, node_port} - {0}
-        # Google refuses a whole rule for one number that is no port.
+        # Google refuses the whole rule if one port is out of range.
         valid = {port for port in asked if port in PORTS}
         return Need(
             sources | self.proxy_ranges if ref.location else sources,

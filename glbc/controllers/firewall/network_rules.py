@@ -22,7 +22,7 @@ class NetworkRules:
         self._verdicts: dict[tuple[Opening, bool], bool] = {}
 
     async def read(self, now: float) -> None:
-        """If the cloud fails to answer, what was read before stands."""
+        """Read the rules and the VMs. If the cloud fails to answer, the last reading stands."""
         try:
             listing = await self._inventory.compute.items(
                 self._inventory.firewall._replace(name="")
@@ -32,7 +32,7 @@ class NetworkRules:
             self._rules = []
         except CloudError:
             pass
-        # One VM speaks for its pool's tags and service account, but not for its addresses.
+        # One VM shows its pool's tags and service account, but addresses need every VM read.
         every = any(rule.destinations for rule in self._rules)
         nodes = [node for pool in self._cluster.pools() for node in (pool if every else pool[:1])]
         self._machines = {

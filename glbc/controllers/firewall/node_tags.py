@@ -16,7 +16,7 @@ _MOST_TRIES = 3
 @dataclass(frozen=True)
 class NodeTags:
     found: frozenset[str] = frozenset()
-    missed: dict[Node, Outcome] = field(default_factory=dict)  # the nodes that gave none, and why
+    missed: dict[Node, Outcome] = field(default_factory=dict)  # nodes that gave no tag, and why
 
 
 async def find_tags(cluster: Cluster, instances: Instances, sync: Sync) -> NodeTags:
@@ -40,7 +40,7 @@ async def find_tags(cluster: Cluster, instances: Instances, sync: Sync) -> NodeT
 async def is_reached(instances: Instances, node: Node, why: Outcome, tags: frozenset[str]) -> bool:
     """Whether a rule for these tags applies to a node that gave no tag of its own."""
     if not (tags and isinstance(why.error, Invalid)):
-        # Its VM cannot be read, and is likely to have the tag that it had when it could.
+        # The node's VM cannot be read, and is likely still to have the tag that it had before.
         return bool(tags)
     try:
         instance = await instances.get(node.zone, node.instance)

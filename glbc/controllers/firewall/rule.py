@@ -55,11 +55,11 @@ class FirewallRule:
             self.loop.add(self._ref.name, delay)
 
     def tidy(self, delay: float) -> None:
-        """For a change that can only close ports. The more backends a sync has, the rarer it is."""
+        """Sync for a change that can only close ports. The more backends, the longer the delay."""
         self.touch(max(delay, len(self._inventory.of_kind(BACKEND_SERVICES)) / 20))
 
     def resync(self) -> None:
-        # The rule is in no listing, since in a Shared VPC we may well not be allowed to read it.
+        # The inventory does not list the rule, since a Shared VPC may not let us read it.
         self._inventory.unsure.add(self._ref)
         self._proxy_ranges_fresh = False
         self.touch(0)
@@ -84,7 +84,7 @@ class FirewallRule:
         every = needs | {name: each.joined(needs.get(name, each)) for name, each in built.items()}
         opening = Opening.union(map(self.needs.opening, (*needs.values(), *built.values())))
         present = Opening.of(inventory.get(ref) if ref in inventory.owners else {})
-        # What cannot be told just now must not be closed.
+        # Keep open the sources, ports and tags whose need cannot be worked out just now.
         held = Opening(
             present.sources if no_subnet else frozenset(),
             self._held_ports(every, present.ports - opening.ports),
@@ -93,7 +93,7 @@ class FirewallRule:
         opening = Opening.union([opening, held, Opening(tags=tags.found)])
         rule = outcome = None
         if opening.complete:
-            # Until the rule has been read, `held` may lack some of what it has to keep.
+            # Until the rule has been read, `held` may miss some of what must stay open.
             doubts = no_subnet or tags.missed or not all(each.complete for each in every.values())
             only_add = bool(self.settings.options.namespace or (doubts and ref in inventory.unsure))
             record = Record(inventory.ownership.identity, CLUSTER)
@@ -122,9 +122,9 @@ class FirewallRule:
         return tags, None
 
     def _held_ports(self, needs: dict[Ref, Need], unexplained: frozenset[str]) -> frozenset[str]:
-        """A backend whose ports are unknown keeps those that it had, and no other backend's.
+        """The ports to keep open for backends whose ports are unknown: those that each last had.
 
-        If they were never known, as after a restart, they may be any that no other explains.
+        If those were never known, as after a restart, keep each port that no backend explains.
         """
         last, guess = self._last_ports, frozenset(filter(str.isdigit, unexplained))
         unread = self._ref in self._inventory.unsure
@@ -147,7 +147,7 @@ class FirewallRule:
                 self.touch()
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        # A regional rule that has just been created shows that the proxy-only subnet exists.
+        # A new regional forwarding rule shows that the proxy-only subnet exists.
         if ref in FORWARDING_RULES and ref.location:
             self.touch()
         elif ref in BACKEND_SERVICES or ref in HEALTH_CHECKS:

@@ -28,20 +28,20 @@ _RULES_FRESH_FOR = 60.0
 
 @dataclass(frozen=True)
 class Findings:
-    """What one sync of the firewall rule came to."""
+    """What one sync of the firewall rule found."""
 
     needs: dict[Ref, Need]
     tags: NodeTags
     subnet: Outcome | None  # why the proxy-only subnet is unknown
     rule: Firewall | None
-    write: Outcome | None  # why the rule is not as wanted
+    write: Outcome | None  # why the rule is not yet as it should be
 
 
 class _Warning(NamedTuple):
     reason: str
     message: str
     subject: str
-    news: Hashable  # it is told again when this changes
+    news: Hashable  # the Warning is given again when this changes
 
     @classmethod
     def of(cls, outcome: Outcome) -> "_Warning":
@@ -82,13 +82,13 @@ class FirewallWarnings:
         }
         warnings = dict(self._warnings(findings, unreached))
         if findings.write and findings.write.state is State.FAILED:
-            # Nobody is told on the strength of an old reading of the other rules.
+            # Read the network's other rules afresh before giving any new Warning.
             stale = sync.now - self._read_at >= _RULES_FRESH_FOR
             if stale or warnings.keys() - self._told.keys():
                 await self._network.read(sync.now)
                 self._read_at = sync.now
                 warnings = dict(self._warnings(findings, unreached))
-        # A write that is under way may yet fail as the last one did, which would be no news.
+        # A pending write may fail as the last one did, and its Warning must not be repeated then.
         if not pending:
             self._told = {topic: at for topic, at in self._told.items() if topic in warnings}
         for topic, (reason, message, subject, _) in warnings.items():
@@ -112,7 +112,7 @@ class FirewallWarnings:
     def _own(
         self, backend: Backend, findings: Findings, unreached: dict[str, Outcome], opened: Opening
     ) -> Iterator[_Warning]:
-        """What keeps this backend's part out of the rule."""
+        """The Warnings for what keeps this backend's ports, sources or nodes out of the rule."""
         need, causes = findings.needs[backend.ref], []
         if need.refused:
             message = (
@@ -122,7 +122,7 @@ class FirewallWarnings:
             yield _Warning("InvalidBackend", message, f"firewall ports of {backend.key}", message)
         if need.fault:
             causes.append(need.fault)
-        # Any further source in the rule is the subnet, from when it could be read.
+        # Any further source in the rule is the proxy-only subnet, from when that could be read.
         if findings.subnet and backend.ref.scope != GLOBAL and opened.sources <= need.sources:
             causes.append(findings.subnet)
         if unreached and findings.rule is None:
@@ -159,7 +159,7 @@ class FirewallWarnings:
             return
         command = rule.command(self.inventory.get(self._ref))
         preface = "The firewall needs a change that glbc may not make."
-        # The command that it was given goes on serving it, whatever other Ingresses come to need.
+        # An earlier command still serves this Ingress, whatever other Ingresses come to need.
         news: Hashable = Opening.union(lacking), opened
         if not self._readable:
             preface = (

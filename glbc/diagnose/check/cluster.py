@@ -31,7 +31,7 @@ async def identity(cluster: Cluster, settings: Settings) -> list[Finding]:
 
 
 async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
-    """Such a Service stops the takeover, but not a glbc that has taken over."""
+    """An L4 Service fails the check before the takeover. After it, it is only a warning."""
     try:
         takeover.refuse_l4(cluster, settings)
     except SetupError as error:
@@ -42,7 +42,7 @@ async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
 
 
 async def other_mode(cluster: Cluster, settings: Settings) -> list[Finding]:
-    """What only glbc in its other mode would tend. Alongside, ingress-gce tends its own."""
+    """Find objects that only glbc's other mode would tend, leaving out ingress-gce's own."""
     other = mode_of(not settings.alongside)
     mode = "with --alongside" if other is ALONGSIDE else "without --alongside"
     found = []

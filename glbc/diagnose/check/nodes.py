@@ -1,4 +1,4 @@
-"""Checks of the Nodes' VMs: that the firewall rule can reach them, and endpoint groups pods."""
+"""Checks the Nodes' VMs for the firewall rule's tags, and the alias IPs that NEGs need."""
 
 from aiogce.client import Compute
 from aiogce.errors import Invalid

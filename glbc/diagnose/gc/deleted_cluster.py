@@ -43,12 +43,12 @@ class DeletedCluster:
 
 
 def without_nodes(site: Site) -> Site:
-    """With no Node to tell the network. Deleting needs only its project, which gce.conf gives."""
+    """Fill in the network, as no Node can. Deleting needs only its project, from gce.conf."""
     return replace(site, network=site.network_ref.link, subnetwork=site.subnetwork_ref.link)
 
 
 async def refuse_living(runtime: Runtime) -> None:
-    """With no cluster to ask, everything looks like garbage. A VM that still serves says not."""
+    """Refuse if a VM in the cluster's groups exists, since everything would look like garbage."""
     for group in sorted(_groups(runtime)):
         await runtime.groups.read(group)
         for name in sorted({member.instance for member in runtime.groups.of(group) or ()}):
@@ -60,7 +60,7 @@ async def refuse_living(runtime: Runtime) -> None:
 
 
 def _groups(runtime: Runtime) -> set[Ref]:
-    """Those that either UID leads to, so that a mistake in the other hides none."""
+    """The groups that either UID leads to, so that a mistake in one UID hides none."""
     inventory = runtime.inventory
     reached = set(inventory.owners) | {
         ref

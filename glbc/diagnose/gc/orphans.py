@@ -1,6 +1,6 @@
 """`glbc gc`: finds what the controller's rules call garbage, and deletes it on request.
 
-The list is a rehearsal of the deletion, so the two cannot differ in what they take, or in order.
+The list is a dry run of the deletion, so the two cannot differ in what they take, or in order.
 """
 
 import asyncio
@@ -96,7 +96,7 @@ class _Sweep:
         self._asked: dict[Ref, Orphan] = {}
         self._clock = asyncio.get_running_loop().time
         self._routes_settled = self._clock()
-        # A live URL map may have let go of one of these a moment ago, unknown to Google's proxies.
+        # Backends that a URL map may have dropped a moment ago, and Google's proxies may still use.
         self._cooling = {
             ref
             for ref in self._inventory.of_kind(BACKEND_SERVICES)
@@ -120,7 +120,7 @@ class _Sweep:
         return sweep
 
     async def run(self, allowed: Callable[[Ref], bool], tell: Callable[[str], None]) -> list[str]:
-        """Returns what stood in the way."""
+        """Delete the allowed garbage. Returns the messages of the deletions that did not finish."""
         woken, progressed = asyncio.Event(), self._clock()
 
         def on_resource(ref: Ref, _: object, new: object) -> None:
@@ -167,7 +167,7 @@ class _Sweep:
             return f"Ingress {key} no longer exists"
         if ingress.deleting:
             return f"Ingress {key} is being deleted"
-        # A controller with other flags than ours may be serving it. If not, that one releases it.
+        # A glbc with other flags may be serving the Ingress, and will release it if not.
         held = ingress.is_held(self._runtime.identity.mode)
         if held or is_inherited_only(ingress, map(self._inventory.get, owned)):
             return None
@@ -190,7 +190,7 @@ class _Sweep:
                 self._runtime.applier.take(step, partial(self._is_still_garbage, ref, owner), sync)
 
     def _is_needed(self, ref: Ref, owner: Owner) -> bool:
-        """A 404 backend may be about to stand in for one that the cloud refused the controller."""
+        """Also keeps a 404 backend, which may be about to stand in for a backend that failed."""
         members = self._runtime.members
         return is_needed(ref, owner, self._live) or (
             self._live.options.answers_404(owner.key)

@@ -1,4 +1,4 @@
-"""`glbc plan -f`: the routes, resources and problems that a set of manifests would give."""
+"""`glbc plan -f`: the routes, resources and diagnostics that a set of manifests would give."""
 
 import math
 from collections.abc import Iterable
@@ -170,7 +170,7 @@ class _Planner:
         return build_stack(merge(LoadBalancerKey.of(member.key), [member]), self._live)
 
     def _with_certificates(self, ingress: Ingress, member: Member) -> Member:
-        """The member as it will be once the certificates that are not in the files have come."""
+        """The member as it will be once the certificates that are not in the files exist."""
         names, regional = self._identity.frontend(ingress.key), member.claim.type.regional
         unnamed = _SITE.ref(regional, CERTIFICATES.name)
         uploaded = unnamed._replace(name=names.certificate("HASH"))
@@ -184,7 +184,7 @@ class _Planner:
         return replace(member, frontend=replace(member.frontend, tls=tuple(sources)))
 
     def _skip(self, ingress: Ingress) -> str:
-        """Why it is not ours."""
+        """Why the Ingress is not glbc's."""
         identity, annotated = self._identity, ingress.annotations.get(annotations.CLASS)
         name = annotated or ingress.class_name
         if not self._settings.options.watches(ingress.key):
@@ -203,7 +203,7 @@ class _Planner:
     ) -> None:
         manifests, namespace = self._manifests, ingress.key.namespace
         named = filter(None, (ingress.default_backend, *(path.backend for path in ingress.paths)))
-        # These Services are in the files, and their own faults have been told.
+        # The fields that name a rejected Service, whose own faults have been reported already.
         echoes = {
             each.field
             for each in named

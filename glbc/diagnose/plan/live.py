@@ -1,4 +1,4 @@
-"""`glbc plan --live`: runs the real controller as a rehearsal, and tells what it came to."""
+"""`glbc plan --live`: runs the real controller as a dry run, and reports what it would change."""
 
 import asyncio
 from collections import Counter
@@ -84,7 +84,7 @@ async def plan_live(
         with dry_run.without_waits():
             await _run_until_settled(controller, dry_run)
     except SetupError as error:
-        # Without all the facts, it is we who cannot go on, and `run` may have other rights.
+        # After a failed read this is our error, not a refusal: `run` may have other permissions.
         if dry_run.failures or not controller.cluster.nodes.filled.is_set():
             read = "".join(f" ({each.partition(': ')[0]})" for each in dry_run.failures[:1])
             raise SetupError(printable(f"{error}{read}")) from None
@@ -110,9 +110,9 @@ async def plan_live(
 
 
 async def _look_up_policies(plan: LivePlan, dry_run: DryRun, cloud: ReadOnlyCloud) -> None:
-    """A rehearsed write cannot fail, but attaching a missing policy does, and costs the routes.
+    """Warn of missing Cloud Armor policies: attaching one fails, but no dry-run write does.
 
-    glbc's role may not read policies, so a refusal here does not make the plan incomplete.
+    The credentials may not be allowed to read policies, so a refusal is only a caution.
     """
     owners: dict[Ref, set[str]] = {}
     for ref, edit in dry_run.cloud.edits.items():
@@ -141,7 +141,7 @@ async def _look_up_policies(plan: LivePlan, dry_run: DryRun, cloud: ReadOnlyClou
 
 async def _no_way_back(controller: Controller, dry_run: DryRun) -> list[Stranded]:
     cluster, settings, site = controller.cluster, controller.settings, controller.site
-    # After a refusal there are no checks to name, and no UID changes the other findings.
+    # After a refusal there are no health checks, and the other findings do not depend on the UID.
     identity, checks = Identity.derived(""), {}
     if controller.acting.is_set():
         identity = await find_identity(cluster, settings)
@@ -183,7 +183,7 @@ def _cloud_changes(dry_run: DryRun) -> Iterator[Change]:
 
 
 def _action(edit: Edit) -> str | None:
-    """None for what came and went, such as a stand-in backend."""
+    """The edit's action. None for a resource that came and went, such as a stand-in backend."""
     if edit.before and edit.after:
         return "replace" if edit.was_deleted else "update"
     return "create" if edit.after else "delete" if edit.before else None
@@ -231,7 +231,7 @@ def show(plan: LivePlan, screen: Screen) -> None:
             for change in changes:
                 mark, style = _MARKS[change.action]
                 action = f"{mark} {change.action:8}", style
-                # A takeover marks nearly every resource, which should not hide the real changes.
+                # A takeover writes a record on nearly every resource; keep that from hiding others.
                 marked = change.details == [differences.MARKED]
                 aside = ", ".join(filter(None, (change.owner, "description only" * marked)))
                 screen.line(action, change.resource, (f"  {aside}", "dim"), indent=2)

@@ -22,7 +22,7 @@ class Planned:
 
 
 def describe(member: Member, stack: Stack) -> Iterator[Planned]:
-    """A resource that nothing here knows of is listed too, with no detail."""
+    """List every resource of the Stack. One that this module does not know gets no detail."""
     asked, names = member.frontend, member.claim.identity.frontend(member.key)
     policy = asked.settings and asked.settings.ssl_policy
     details = {

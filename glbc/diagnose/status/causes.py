@@ -64,7 +64,7 @@ def explain(lb: LoadBalancer, stack: Stack, live: Live) -> Iterator[Cause]:
 
 
 def _provided(ref: Ref, resource: Json) -> Iterator[Cause]:
-    """An address or a certificate that the user is to create."""
+    """The cause, if an address or a certificate that the user provides is missing or unissued."""
     if not resource:
         kind = "addresses" if ref in ADDRESSES else "ssl-certificates"
         scope = f"--region={ref.location}" if ref.location else "--global"

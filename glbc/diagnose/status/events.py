@@ -1,4 +1,4 @@
-"""Reads Events, which alone know what the cloud answered, and tells which Warnings still stand."""
+"""Reads Events, the only record of the cloud's refusals, and tells which Warnings still stand."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from kubeloop.api import Api, Json, Key
 from kubeloop.events import EVENTS
 from kubeloop.informer import Informer
 
-# `status` tells afresh whether these still hold.
+# `glbc status` checks these reasons afresh, so it ignores their Events.
 _INPUT_REASONS = {
     "AccessRuleIgnored",
     "AnnotationsIgnored",
@@ -75,7 +75,7 @@ class Told(NamedTuple):
 
 
 async def read_events(kube: Api) -> dict[str, list[Told]]:
-    """By the UID of their object."""
+    """Every Event in the cluster, by the UID of its object."""
 
     def parse(obj: Json) -> tuple[str, Told]:
         event, notes = Event.parse(obj), obj["metadata"].get("annotations") or {}
@@ -96,7 +96,7 @@ async def read_events(kube: Api) -> dict[str, list[Told]]:
 def unanswered(told: list[Told], services: list[Service], troubled: bool) -> Iterator[Event]:
     """The Warnings since the last `Synced`, of the Events of an Ingress and its Services.
 
-    `told` has the latest first. No Event marks the end of trouble with a Service, the firewall
+    `told` has the latest first. No Event marks the end of a setback with a Service, the firewall
     rule or an instance group, so those Warnings count only where the Ingress is `troubled`.
     """
     # Like the input reasons, an unknown targetPort is something that `status` checks afresh.

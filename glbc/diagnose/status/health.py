@@ -100,7 +100,7 @@ class HealthCauses:
             yield Cause(FAILING, subject, f"{cause}, so {effect}", closed or remedy)
 
     def _own_states(self, backend: Backend, groups: list[GroupHealth]) -> set[str]:
-        """The health of its endpoints, without those that stay until a successor is healthy."""
+        """The states of the Service's current endpoints, without former ones that are held."""
         states = {name: state for group in groups for name, state in group.states.items()}
         if backend.service.node_port or not backend.port:
             return set(states.values())

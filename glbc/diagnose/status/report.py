@@ -1,4 +1,4 @@
-"""`glbc status`: what each Ingress serves, waits for or fails on, and what to do about it."""
+"""Gathers each Ingress's state, causes, Warnings and resources for `glbc status`."""
 
 import asyncio
 import contextlib
@@ -105,7 +105,7 @@ def _why_not_ours(key: Key, ingress: Ingress | None) -> str:
 
 
 async def _why_idle(runtime: Runtime) -> str | None:
-    """None if a glbc leads, or if we may not read the Leases."""
+    """Why no glbc is acting. None if one leads, or if we may not read the Leases."""
     settings = runtime.settings
     try:
         states = [await Lease.read(runtime.cluster.api, k, settings) for k in leases(settings)]
@@ -192,7 +192,7 @@ async def _status_of(
 
 
 async def _stack(runtime: Runtime, lb: LoadBalancer) -> Stack:
-    """The first Stack says which Cloud Armor policies its decisions rest on."""
+    """Build the Stack, and again after reading any Cloud Armor policies that it rests on."""
     stack = build_stack(lb, runtime.live)
     for policy in stack.policies:
         await runtime.policies.read(policy)
@@ -200,7 +200,7 @@ async def _stack(runtime: Runtime, lb: LoadBalancer) -> Stack:
 
 
 def _is_stalled(runtime: Runtime, event: Event) -> bool:
-    """Whether it tells of a rollout whose pods are still waiting."""
+    """Whether the Event tells of a rollout whose pods are still waiting."""
     if event.reason != "RolloutStalled":
         return False
     service = runtime.cluster.services.get(Key.parse(event.object.removeprefix("Service ")))

@@ -25,7 +25,7 @@ class Part:
 def build_tree(
     inventory: Inventory, owned: Mapping[Ref, Json], health: Mapping[Ref, list[GroupHealth]]
 ) -> list[Part]:
-    """A resource that two others use is opened under the first. A loose one is a root."""
+    """A resource with two users is expanded under the first. One with no user is a root."""
     builder = _Builder(inventory, health)
     kinds = ("forwardingRules", "targetHttpsProxies", "targetHttpProxies", "urlMaps")
     roots = (ref for kind in kinds for ref in owned if ref.kind == kind)

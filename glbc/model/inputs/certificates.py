@@ -50,7 +50,7 @@ class Leaf:
         return any(map(self.covers, other.names)) or any(map(other.covers, self.names))
 
     def lapse(self, now: datetime) -> str | None:
-        """Why it is not valid at this time."""
+        """Why the certificate is not valid at `now`. None if it is valid."""
         if now > self.not_after:
             return f"expired on {self.not_after:%Y-%m-%d}"
         if now + _CLOCK_SKEW < self.not_before:

@@ -1,4 +1,4 @@
-"""Decides whether an Ingress is ours, and which kind of load balancer it gets."""
+"""Decides whether an Ingress is ours, and which type of load balancer it gets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,14 +15,14 @@ from glbc.model.types import GLOBAL_CLASSIC, LoadBalancerType
 
 @dataclass(frozen=True)
 class Claim:
-    """What an Ingress's class means: the type of its load balancer, and whose names that has."""
+    """What an Ingress's class means: a load balancer type, and the identity that names it."""
 
     identity: Identity
     type: LoadBalancerType
-    # `ingressClassName` decides. ingress-gce ignores that field, so it would not claim this one.
+    # True if `ingressClassName` gives the class. ingress-gce ignores that field.
     by_class_name: bool
-    # Set where the class's meaning rests on an IngressClass or a flag. Stored on the Ingress, it
-    # tells an edit of the class from a change to what the class means.
+    # Class and scheme, if an IngressClass or a flag gives the class its meaning. It is stored on
+    # the Ingress, to tell an edit of the class from a change to what the class means.
     claimed_as: str | None = None
     # Why the load balancer must stay just as it is.
     frozen: Diagnostic | None = None
@@ -117,12 +117,12 @@ def claim(
 
 
 def was_built(ingress: Ingress, identity: Identity) -> bool:
-    """Whether it shows that it has a load balancer of ours, or of ingress-gce's before us."""
+    """Whether the Ingress shows that glbc, or ingress-gce before it, built it a load balancer."""
     return ingress.is_held(identity.mode) or shows_ours(ingress, identity)
 
 
 def shows_ours(ingress: Ingress, identity: Identity) -> bool:
-    """Whether its annotations name a URL map that follows from this identity."""
+    """Whether the Ingress's annotations name a URL map that follows from this identity."""
     url_maps = (identity.frontend(ingress.key, v1).url_map for v1 in (False, True))
     return ingress.annotations.get(annotations.URL_MAP, "") in url_maps
 
@@ -138,7 +138,7 @@ def never_ours(ingress: Ingress) -> Diagnostic:
 
 
 def _misspelt_key(ingress: Ingress, identity: Identity) -> Diagnostic | None:
-    """With its class unread, an Ingress that was meant to be internal would be public."""
+    """Report a misspelt class annotation. Ignoring it could make an internal Ingress public."""
     miss = hidden_by(near_misses(ingress), annotations.CLASS)
     if miss is None:
         return None
@@ -152,14 +152,14 @@ def _misspelt_key(ingress: Ingress, identity: Identity) -> Diagnostic | None:
 
 
 def _slip(name: str, controller: str | None, identity: Identity) -> str | None:
-    """Says so if a class, or the controller that its IngressClass names, is nearly one of ours."""
+    """A message if a class, or its IngressClass's controller, looks like a typo of one of ours."""
     known = [*identity.mode.classes, *mode_of(not identity.alongside).classes]
     prefix = "" if controller is None else f"{DOMAIN}/"
     given = name if controller is None else controller
     typed = given.removeprefix(prefix)
     if not given.startswith(prefix) or typed in known:
         return None
-    # Other controllers have classes such as "nginx-internal", which are not slips.
+    # Other controllers have classes such as "nginx-internal", which are not typos.
     alike = [each for each in known if each[0] == typed.strip()[:1].lower()]
     meant = get_close_matches(typed.strip().lower(), alike, 1, 0.82)
     if not (meant and meant[0] in identity.mode.classes):

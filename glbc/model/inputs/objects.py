@@ -39,7 +39,7 @@ _EXCLUDED = {
 
 
 def _annotations(obj: Json) -> dict[str, str]:
-    """All are kept, since a misspelt key or another controller's has to be reported."""
+    """Keep all but kubectl's copy, since a misspelt key or another controller's is reported."""
     given = obj["metadata"].get("annotations") or {}
     return {name: value for name, value in given.items() if name != _LAST_APPLIED}
 
@@ -78,7 +78,7 @@ class Ingress:
     default_backend: PortRef | None
     paths: tuple[Path, ...]
     secrets: tuple[str, ...]  # one for each spec.tls entry; empty where it names none
-    tls_hosts: tuple[tuple[str, ...], ...]  # likewise
+    tls_hosts: tuple[tuple[str, ...], ...]  # the hosts of each spec.tls entry
     ip: str | None
 
     @classmethod
@@ -122,7 +122,7 @@ class Ingress:
         return Target(INGRESSES, self.key, self.uid)
 
     def is_held(self, mode: Mode) -> bool:
-        """Whether it has one of this mode's finalizers."""
+        """Whether the Ingress has one of this mode's finalizers."""
         return any(each in mode.finalizers for each in self.finalizers)
 
 
@@ -233,7 +233,7 @@ class Pod:
     labels: Mapping[str, str]
     created: str
     ending: bool  # terminating or finished
-    ready: bool  # its containers are, whatever its gates say
+    ready: bool  # whether its containers are ready, whatever its readiness gates say
     ip: str
     host_network: bool
     node: str
@@ -272,7 +272,7 @@ class Node:
     zone: str  # empty until the node has a gce:// providerID
     instance: str
     worker: bool
-    eligible: bool  # for an instance group
+    eligible: bool  # whether it may join an instance group
 
     @classmethod
     def parse(cls, obj: Json) -> "Node":
@@ -299,14 +299,14 @@ class Node:
 class Endpoint(NamedTuple):
     ip: str
     node: str
-    ready: bool  # also true of a pod that is not, if its Service publishes such addresses
+    ready: bool  # also true of an unready pod if its Service sets publishNotReadyAddresses
 
 
 @dataclass(frozen=True, slots=True)
 class Slice:
     service: Key
     ports: Mapping[str, int]
-    bad_ports: tuple[int, ...]  # The API server takes any number here.
+    bad_ports: tuple[int, ...]  # out of range, which the API server allows
     endpoints: tuple[Endpoint, ...]  # IPv4 only, and none that is terminating
 
     @classmethod
@@ -348,7 +348,7 @@ class Config:
     """A BackendConfig or FrontendConfig. Its spec is checked on use, as old CRDs are lax."""
 
     spec: object = field(repr=False)
-    strays: Json = field(default_factory=dict, repr=False)  # fields beside `spec`, not in it
+    strays: Json = field(default_factory=dict, repr=False)  # fields misplaced beside `spec`
 
     @classmethod
     def parse(cls, obj: Json) -> "Config":
@@ -358,7 +358,7 @@ class Config:
 
 @dataclass(frozen=True, slots=True)
 class ServiceNeg:
-    """ingress-gce's record of an endpoint group, which has the group's name."""
+    """ingress-gce's ServiceNetworkEndpointGroup object, which has its endpoint group's name."""
 
     key: Key
     version: str
@@ -373,5 +373,5 @@ class ServiceNeg:
 
 
 def class_controller(obj: Json) -> str:
-    """All that matters in an IngressClass."""
+    """The controller that an IngressClass names, which is all that glbc reads of it."""
     return str((obj.get("spec") or {}).get("controller", ""))

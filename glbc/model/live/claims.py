@@ -1,4 +1,4 @@
-"""Which Ingresses are ours, and what each needs. Nothing that one claims is garbage."""
+"""Claims: which Ingresses are ours, and what each needs. Nothing that is claimed is garbage."""
 
 from collections import Counter
 
@@ -9,10 +9,10 @@ from kubeloop.api import Key
 class Claims:
     def __init__(self) -> None:
         self.ingresses: dict[Key, None] = {}  # ours as of their last translation, in order
-        # Each of these three gives the Ingresses that have a resource or a Service.
+        # These three map a resource or a Service to the Ingresses that claim it.
         self.resources: dict[Ref, set[Key]] = {}
         self.services: dict[Key, set[Key]] = {}
-        # Named but not resolved. Whatever was built for such a Service stays.
+        # Services that are named but do not resolve. Whatever was built for them stays.
         self.unresolved: dict[Key, set[Key]] = {}
         self._node_ports: Counter[int] = Counter()
 

@@ -11,7 +11,7 @@ from kubeloop.api import Key
 
 
 class Cloud:
-    """Other people's resources are here too: they show what of ours they rely on."""
+    """Holds other people's resources too, since they show which of ours are in use."""
 
     def __init__(self, ownership: Ownership) -> None:
         self.ownership = ownership
@@ -37,18 +37,18 @@ class Cloud:
         return set(self._owned.get((kind, key), ()))
 
     def namespace_of(self, ref: Ref) -> str:
-        """That of its owner. Empty if it is the whole cluster's, or not known to be ours."""
+        """The namespace of the resource's owner. Empty if that is the cluster, or unknown."""
         return self.owners.get(ref, CLUSTER).key.namespace
 
     def belongs(self, ref: Ref, owner: Owner) -> bool:
-        """Whether `ref`, a name that follows from the live object `owner`, exists and is its."""
+        """Whether `ref`, whose name follows from the live object `owner`, exists and is owner's."""
         resource = self.get(ref)
         if not resource or ref in self.owners:
             return self.owners.get(ref) == owner
         return self.ownership.permits(ref, resource, owner) or self._vouched(ref, resource, owner)
 
     def _vouched(self, ref: Ref, resource: Json, owner: Owner) -> bool:
-        """A part that was edited or remade by hand is known by its place in our load balancer."""
+        """Whether a resource edited or remade by hand is ours by its place in our load balancer."""
         if ref in HEALTH_CHECKS:
             service = BACKEND_SERVICES.beside(ref)
             used = service in self.users.get(ref, ()) and self.owners.get(service) == owner

@@ -19,11 +19,11 @@ class Reading:
 class BackendHealth:
     readings: dict[Ref, Reading] = field(default_factory=dict)
     # Google stops probing a backend that leaves its last URL map, but goes on calling it healthy
-    # for a while. These have just done so, each at this time.
+    # for a while. This holds each backend that has just left, with the time when it did.
     unprobed: dict[Ref, float] = field(default_factory=dict)
 
     def is_healthy(self, service: Ref, now: float) -> bool | None:
-        """None if that is not known, or was last seen too long ago to move traffic on."""
+        """None if the health is unknown, or the healthy reading is too old to move traffic on."""
         reading = self.readings.get(service, Reading())
         if reading.state == HEALTHY:
             return True if now - reading.read_at < TRUSTED_FOR else None

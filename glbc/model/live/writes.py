@@ -1,4 +1,4 @@
-"""The writes that are under way or were refused, and so what asking for another would bring."""
+"""Tracks the writes that are under way or were refused, and forecasts the outcome of a new one."""
 
 import enum
 from collections import Counter
@@ -30,12 +30,12 @@ class Intent(NamedTuple):
     """What a change is meant to achieve. Its retry delay starts afresh when this changes."""
 
     method: str | None = None
-    asker: tuple[type, Owner] | None = None  # the class and the owner of the wanted resource
+    asker: tuple[type, Owner] | None = None  # the class and the owner of the `Resource`
     body: Json | None = None
 
     @classmethod
     def of(cls, resource: Resource, write: Write | None) -> "Intent":
-        # An update holds what the server added too, so the insert shows best what is wanted.
+        # An update's body includes fields that the server added, so use the insert's body instead.
         ours = resource.next_write({}) if write and write.method == "update" else write
         body = (ours.body or {}) | {"fingerprint": None} if ours else None
         return cls(write.method if write else None, (type(resource), resource.record.owner), body)
@@ -62,8 +62,8 @@ class Forecast(NamedTuple):
 
 class Writes:
     def __init__(self, cloud: Cloud, requeue: float = 0.0) -> None:
-        # A previous leader's writes that hide what they refer to: an update may read as done or as
-        # not begun, and an insert may not show at all.
+        # Resources whose references are unknown, as a previous leader is still writing them: an
+        # update may read as done or as not begun, and an insert may not show at all.
         self.inherited: set[Ref] = set()
         self._cloud = cloud
         self._requeue = requeue
@@ -74,7 +74,7 @@ class Writes:
         self._verified: dict[Ref, tuple[Resource, Json]] = {}
 
     def ready(self, ref: Ref) -> bool:
-        """Whether other resources may refer to it."""
+        """Whether the resource exists and is settled enough for others to refer to it."""
         change = self._changes.get(ref)
         settled = change is None or change.activity not in (Activity.CREATING, Activity.DELETING)
         return settled and bool(self._cloud.get(ref))
@@ -86,7 +86,7 @@ class Writes:
         return ref in self._cloud.users or self.is_pinned(ref)
 
     def is_pinned(self, ref: Ref) -> bool:
-        """Whether a write that is under way, or may still be, refers to it."""
+        """Whether a write that is under way, or may still be, refers to the resource."""
         return ref in self._pinned
 
     def is_changing(self, ref: Ref) -> bool:
@@ -99,7 +99,7 @@ class Writes:
         return set(self._by_owner.get(owner, ()))
 
     def is_refused(self, ref: Ref) -> bool:
-        """Whether an attempt to change it has failed, and is likely to again."""
+        """Whether a change to the resource has failed, and is likely to fail again."""
         return any(not each.outcome("").transient for _, each in self._setbacks.get(ref, ()))
 
     def setback(self, ref: Ref, intent: Intent) -> Setback | None:
@@ -134,7 +134,7 @@ class Writes:
         return self._start(ref, Change(Activity.READING, READ), now)
 
     def _next_write(self, resource: Resource, current: Json) -> Write | None:
-        """Most syncs find most resources as they left them, and need not compare again."""
+        """Skips the comparison if neither side has changed since they last matched."""
         same = self._verified.get(resource.ref) == (resource, current)
         write = None if same else resource.next_write(current)
         if write is None and current:

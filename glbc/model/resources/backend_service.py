@@ -33,13 +33,13 @@ def is_protected(service: Json, asked: Protection) -> bool:
 
 
 def is_guarded(service: Json, asked: Protection) -> bool:
-    """It has each kind of protection that is asked for, though perhaps an earlier policy."""
+    """Whether the service has each kind of protection asked for, if only an earlier policy."""
     has = protection_of(service)
     return has.iap >= asked.iap and bool(has.security_policy) >= bool(asked.security_policy)
 
 
 def protection_by_hand(service: Json, settings: BackendSettings | None) -> Protection:
-    """What protects it that we did not set, and that `settings` do not speak of."""
+    """The backend service's protection that glbc did not set and `settings` do not mention."""
     spoken = {*_recorded(service), *(settings.fields if settings else ())}
     if settings and settings.security_policy is not None:
         spoken.add(_POLICY)
@@ -50,13 +50,13 @@ def protection_by_hand(service: Json, settings: BackendSettings | None) -> Prote
 
 
 def is_half_built(service: Json) -> bool:
-    """It is meant to have a security policy, which takes a second call that has not succeeded."""
+    """Whether the backend service still lacks its Cloud Armor policy, which takes a second call."""
     meant = _POLICY in _recorded(service) or "attaching" in record_of(service)
     return meant and not service.get(_POLICY)
 
 
 def service_port_of(service: Json) -> int:
-    """The number of the Service port that it was built for; 0 if it was named instead."""
+    """The Service port number that the backend service was built for; 0 for a named port."""
     found = re.search(r"Number:([0-9]{1,5})\b", str(described(service).get(SERVICE_PORT)))
     return int(found[1]) if found else 0
 
@@ -73,16 +73,16 @@ class BackendService(Resource):
     protocol: str = "HTTP"
     # None while its sources cannot be read: an existing service then keeps its settings.
     settings: BackendSettings | None = field(default_factory=BackendSettings)
-    frozen: bool = False  # An existing service keeps its settings; they are for a new one.
+    frozen: bool = False  # `settings` apply to a new service only; an existing one keeps its own.
     guard: Guard = field(default_factory=Guard)
     scaling: Mapping[str, float] = field(default_factory=dict)
     groups: tuple[Ref, ...] = ()
-    utilization: bool = False  # other services balance these instance groups by it, so all must
-    migrated: bool = False  # it is to join a classic load balancer that was moved on by hand
+    utilization: bool = False  # All services on an instance group must balance by it, if one does.
+    migrated: bool = False  # for a classic load balancer that a user moved to EXTERNAL_MANAGED
 
     @property
     def is_empty(self) -> bool:
-        """It stands in for a missing 404 Service, with no groups and no health check."""
+        """Whether this stands in for a missing 404 Service, with no groups and no health check."""
         return not self.service_port
 
     def needs(self, write: Write) -> set[Ref]:
@@ -117,10 +117,10 @@ class BackendService(Resource):
         return None
 
     def _protect(self, current: Json) -> Write | None:
-        """These writes hold nothing else, so that no other field can get them refused."""
+        """The next write that adds protection, alone so that no other field can get it refused."""
         has, guard, recorded = protection_of(current), self.guard, _recorded(current)
         attaching = guard.security_policy if guard.security_policy != has.security_policy else ""
-        # Without a record made beforehand, a crash would leave a policy that passes for hand-set.
+        # Record the policy before attaching it, or after a crash it would look set by hand.
         unrecorded = _POLICY not in recorded and record_of(current).get("attaching") != attaching
         fields: Json = {}
         if guard.iap and not has.iap:
@@ -135,7 +135,7 @@ class BackendService(Resource):
             return self._put(current, fields, _CLIENT in recorded)
         if not attaching:
             return None
-        # While a swap fails the old policy serves, so new zones must not wait for it.
+        # While a policy swap fails the old policy serves, so new zones must not wait for the swap.
         regroup = self._regroup(current) if has.security_policy else None
         return regroup or _set_policy(current, self.ref.sibling("securityPolicies", attaching).link)
 
@@ -146,7 +146,7 @@ class BackendService(Resource):
         return Write.whole(self.ref, current, {"backends": backends})
 
     def _replace(self, current: Json, settings: BackendSettings) -> Write | None:
-        """Everything that an insert or a PUT can set."""
+        """The insert or PUT for every field that needs no call of its own. None if all match."""
         recorded = _recorded(current)
         ours = {*settings.fields, *self.scaling, *_set_by_calls(settings)}
         ours |= self._leaving(current, settings)
@@ -185,7 +185,7 @@ class BackendService(Resource):
         return Write(write.method, write.body, after)
 
     def _leaving(self, current: Json, settings: BackendSettings) -> set[str]:
-        """What we set by a call of its own, no longer want, and have yet to remove."""
+        """The policy and signed URL keys that glbc set, no longer sets, and has yet to remove."""
         present = {_KEY + name for name in _key_names(current)}
         if current.get(_POLICY):
             present.add(_POLICY)
@@ -237,7 +237,7 @@ def _set_policy(current: Json, link: str) -> Write:
 
 
 def _recorded(service: Json) -> set[str]:
-    """The fields that we set. A policy is among them once the one that we meant is attached."""
+    """The fields that glbc set. The policy counts once the one in `attaching` is attached."""
     record, policy = record_of(service), linked(service, _POLICY)
     attached = policy and policy.name == record.get("attaching")
     return {*record.get("fields", ()), *([_POLICY] if attached else ())}

@@ -1,4 +1,4 @@
-"""What all wanted resources have in common."""
+"""The base class of resources, and the write that brings one closer to what it should be."""
 
 import abc
 import math
@@ -41,7 +41,7 @@ class Resource(abc.ABC):
 
 @dataclass(frozen=True)
 class Recorded(Resource):
-    """A resource of ingress-gce's, marked as ours before the sibling that proves it is deleted."""
+    """Gives ingress-gce's resource an ownership record before the sibling that proves it goes."""
 
     def next_write(self, current: Json) -> Write | None:
         if not current or record_of(current):

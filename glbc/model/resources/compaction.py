@@ -33,7 +33,7 @@ def shared(matchers: Mapping[str, Json]) -> Json:
 
 
 def trimmed(matcher: Json) -> Json:
-    """Without the rule that only repeats the default, unless something on it was set by hand."""
+    """The matcher without rules that only repeat its default and have nothing set by hand."""
     if matcher.keys() != {"defaultService", "pathRules"}:
         return matcher
     rules = matcher["pathRules"]

@@ -60,7 +60,7 @@ def port_span(ports: str) -> tuple[int, int]:
 
 
 def _within_limit(ports: frozenset[str]) -> frozenset[str]:
-    """Past Google's limit, ports become ranges, taking in as few other ports as can be."""
+    """Past Google's limit, merge ports into ranges that take in as few other ports as possible."""
     if len(ports) <= _MOST_PORTS:
         return ports
     spans = sorted(map(port_span, ports))
@@ -75,7 +75,7 @@ def _within_limit(ports: frozenset[str]) -> frozenset[str]:
 class Firewall(Resource):
     network: Ref
     opening: Opening
-    only_add: bool = False  # namespaces that we do not watch rely on the rule too
+    only_add: bool = False  # Close nothing: other namespaces, or unknown needs, may rely on it.
 
     def __post_init__(self) -> None:
         if not self.opening.complete:
@@ -95,7 +95,7 @@ class Firewall(Resource):
         return Write.whole(self.ref, current, fields)
 
     def command(self, current: Json) -> str:
-        """The same change, for someone who has the permission that we lack."""
+        """The gcloud command for the same change, for someone with the permission that we lack."""
         opening = self._opening(current)
         words = ["gcloud", "compute", "firewall-rules", "update" if current else "create"]
         words += [self.ref.name, "--project", self.ref.project]

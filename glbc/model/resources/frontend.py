@@ -1,4 +1,4 @@
-"""An Ingress's own resources, but for its URL maps: address, certificates, proxies and rules."""
+"""A frontend's resources except its URL maps: address, certificates, proxies and rules."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ class Address(Resource):
 
 @dataclass(frozen=True)
 class GivenAway(Resource):
-    """An address of ours that is now the user's. Only its labels can change to say so."""
+    """Marks an address of ours as the user's, by a label since its description cannot change."""
 
     def next_write(self, current: Json) -> Write | None:
         if not current or is_given_away(current):
@@ -92,7 +92,7 @@ class HttpProxy(Resource):
 class HttpsProxy(HttpProxy):
     certificates: tuple[Ref, ...]  # the first is served when SNI matches none
     ssl_policy: str | None  # "" clears; None leaves alone what others set
-    keep_policy: bool = False  # its source cannot be read just now
+    keep_policy: bool = False  # leave the SSL policy alone, as the FrontendConfig is unreadable
 
     def next_write(self, current: Json) -> Write | None:
         write = super().next_write(current)

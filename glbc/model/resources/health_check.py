@@ -57,12 +57,12 @@ class HealthCheck(Resource):
     probes: tuple[Probe | None, ...]  # those of the Service's pods, oldest first
     config: Json
     frozen: bool = False  # An existing check stays as it is.
-    # ingress-gce has had it since we last did, and lets hand edits stand. So must we.
+    # ingress-gce has managed the check since glbc last did. It keeps hand edits, so glbc must too.
     readopted: bool = False
 
     @property
     def ports(self) -> set[int]:
-        """The ports other than the serving port that it may probe."""
+        """The ports other than the serving port that the check may probe."""
         probes = filter(None, map(self._usable, self.probes))
         return {self.config.get("port", 0), *(each.port for each in probes)} - {0}
 
@@ -118,14 +118,14 @@ class HealthCheck(Resource):
         return Write.whole(self.ref, current, fields | {"description": description})
 
     def _probe(self, current: Json) -> Probe | None:
-        """The probe in force stays while any pod has it, or there are none. So it cannot flap."""
+        """Keep the recorded probe while a pod has it or there are no pods, so it cannot flap."""
         recorded = recorded_probe(current)
         if not self.probes or (recorded and recorded in self.probes):
             return self._usable(recorded)
         return self._usable(self.probes[0])
 
     def _usable(self, probe: Probe | None) -> Probe | None:
-        """A config that says what to check means the serving port, unless it names another."""
+        """Drop a probe on another port if the config sets a target and does not name that port."""
         aimed = probe and probe.port and self.config.keys() & set(_TARGET)
         return None if probe and aimed and self.config.get("port") != probe.port else probe
 
@@ -157,7 +157,7 @@ class HealthCheck(Resource):
     def _kept(self, current: Json, base: Json, actual: Json) -> dict[str, str]:
         """The values that are the user's, each with a digest of the source that it overrides.
 
-        What differs from ours when we adopt a check is kept until that source changes.
+        A value that differs from ours when we adopt a check is kept until its source changes.
         """
         sources = {
             name: digest(repr([base[each] for each in group]), 8) for name, group in _GROUPS.items()

@@ -17,7 +17,7 @@ def read(rules: list[Json]) -> dict[str, Ref]:
 
 
 def write(paths: Mapping[str, Ref], current: list[Json]) -> list[Json]:
-    # A rule that still holds is kept whole, with whatever else was set on it by hand.
+    # A rule with fields that were set by hand is kept whole while its paths are still right.
     rules = [
         rule
         for rule in current
@@ -34,6 +34,6 @@ def write(paths: Mapping[str, Ref], current: list[Json]) -> list[Json]:
 
 
 def nesting(path: str, paths: Collection[str]) -> int:
-    """How many of these paths are shorter prefixes, which would take its requests without it."""
+    """How many of `paths` are shorter prefixes, which would match if `path` were left out."""
     prefixes = {f"{path[:i]}/*" for i, char in enumerate(path) if char == "/"}
     return sum(each in paths for each in prefixes - {path})

@@ -12,8 +12,8 @@ from glbc.model.resources import compaction, path_rules, wildcards
 from glbc.model.resources.base import Resource, Write
 from glbc.model.routes import ACME, Match, Redirect, Routes
 
-# Google may not probe a backend until a URL map leads to it. One that waits for its first healthy
-# endpoint is put under this host, which no DNS name can have, at a path that it does not serve.
+# Google may not probe a backend until a URL map leads to it. A backend that waits for its first
+# healthy endpoint is staged under this host, which no DNS name can have, at a path it never serves.
 STAGING_HOST = "staging.glbc.invalid"
 
 
@@ -52,7 +52,7 @@ class UrlMap(Resource):
     hosts: Mapping[str, Mapping[str, Ref]]
     # The live map may be at Google's size limit, so a write should not make it larger.
     compact: bool = False
-    # A wildcard host stands for one label. It takes regexes, which only regional maps allow.
+    # Hold a wildcard host to one label. That takes regexes, which only regional maps allow.
     one_label: bool = False
 
     def next_write(self, current: Json) -> Write | None:
@@ -76,7 +76,7 @@ class UrlMap(Resource):
         return write
 
     def _action(self) -> Json:
-        """The default, as a rule says it."""
+        """The map's default action, in the form that a rule gives it."""
         if isinstance(self.default, Ref):
             return {"service": self.default.link}
         return {"urlRedirect": {"httpsRedirect": True, "redirectResponseCode": self.default.code}}
@@ -148,7 +148,7 @@ def _matchers(url_map: Json) -> dict[str, Json]:
 
 
 def _rules(matcher: Json) -> list[Json]:
-    """Its host's rules, as path rules. Route rules that were made by hand do not count."""
+    """A matcher's rules, as path rules. Route rules that were made by hand do not count."""
     if wildcards.is_one_label(matcher):
         return wildcards.own_rules(matcher)
     return list(matcher.get("pathRules", ()))

@@ -21,7 +21,7 @@ _LONGEST_REGEX = 250
 MOST_WILDCARD_PATHS = _MOST_PREDICATES - 2
 
 _ALL = "/*"
-# The description of a rule that stands for none of the wildcard host's own paths.
+# The description of each rule that glbc adds besides those for the wildcard host's own paths.
 _ADDED = "glbc: keeps the wildcard to one label"
 _ONLY_IN_ROUTE_RULES = ("description", "headerAction")
 
@@ -52,7 +52,7 @@ def route_rules(host: str, own: list[Json], hostless: list[Json], default: Json)
     rest = [{"paths": [_ALL], "description": _ADDED} | default]
 
     def whole(rules: list[Json]) -> list[Json]:
-        """No request of the first section may go on to the second."""
+        """Add a catch-all rule, so that no request of the first section reaches the second."""
         return rules if _ALL in _paths(rules) else rules + rest
 
     if _fits(_paths(hostless), _paths(own)):
@@ -66,7 +66,7 @@ def route_rules(host: str, own: list[Json], hostless: list[Json], default: Json)
 
 
 def is_one_label(matcher: Json) -> bool:
-    """Whether its route rules are these, and not somebody's own."""
+    """Whether the matcher's route rules came from `route_rules`, and were not made by hand."""
     return any(rule.get("description") == _ADDED for rule in matcher.get("routeRules", ()))
 
 
@@ -103,7 +103,7 @@ def _fits(first: Collection[str], second: Collection[str]) -> bool:
 
 
 def _deeper(host: str) -> str:
-    """Google's RE2 has no repeated groups. Neither form minds a port, or the case of letters."""
+    """A regex for deeper hosts, whatever their port or case. Google allows no repeated groups."""
     more_dots = r"[^.]*\." * (host.count(".") + 1) + "[^/]*"
     longer_suffix = rf"[^.]*\.[^:]{{{len(host) - 1}}}[^/]*"
     return more_dots if len(more_dots) <= _LONGEST_REGEX else longer_suffix

@@ -32,7 +32,7 @@ class Addressing:
         self._ours = partial(self._cloud.get_own, lb.key.owner)
 
     def choose(self) -> Ref | None:
-        """The reserved address that the rules are to use, once it is there."""
+        """The reserved address that the forwarding rules are to use. None until it exists."""
         draft, asked = self._draft, self._lb.frontend
         if (named := asked.address) is None:
             return self._current(may_reserve=not asked.address_unreadable)
@@ -43,7 +43,7 @@ class Addressing:
         elif self._require(named):
             self._give_away(named)
             return named
-        # A named address is waited for, never substituted. What serves meanwhile keeps its IP.
+        # Never substitute for a named address. While it is awaited, live rules keep their IP.
         self._current(may_reserve=False)
         return None
 
@@ -69,7 +69,7 @@ class Addressing:
             promoted.get("networkTier", "PREMIUM"),
         )
         held = self._cloud.get(self._own).get("address") if self._writes.usable(address) else None
-        # An address with another IP than the rules' gets no step. It is deleted, to free its name.
+        # If our address has another IP than the rules, it gets no step: deletion frees its name.
         if not (held and address.ip and held != address.ip):
             self._draft.add(Ensure(address))
             if held:

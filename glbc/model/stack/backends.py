@@ -32,7 +32,7 @@ class BackendSteps:
         self._writes = draft.live.writes
 
     def build(self, migrated: bool) -> Outcome | None:
-        """None if new routes may lead to the backend, else what stands in the way.
+        """Add the steps. Returns None if new routes may lead to the backend, else the obstacle.
 
         `migrated` says that a new backend service must have the EXTERNAL_MANAGED scheme.
         """
@@ -61,7 +61,7 @@ class BackendSteps:
                 migrated=migrated and not exists,
             )
             pending = list(filter(None, [self._attempt(Ensure(service))]))
-        # Once its config is gone, only the service's record shows that it was to have a policy.
+        # Once the BackendConfig is gone, only the ownership record shows that a policy was due.
         unfinished = service.settings is None and is_half_built(current)
         if exists and is_protected(current, backend.protection) and not unfinished:
             return None
@@ -98,7 +98,7 @@ class BackendSteps:
         )
 
     def _take_node_port(self) -> Outcome | None:
-        """Kubernetes reuses node ports. The last holder's backend goes, with all its settings."""
+        """Kubernetes reuses node ports, so delete the last holder's backend, settings and all."""
         service = self._backend.service
         for ref in (service.ref, HEALTH_CHECKS.beside(service.ref)) if service.node_port else ():
             previous = self._cloud.owners.get(ref)
@@ -117,7 +117,7 @@ class BackendSteps:
 def retirement(ref: Ref, owner: Owner, live: Live, now: float) -> Step:
     """The next step in deleting a backend's resource.
 
-    A backend service may be the only proof of who owns its health check, so that is marked first.
+    A backend service may be the only proof of who owns its health check, so record that first.
     """
     check = Recorded(HEALTH_CHECKS.beside(ref), Record(live.cloud.ownership.identity, owner))
     vouches = ref in BACKEND_SERVICES and live.writes.usable(check)

@@ -40,9 +40,9 @@ def build_stack(
 
 
 def _guard(lb: LoadBalancer, regional: bool, draft: Draft) -> None:
-    """Look after a frontend that is frozen, or that serves on from an earlier class.
+    """Add the steps for a frontend that is frozen, or that still serves from an earlier class.
 
-    It takes no edit, but its backends are protected, and routes that are not safe close.
+    The frontend is not edited, but its backends stay protected and its unsafe routes close.
     """
     live, proven = draft.live, draft.holdings.proven
     if not any(ref in URL_MAPS and bool(ref.location) == regional for ref in proven):
@@ -66,7 +66,7 @@ def build_teardown(key: LoadBalancerKey, identity: Identity, live: Live, now: fl
     given = ingress.annotations if ingress else {}
     named = {given.get(annotations.GLOBAL_IP), given.get(annotations.REGIONAL_IP)}
     for marks in (
-        # The URL maps are marked as ours before all else that shows it is gone.
+        # Give the URL maps an ownership record before the resources that prove their owner go.
         [Recorded(ref, record) for ref in owned - draft.holdings.proven if ref in URL_MAPS],
         # An address that the Ingress names is the user's, whoever reserved it.
         [GivenAway(ref, record) for ref in owned if ref in ADDRESSES and ref.name in named],

@@ -1,4 +1,4 @@
-"""Chooses the certificates to serve. One in service stays until its successor is fit."""
+"""Chooses the certificates to serve. A served one stays until its successor is fit to serve."""
 
 from aiogce.refs import Ref
 from glbc.model import tls
@@ -29,13 +29,13 @@ class Certificates:
             else source.shared
             for source in lb.frontend.tls
         }
-        # Those in service that are no source's current certificate.
+        # The served certificates that are not the current one of any TLS source.
         self._spare = [each for each in served if each not in self.refs.values()]
         live, ingress = draft.live, lb.key.owner.key
         self.review = tls.review(ingress, lb.frontend, self._spare, live.cloud.get, live.date())
 
     def choose(self) -> tuple[Ref, ...]:
-        """In the order that the proxy is to have them."""
+        """The certificates to serve, in the order that the proxy is to have them."""
         review, cloud = self.review, self._draft.live.cloud
         for diagnostic in review.diagnostics:
             self._draft.report(diagnostic)

@@ -56,14 +56,14 @@ class Destinations:
             self._name_paths(lb.routes)
 
     def is_services(self, ref: Ref) -> bool:
-        """Whether it is ours, and for a Service other than the one that answers 404."""
+        """Whether the backend is ours, and is for a Service other than the 404 Service."""
         return ref in self._cloud.owners and not self._is_404(ref)
 
     def is_healthy(self, ref: Ref) -> bool | None:
         return self._live.health.is_healthy(ref, self._draft.timers.now)
 
     def is_proven(self, ref: Ref) -> bool:
-        """Whether the backend is healthy. If not, it is awaited and staged."""
+        """Whether the backend is healthy. If not, have its health polled, and stage it."""
         healthy = ref not in self._live.health.unprobed and self.is_healthy(ref)
         if not healthy and self._lb.routes:
             self._draft.stack.awaited.add(ref)
@@ -81,12 +81,12 @@ class Destinations:
         return obstacle.waiting and age < BUILD_PATIENCE
 
     def progress(self, backend: Backend) -> object:
-        """This changes with each step towards a backend that is built and protected."""
+        """A value that changes with each step towards a backend that is built and protected."""
         current = self._cloud.get(backend.ref)
         return backend.ref, current.get("description"), protection_of(current)
 
     def lost_node_port(self, ref: Ref) -> bool:
-        """Kubernetes may give a free node port to any Service port, which would then answer."""
+        """Whether the backend's node port left its Service port, so that any other may get it."""
         owner, node_port = self._cloud.owners.get(ref), node_port_of(ref.name)
         if not (owner and node_port):
             return False
@@ -99,7 +99,7 @@ class Destinations:
     def _build_not_found(self) -> Ref | None:
         """The first 404 backend that works, or else the empty one. None while it is being built.
 
-        Nothing is built for it until a route needs it.
+        No 404 backend is built until a route needs one.
         """
         candidates = list(map(self._form, self._lb.not_found))
         present = next((each for each in candidates[:-1] if each.ref in self._routed), None)
@@ -130,7 +130,7 @@ class Destinations:
         return kept_backends(routed, lb.backends, lb.claim, translator)
 
     def _build(self, backend: Backend) -> Outcome | None:
-        # A backend that no member names is the concern of the members in its namespace.
+        # Warnings on a backend that no member names go to the members in its namespace.
         neighbours = (key for key in self._lb.members if key.namespace == backend.key.namespace)
         sources = self.sources.get(backend.ref) or neighbours
         return BackendSteps(backend, sources, self._draft).build(self._is_managed)
@@ -171,7 +171,7 @@ class Destinations:
         return owner is not None and self._live.options.answers_404(owner.key)
 
     def _should_stay(self, present: Backend, preferred: Backend) -> bool:
-        """A 404 backend that works is left only for a healthy one."""
+        """Whether to stay on a working 404 backend, since the preferred one is not healthy yet."""
         waits = self._live.options.switch_timeout and self.is_healthy(present.ref) is not False
         return bool(waits) and not self.is_proven(preferred.ref)
 
@@ -189,9 +189,9 @@ def kept_backends(
     claim: Claim,
     translator: BackendTranslator,
 ) -> tuple[Backend, ...]:
-    """Those of the routed backends that are not named go on following their Services.
+    """The backends that live routes lead to and no member names, translated from their Services.
 
-    That keeps them protected for as long as they serve.
+    Following its Service keeps such a backend protected for as long as it serves.
     """
     found = (translator.existing(ref, *each) for ref, each in unnamed(routed, named))
     return tuple(each.frozen() if claim.frozen else each for each in found if each)

@@ -30,11 +30,11 @@ class Draft:
         self._everyone = frozenset(members)
 
     def add(self, step: Step, sources: Iterable[Key] = ()) -> None:
-        """A step with no sources is every member's."""
+        """Add a step. With no `sources`, its outcome goes to every member."""
         self.stack.steps.append((step, frozenset(sources) or self._everyone))
 
     def attempt(self, step: Step, sources: Iterable[Key] = ()) -> Outcome | None:
-        """Add a step. Returns what stands between it and being done, if anything does."""
+        """Add a step and return its forecast outcome, which is None if the step is already done."""
         self.add(step, sources)
         return forecast(step, self.live.writes, self.timers.now).outcome
 
@@ -47,7 +47,7 @@ class Draft:
         self.stack.diagnostics[news] = told | (frozenset(sources) or self._everyone)
 
     def finish(self) -> Stack:
-        """Whatever the load balancer owns and no step names is deleted, each after its users."""
+        """Add a Delete for what is owned, not lent, and named by no step, each after its users."""
         stack, holdings = self.stack, self.holdings
         unnamed = stack.owned - stack.resources().keys()
         stack.garbage = {ref for ref in unnamed if not holdings.is_lent(ref)}

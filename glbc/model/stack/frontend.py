@@ -48,7 +48,7 @@ class FrontendSteps:
         self.live_routes = self._read_routes()
 
     def is_migrated(self) -> bool:
-        """Whether it is a classic load balancer whose rules were moved to the newer scheme."""
+        """Whether this is a classic load balancer whose rules were moved to EXTERNAL_MANAGED."""
         schemes = {self._ours(rule).get("loadBalancingScheme") for rule in self._rules.values()}
         return EXTERNAL_MANAGED in schemes and not self._type.regional
 
@@ -100,9 +100,9 @@ class FrontendSteps:
     def _hold_parts(
         self, http: bool, redirect: Redirect | None, certificates: tuple[Ref, ...]
     ) -> None:
-        """Name every part that is asked for, so that none is deleted while it waits for another."""
+        """Hold every part that is asked for, so that none is deleted while it waits for another."""
         https = self._rules[443], self._https_proxy
-        # With no certificate to serve, HTTPS is taken down. It is only awaited if it is not up.
+        # With no certificate to serve, live HTTPS parts go. Parts that do not exist yet are held.
         awaited = any(self.certificates.refs.values()) and not any(
             map(self._writes.may_exist, https)
         )
@@ -122,7 +122,7 @@ class FrontendSteps:
         return routes if scheme in (None, self._type.scheme) or not self._type.regional else None
 
     def _other_types_parts(self) -> set[Ref]:
-        """The two regional types share their names, so one's rules must go before the other's."""
+        """The parts left by the other regional type. They have our names, so they must go first."""
         if not self._type.regional:
             return set()
         wrong = {
@@ -155,12 +155,12 @@ class FrontendSteps:
         return self._ensure(UrlMap(ref, self._record, default, hosts, compact, one_label))
 
     def _ensure(self, resource: Resource) -> bool:
-        """True if others may refer to it, even while a change to it is pending or failing."""
+        """True if others may refer to the resource, even while an update is pending or failing."""
         self._draft.add(Ensure(resource))
         return self._writes.usable(resource)
 
     def _redirect(self) -> Redirect | None:
-        """A redirect stays while the FrontendConfig that would say otherwise cannot be read."""
+        """The redirect to serve. The live one stays while the FrontendConfig is unreadable."""
         if self._asked.redirect or self._asked.settings:
             return self._asked.redirect
         code = redirect_code(self._ours(self._redirect_map))
@@ -176,7 +176,7 @@ class FrontendSteps:
         usable = self.certificates.refs.values()
         hosts = {} if usable and certificates and all(usable) else acme_routes(routes)
         ready = self._ensure_map(self._redirect_map, redirect, hosts)
-        # Browsers cache a redirect, so a live site gets none to a port that is about to open.
+        # Browsers cache a redirect, so a live site is not redirected while port 443 is opening.
         plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
         opening = any(usable) and not self._writes.ready(self._rules[443])
         if plain and opening and self._draft.timers.allows(BUILD_PATIENCE, "redirect"):
@@ -187,7 +187,7 @@ class FrontendSteps:
         if not self._ensure(proxy) or address is None:
             return
         ref, reserved, site = self._rules[port], self._cloud.get(address), self._draft.live.site
-        # Only these parts, so that a change to the rest does not restart the retry delay.
+        # Pass only these fields, so that a change to any other does not restart the retry delay.
         parts: Json = {
             k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
         }

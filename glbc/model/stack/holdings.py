@@ -20,7 +20,7 @@ class Holdings:
         self.v1 = has_v1 and not (self.ingress and V2_FINALIZER in self.ingress.finalizers)
         schemes = (identity.frontend(key.owner.key, v1) for v1 in {False, has_v1})
         named = {ref for names in schemes for ref in self._candidates(names)}
-        # In either scope, and with what a write may be creating just now.
+        # Both scopes count, and so does a resource that a write may be creating just now.
         self.owned = self.proven | live.writes.under_way(key.owner)
         self.owned |= {
             ref
@@ -39,17 +39,17 @@ class Holdings:
                 yield ref
 
     def is_lent(self, ref: Ref) -> bool:
-        """An address or certificate that someone else names or uses stays until they stop."""
+        """Whether another load balancer names or uses this address or certificate, so it stays."""
         lendable = KINDS[ref.kind].lendable
         return lendable and bool(self._live.claims.claimants(ref) or self._users(ref) - self.owned)
 
     def _has_v1_names(self, key: LoadBalancerKey, identity: Identity) -> bool:
-        """Two Ingresses, even in two clusters, can have the same v1 names."""
+        """Whether the frontend has v1 names, which even two clusters' Ingresses can share."""
         if any(ref.name.startswith("k8s-") for ref in self.proven):
             return True
         if self.ingress is None or identity.alongside:
             return False
-        # A finalizer may have been copied with the manifest, or never added. The IP is certain.
+        # A finalizer may have been copied with a manifest, or never added, so the IP decides first.
         named = self._fixed(identity.frontend(key.owner.key, v1=True))
         rules = (self._cloud.get(ref) for ref in named if ref in FORWARDING_RULES)
         ips = {rule.get("IPAddress") for rule in rules if rule}

@@ -21,15 +21,15 @@ from glbc.model.stack.draft import Draft
 from glbc.model.stack.safety import INPUT_PATIENCE, Safety
 from kubeloop.api import Key
 
-# A route does not leave its old backend for one that is no better because of a blip.
+# How long an old backend may be unhealthy and still keep its routes, so that a blip moves none.
 _UNHEALTHY_PATIENCE = 30.0
-# Each path that is spared takes room in the URL map, and time in each sync.
+# Each path that `_spare` keeps takes room in the URL map, and time in each sync.
 _MOST_SPARED = 200
 
 
 class Tables(NamedTuple):
     wanted: Routes[Ref] | None  # None while it waits for a backend, or must stay as it is
-    # For when `wanted` cannot be written: the live table with the routes closed that must be.
+    # For when `wanted` cannot be written: the live table, with its unsafe or dead routes closed.
     fallback: Routes[Ref] | None
 
 
@@ -55,7 +55,7 @@ class Routing:
     def _table(self, wanted: Routes[Route]) -> Routes[Ref] | None:
         stack, current = self._draft.stack, self._current
         if any(route.backend is None for _, route in wanted.items()):
-            self._to.not_found()  # It is built at once, even if no route is closed just yet.
+            self._to.not_found()  # Build the 404 backend at once, even if no route is closed yet.
         stack.routes = self._spare(wanted, wanted.map(self._choose))
         if not self._ready or None in stack.routes.targets():
             return None
@@ -104,7 +104,7 @@ class Routing:
         return backend.ref
 
     def _stays(self, match: Match, route: Route, old: Ref, obstacle: Outcome | None) -> bool:
-        """Whether requests go on to `old`, which they reach by this route or a shorter one."""
+        """Whether requests stay on `old`, which they reach now by this route or a shorter one."""
         timers, moved, ingress = self._timers, self._is_live(match, route), route.source.ingress
         if route.backend is None:
             if moved and self._may_wait_for_port(route, old):
@@ -112,7 +112,7 @@ class Routing:
             broken = moved and bool(self._lb.members[ingress].unresolved)
             return broken and timers.allows(INPUT_PATIENCE, match)
         backend = self._to.chosen[route.backend]
-        # If the old backend lacks protection that is now asked for, the wait has an end.
+        # If the old backend lacks protection that is now asked for, the wait has a time limit.
         weaker = self._safety.is_weaker(old, backend, ingress)
         if obstacle is None:
             return old != backend.ref and (

@@ -49,17 +49,17 @@ class Safety:
                 draft.report(diagnostic, [key])
 
     def admits(self, backend: Backend, ingress: Key) -> bool | None:
-        """Whether a new route may lead to it once it is built. None until a policy is read."""
+        """Whether a new route may lead to the backend once built. None until a policy is read."""
         admitted = self._access[ingress].admits(backend)
         if self._policies_unread and self.awaits_policy(backend, ingress):
             return None
-        # The twin of a backend does not have the protection that was set on that one by hand.
+        # A migrated twin lacks any protection that was set by hand on the original backend.
         twins = self._to.chosen.items() if backend.service.migrated else ()
         originals = (ref for ref, each in twins if each is backend and ref in self._cloud.owners)
         return admitted and not any(self.would_expose(ref, backend) for ref in originals)
 
     def awaits_policy(self, backend: Backend, ingress: Key) -> bool:
-        """No route opens on the strength of a policy as it was read some time ago."""
+        """Whether a new route must wait for a fresh reading of a Cloud Armor policy."""
         waits = bool(self._draft.stack.policies and self._access[ingress].needs(backend))
         if waits:
             self._draft.report(Outcome.provisioning("Cloud Armor", "reading a policy"), [ingress])
@@ -71,12 +71,12 @@ class Safety:
         return not (guarded and self.gives(old, self._access[ingress].needs(backend), ingress))
 
     def gives(self, ref: Ref, needs: Iterable[Shield], ingress: Key) -> bool:
-        """What a missing config may ask for is no reason to leave a backend that works."""
+        """Whether the backend meets `needs`. What a missing config might ask for is not counted."""
         has, access = protection_of(self._cloud.get(ref)), self._access[ingress]
         return all(access.gives(ref, has, need) for need in needs if need != UNKNOWN)
 
     def would_expose(self, old: Ref, backend: Backend) -> bool:
-        """A Service that changes its kind of backend would lose protection that was set by hand."""
+        """Whether a Service's move to another form of backend would lose protection set by hand."""
         if self._cloud.owners[old].key != backend.key:
             return False
         by_hand = protection_by_hand(self._cloud.get(old), backend.service.settings)
@@ -91,7 +91,7 @@ class Safety:
         return True
 
     def fallback(self, current: Routes[Ref]) -> Routes[Ref] | None:
-        """The live table with only those routes closed that must be. None if there are none."""
+        """The live table with its unsafe and dead routes closed. None if there are none."""
         unsafe, owners = {r for r in self._to.reached if not self.is_safe(r)}, self._cloud.owners
         for ref in unsafe & owners.keys():
             # If its routes cannot be closed, the last resort is to take away the backend's groups.
@@ -124,7 +124,7 @@ class Safety:
         return gone and not self._timers.allows(INPUT_PATIENCE, ("gone", ref))
 
     def _denies(self, policy: Ref) -> bool:
-        """A policy that is unread counts as denying: no Warning is due, and `admits` waits."""
+        """An unread policy counts as denying, so that no Warning is given while `admits` waits."""
         reading = self._draft.live.policy(policy)
         if reading is None or self._timers.now - reading.read_at >= _POLICY_FRESH_FOR - 1:
             self._draft.stack.policies.add(policy)

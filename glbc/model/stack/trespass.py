@@ -1,6 +1,6 @@
-"""Keeps an Ingress from naming an address or a certificate that another namespace's has.
+"""Keeps an Ingress from naming an address or a certificate of an Ingress in another namespace.
 
-One that already serves with it goes on, so that an upgrade takes nothing down.
+An Ingress that already serves with it may go on, so that an upgrade takes nothing down.
 """
 
 from aiogce.refs import Ref
@@ -14,7 +14,7 @@ from kubeloop.api import Key
 
 
 def on_address(live: Live, ingress: Key, named: Ref) -> Diagnostic | None:
-    """Even a free port of it would take requests that are meant for the other's hosts."""
+    """Refuse another namespace's address: even a free port would get requests for its hosts."""
     owners = map(live.cloud.owners.get, (named, *rules_at(live.cloud, named)))
     holders = {owner.key for owner in owners if owner}
     ours = holders & live.claims.ingresses.keys()
@@ -26,7 +26,7 @@ def on_address(live: Live, ingress: Key, named: Ref) -> Diagnostic | None:
 
 
 def on_certificate(cloud: Cloud, ingress: Key, named: Ref) -> Diagnostic | None:
-    """One that ingress-gce uploaded has no description, but the proxy that has it does."""
+    """Refuse another namespace's certificate. With no description, its proxy names its owner."""
     owners = [*filter(None, map(cloud.owners.get, (named, *cloud.users.get(named, ()))))]
     uploaders = (each.key for each in owners if cloud.ownership.names(each, named))
     strangers = (each for each in uploaders if each.namespace != ingress.namespace)

@@ -57,7 +57,7 @@ class Require:
 class Delete:
     ref: Ref
     owner: Owner
-    successor: Rule | None = None  # It goes only if this rule's address and port are free.
+    successor: Rule | None = None  # Delete only if this replacement's address and port are free.
 
 
 Step = Ensure | Hold | Require | Delete
@@ -89,12 +89,12 @@ class Published(NamedTuple):
 
 @dataclass
 class Stack:
-    """Only a Draft fills one in. Once it is returned, nothing changes it."""
+    """Filled in through a Draft. Once `Draft.finish` returns it, nothing changes it."""
 
     key: LoadBalancerKey
     timers: Timers
     owned: set[Ref]  # the frontend's resources that exist, or may
-    v1: bool  # they have ingress-gce's older names
+    v1: bool  # whether the frontend has ingress-gce's older names
     steps: list[tuple[Step, Sources]] = field(default_factory=list)
     garbage: set[Ref] = field(default_factory=set)  # owned, and named by no step but Delete
     published: Published | None = None
@@ -108,11 +108,11 @@ class Stack:
     # What to add to a diagnostic's Warning, or to that of the outcome with this subject.
     notes: dict[Hashable, str] = field(default_factory=dict)
 
-    # The backends that it needs besides its members', so that they are not collected.
+    # The backends that the Stack needs besides its members', so that they are not collected.
     routed: Routed = field(default_factory=dict)
     stand_ins: list[Backend] = field(default_factory=list)
 
-    # The readings that could change its decisions.
+    # The health and policy readings that could change the Stack's decisions.
     awaited: set[Ref] = field(default_factory=set)  # backends that a route waits to see healthy
     doubted: set[Ref] = field(default_factory=set)  # backends that keep a route while healthy
     policies: set[Ref] = field(default_factory=set)
