@@ -100,9 +100,9 @@ class Services:
         backends = list(self.members.backends_of(key))
         standalone = self._standalone(service, sync) if service else []
         wanted = [*(standalone or ()), *(g for each in backends for g in each.endpoint_groups)]
-        for want in wanted:
-            if self.changes.usable(want):
-                self.inventory.adopt(want.ref, want.record.owner)
+        for group in wanted:
+            if self.changes.usable(group):
+                self.inventory.adopt(group.ref, group.record.owner)
         self._fill(key, backends, sync)
         if service is None:
             self._told.pop(key, None)
@@ -119,8 +119,8 @@ class Services:
                 sync.invalid(diagnostic)
         for port in {each.port for each in backends if each.port}:
             pods = self._cluster.pods_of(service) if isinstance(port.target, str) else []
-            if lack := unknown_target(port, pods):
-                sync.invalid(bad_target(service, port, lack))
+            if cause := unknown_target(port, pods):
+                sync.invalid(bad_target(service, port, cause))
         self._explain(service, backends)
         known = standalone is not None and (wanted or key not in self.members.unresolved)
         if known and not self._identity.alongside:
@@ -141,10 +141,10 @@ class Services:
                 Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
             )
             return None
-        for want in groups:
+        for group in groups:
             # Ensuring a group that is someone else's brings the NameCollision Warning.
-            if self.inventory.get(want.ref) or not is_taken(self.live, want):
-                self.changes.ensure(want, sync)
+            if self.inventory.get(group.ref) or not is_taken(self.live, group):
+                self.changes.ensure(group, sync)
         return groups
 
     def _fill(self, key: Key, backends: list[Backend], sync: Sync) -> None:

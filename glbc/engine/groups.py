@@ -135,9 +135,9 @@ class Groups:
             if batch := [member for member in due if (member in wanted) == add]:
                 self._send(ref, group, add, batch, sync)
         resting = wrong - group.moving - set(due)
-        if troubled := wrong & group.setbacks.keys():
+        if refused := wrong & group.setbacks.keys():
             # One subject for all members, so that a cause they share is told once.
-            first = min(troubled)
+            first = min(refused)
             sync.add(group.setbacks[first].outcome(ref.name, retrying=first not in resting))
         for member in resting:
             sync.again_in(max(group.setbacks[member].retry_at - sync.now, 0.01))

@@ -200,8 +200,8 @@ class BackendTranslator:
                 HEALTH_CHECKS.beside(ref), record, protocol, node_port, path, probes, check
             )
             if not node_port and check != TRANSPARENT:
-                lack = lint.unchecked_port(service, port, pods, health_check.ports)
-                reading.diagnostics += filter(None, [lack])
+                unchecked = lint.unchecked_port(service, port, pods, health_check.ports)
+                reading.diagnostics += filter(None, [unchecked])
         backend = Backend(
             BackendService(
                 ref,

@@ -31,8 +31,8 @@ def unknown_target(port: ServicePort | None, pods: Sequence[Pod]) -> str | None:
     return f"no pod has a container port named {quote(port.target)} (they have {known})"
 
 
-def bad_target(service: Service, port: ServicePort, lack: str) -> Diagnostic:
-    field, message = f"targetPort of port {port.number}", f"{lack}; correct either name"
+def bad_target(service: Service, port: ServicePort, cause: str) -> Diagnostic:
+    field, message = f"targetPort of port {port.number}", f"{cause}; correct either name"
     return Diagnostic("InvalidEndpoint", "Service", service.key, field, message)
 
 
@@ -104,8 +104,8 @@ def why_unhealthy(backend: Ref, live: Live) -> tuple[str, str]:
     )
     if service.selector and not pods:
         return "it has no pods", f"start its pods, or correct its selector: {describe}"
-    if lack := unknown_target(port, pods):
-        return lack, "correct the Service's targetPort, or the name of the pods' port"
+    if cause := unknown_target(port, pods):
+        return cause, "correct the Service's targetPort, or the name of the pods' port"
     if pods and not any(pod.ready for pod in pods):
         return "none of its pods is ready", f"see why they fail to start: {describe}"
     values = read_check(live.cloud.get(HEALTH_CHECKS.beside(backend)))

@@ -296,9 +296,9 @@ class _Translation:
     def _secret(self, name: str) -> TlsSource:
         secret = self._view.secret(self._local(name))
         if secret is None:
-            lack = f"Secret {quote(name)} was not found; it is served once it exists"
+            message = f"Secret {quote(name)} was not found; it is served once it exists"
             field = f"spec.tls[{self._ingress.secrets.index(name)}].secretName"
-            self._report("InvalidCertificate", BadInput(field, lack))
+            self._report("InvalidCertificate", BadInput(field, message))
             return TlsSource(name)
         try:
             return TlsSource(name, pair=certificates.key_pair(secret, self._type))

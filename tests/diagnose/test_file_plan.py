@@ -144,7 +144,7 @@ def test_two_different_objects_of_one_name_are_an_error(plan):
     )
 
 
-def test_a_wrong_value_anywhere_gives_located_problems_and_no_traceback():
+def test_a_wrong_value_anywhere_gives_located_diagnostics_and_no_traceback():
     probe = {"httpGet": {"port": 8080, "httpHeaders": [{"name": "Host", "value": "a"}]}}
     objects = [
         ingress("shop", {"a.example.com/": "web"}, tls=["s"], frontend_config="f", class_name="c"),

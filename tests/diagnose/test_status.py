@@ -204,7 +204,7 @@ async def test_a_setting_that_the_cloud_refuses_is_failing_until_it_is_corrected
     assert status.state == "ready" and status.warnings
 
 
-async def test_an_input_problem_that_was_corrected_with_no_write_is_history(world, status_of):
+async def test_a_diagnostic_that_was_corrected_with_no_write_is_history(world, status_of):
     await world.apply(app("web"), ingress("shop", default="web"))
     await status_of(world)
     await world.apply(ingress("shop", default="web", frontend_config="f"))

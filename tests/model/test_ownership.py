@@ -64,7 +64,7 @@ def their_group(cluster=US.cluster, endpoints="GCE_VM_IP_PORT"):
 
 
 @each_of_ours
-def test_our_stamp_under_the_exact_name_is_proof(kind, name, owner):
+def test_our_record_under_the_exact_name_is_proof(kind, name, owner):
     assert OWNERSHIP.proven(ref(kind, name), stamped(owner)) == owner
 
 
@@ -74,7 +74,7 @@ def test_a_copy_under_a_longer_name_is_not_ours(kind, name, owner):
 
 
 @each_of_ours
-def test_the_stamp_of_another_cluster_or_mode_is_not_ours_even_under_our_name(kind, name, owner):
+def test_the_record_of_another_cluster_or_mode_is_not_ours_even_under_our_name(kind, name, owner):
     for other in (replace(US, cluster="another"), replace(US, alongside=True)):
         assert OWNERSHIP.proven(ref(kind, name), stamped(owner, other)) is None
         assert not OWNERSHIP.permits(ref(kind, name), stamped(owner, other), owner)

@@ -139,5 +139,5 @@ def test_keys_from_a_later_release_do_not_hide_the_owner():
 
 
 @pytest.mark.parametrize("text", [None, "", "by hand", "null", "[]", '"glbc"', "{"])
-def test_any_other_description_holds_no_stamp(text):
+def test_any_other_description_holds_no_record(text):
     assert described({"description": text}) == record_of({"description": text}) == {}

@@ -105,12 +105,12 @@ class _Planner:
         for group in groups:
             detail = f"standalone, for {group.record.owner}"
             self._shared.setdefault(group.ref[1:], Planned(*group.ref[1:], detail))
-        for problem in (
+        for diagnostic in (
             *conflicts.shared_addresses(self._members),
             *conflicts.shared_group_names(groups),
             *unused_protection(manifests.backend_configs(), manifests.services),
         ):
-            self._add_problem(problem)
+            self._add_diagnostic(diagnostic)
         if self._settings.manage_firewall and any(
             kind == HEALTH_CHECKS.name for _, kind, _ in self._shared
         ):
@@ -132,22 +132,22 @@ class _Planner:
         member = translate(ingress, self._identity, _SITE, options, manifests)
         frozen = member and member.claim.frozen
         if frozen:
-            self._add_problem(frozen)
+            self._add_diagnostic(frozen)
         if member is None or (frozen and frozen.advisory):
             self._report.skipped.append(Skipped(str(ingress.key), self._skip(ingress)))
         if member is None or frozen:
             return
         self._members[ingress.key] = member
         stack = self._stack(member)
-        self._add_problems(ingress, member, stack, document)
+        self._add_diagnostics(ingress, member, stack, document)
         backends = {form.ref: form for each in member.backends.values() for form in each.forms()}
         routes = [
             Route(match.host or "*", match.pattern, *_destination(backends.get(to) if to else None))
             for match, to in (stack.routes.items() if stack.routes else ())
         ]
-        for problem in member.not_found[0].diagnostics if stack.stand_ins else ():
-            note = f"{problem.message}; until then, unmatched paths of {ingress.key} may answer 502"
-            self._add_problem(replace(problem, message=note), document)
+        for each in member.not_found[0].diagnostics if stack.stand_ins else ():
+            note = f"{each.message}; until then, unmatched paths of {ingress.key} may answer 502"
+            self._add_diagnostic(replace(each, message=note), document)
         if (issued := self._with_certificates(ingress, member)) != member:
             stack = self._stack(issued)
         frontend = []
@@ -198,7 +198,7 @@ class _Planner:
             return f"class {quote(name)} {need}"
         return f"class {quote(name)} is not glbc's"
 
-    def _add_problems(
+    def _add_diagnostics(
         self, ingress: Ingress, member: Member, stack: Stack, document: Document
     ) -> None:
         manifests, namespace = self._manifests, ingress.key.namespace
@@ -209,11 +209,11 @@ class _Planner:
             for each in named
             if ("Service", Key(namespace, each.service or "")) in manifests.rejected
         }
-        for problem in (each for each in stack.diagnostics if isinstance(each, Diagnostic)):
-            if problem.kind == "Secret" and self._is_awaited(problem.key):
-                manifests.assumed_secrets.add(problem.key)
-            elif not (problem.kind == "Ingress" and problem.field in echoes):
-                self._add_problem(problem, document)
+        for diagnostic in (each for each in stack.diagnostics if isinstance(each, Diagnostic)):
+            if diagnostic.kind == "Secret" and self._is_awaited(diagnostic.key):
+                manifests.assumed_secrets.add(diagnostic.key)
+            elif not (diagnostic.kind == "Ingress" and diagnostic.field in echoes):
+                self._add_diagnostic(diagnostic, document)
         for backend in member.backends.values():
             self._check_pods(backend)
         asked = member.frontend
@@ -236,8 +236,8 @@ class _Planner:
                     and not any(s.pair or s.shared for s in asked.tls)
                 ):
                     need = "HTTP redirects to HTTPS, so the site is down"
-            lack = "is empty" if manifests.document("Secret", key) else "is not in the files"
-            message = f"Secret {quote(key.name)} {lack}; {need} until the cluster has it"
+            state = "is empty" if manifests.document("Secret", key) else "is not in the files"
+            message = f"Secret {quote(key.name)} {state}; {need} until the cluster has it"
             if ("Secret", key) not in manifests.rejected:
                 self._report.problems.append(document.finding(field, message, "warning"))
 
@@ -245,30 +245,30 @@ class _Planner:
         manifests, port = self._manifests, backend.port
         if not (port and (service := manifests.service(backend.key))):
             return
-        for problem in conflicts.misspelt_selector(
+        for diagnostic in conflicts.misspelt_selector(
             service, manifests.pods_in(service.key.namespace)
         ):
-            self._add_problem(problem)
-        if lack := unknown_target(port, manifests.pods(service)):
+            self._add_diagnostic(diagnostic)
+        if cause := unknown_target(port, manifests.pods(service)):
             field = f"spec.ports[{port.position}].targetPort"
-            self._add_problem(replace(bad_target(service, port, lack), field=field))
+            self._add_diagnostic(replace(bad_target(service, port, cause), field=field))
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether a TLS Secret is absent, or a placeholder for an issuer to fill."""
         secret = self._manifests.document("Secret", key) and self._manifests.secret(key)
         return not (secret and any(secret.data.values()))
 
-    def _add_problem(self, problem: Diagnostic, fallback: Document | None = None) -> None:
-        document = self._manifests.document(problem.kind, problem.key) or fallback
+    def _add_diagnostic(self, diagnostic: Diagnostic, fallback: Document | None = None) -> None:
+        document = self._manifests.document(diagnostic.kind, diagnostic.key) or fallback
         assert document
-        severity = "warning" if problem.advisory else "error"
-        self._report.problems.append(document.finding(problem.field, problem.message, severity))
+        level = "warning" if diagnostic.advisory else "error"
+        self._report.problems.append(document.finding(diagnostic.field, diagnostic.message, level))
 
     def _standalone(self, service: Service) -> list[EndpointGroup]:
         try:
             return garbage.standalone_groups(service, self._live)
         except BadInput as bad:
-            self._add_problem(
+            self._add_diagnostic(
                 Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
             )
             return []
@@ -302,12 +302,12 @@ def show(report: FilePlan, screen: Screen) -> None:
         list_resources(report.shared)
     for skipped in report.skipped:
         screen.line((f"Ingress {skipped.ingress} is skipped: {skipped.reason}", "dim"))
-    for problem in report.problems:
-        place = problem.file + (f":{problem.line}" if problem.line else "")
+    for finding in report.problems:
+        place = finding.file + (f":{finding.line}" if finding.line else "")
         screen.line(
             (place and f"{place}: ", "bold"),
-            (problem.severity, "bold red" if problem.severity == "error" else "bold yellow"),
-            *(f": {part}" for part in (problem.object, problem.field, problem.message) if part),
+            (finding.severity, "bold red" if finding.severity == "error" else "bold yellow"),
+            *(f": {part}" for part in (finding.object, finding.field, finding.message) if part),
         )
     if report.skipped or report.problems:
         screen.line()

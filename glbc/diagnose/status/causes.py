@@ -52,9 +52,9 @@ def explain(lb: LoadBalancer, stack: Stack, live: Live) -> Iterator[Cause]:
     for ref in sorted(filter(live.writes.is_changing, stack.owned | steps.keys())):
         yield Cause(WAITING, str(ref), "an operation is running", "wait for Google to finish")
     due = (step for step in steps.values() if _is_due(step, stack, live))
-    for lack in (*(_in_words(step, lb, stack, live) for step in due), _routes_behind(stack)):
-        if lack:
-            yield Cause(WAITING, *lack, NEXT)
+    for pending in (*(_in_words(step, lb, stack, live) for step in due), _routes_behind(stack)):
+        if pending:
+            yield Cause(WAITING, *pending, NEXT)
     proxies = (live.cloud.get(ref) for ref in steps if ref in HTTP_PROXIES)
     plain = (live.cloud.get(linked(each, "urlMap")) for each in proxies if each)
     if lb.frontend.redirect and not all(map(redirect_code, plain)):

@@ -71,9 +71,9 @@ class HealthCauses:
     def _backend(self, backend: Backend) -> Iterator[Cause]:
         subject, service = subject_of(backend), self.cluster.services.get(backend.key)
         pods = self.cluster.pods_of(service) if service else []
-        if lack := unknown_target(backend.port, pods):
+        if mismatch := unknown_target(backend.port, pods):
             remedy = "correct the Service's targetPort, or the name of the pods' port"
-            yield Cause(FAILING, subject, lack, remedy)
+            yield Cause(FAILING, subject, mismatch, remedy)
             return
         if (groups := self.health.get(backend.ref)) is None:
             return

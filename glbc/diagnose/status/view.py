@@ -25,14 +25,14 @@ def show_table(status: Status, screen: Screen) -> None:
         for each in status.ingresses
     )
     screen.table(rows, ("INGRESS", "CLASS", "ADDRESS", "STATE", "HEALTHY"))
-    troubled = [each for each in status.ingresses if each.causes]
-    if troubled:
+    unready = [each for each in status.ingresses if each.causes]
+    if unready:
         screen.line()
-    for each in troubled:
+    for each in unready:
         cause = each.causes[0]
         screen.line((each.ingress, _STYLES[each.state]), f": {cause.subject}: {cause.message}")
-    if troubled:
-        screen.line((f"`glbc status {troubled[0].ingress}` tells more.", "dim"))
+    if unready:
+        screen.line((f"`glbc status {unready[0].ingress}` tells more.", "dim"))
     if not status.ingresses:
         screen.line("No Ingress is glbc's. Does the controller run with --alongside?")
     _show_notes(status, screen)

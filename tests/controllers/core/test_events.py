@@ -53,7 +53,7 @@ async def test_repeats_raise_the_count_of_one_event(world):
     assert len(await world.events("shop")) == 2
 
 
-async def test_a_lasting_input_problem_is_not_repeated_by_every_sync(world):
+async def test_a_lasting_diagnostic_is_not_repeated_by_every_sync(world):
     await world.apply(app("web"), ingress("shop", {"/": "web", "/bad": "gone"}))
     for replicas in range(2, 8):
         await world.apply(deployment("web", replicas))

@@ -128,7 +128,7 @@ async def test_a_cleartext_http2_port_is_reported(world, plan, protocol):
     assert plan(service("web", ports=ports, annotations=settled), SHOP)[0] == 0
 
 
-async def test_two_problems_on_one_field_are_both_reported(world):
+async def test_two_diagnostics_on_one_field_are_both_reported(world):
     names = {PRE_SHARED: "Shop_Cert,Blog_Cert"}
     await serve(world, app("web"), ingress("shop", {"/": "web"}, annotations=names))
     messages = " ".join(each["message"] for each in await world.warnings("shop"))
