@@ -60,7 +60,7 @@ class Source(NamedTuple):
 class Route(NamedTuple):
     """What to do with the requests of a match, and who asked for that."""
 
-    action: Forward | Redirect | Refuse
+    action: Forward | Refuse
     source: Source
 
     @property
