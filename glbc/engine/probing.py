@@ -50,12 +50,12 @@ class _Cohort:
 
 
 class Probing:
-    def __init__(self, cluster: Cluster, inventory: Inventory, members: Groups) -> None:
+    def __init__(self, cluster: Cluster, inventory: Inventory, groups: Groups) -> None:
         # Health checks that ingress-gce managed after glbc, until their hand edits are recorded.
         self.readopted: set[Ref] = set()
         self._cluster = cluster
         self._inventory = inventory
-        self._groups = members
+        self._groups = groups
         self._trials: dict[Ref, _Trial] = {}
 
     def check(self, backend: Backend) -> HealthCheck | None:

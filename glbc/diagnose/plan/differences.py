@@ -7,7 +7,15 @@ from collections.abc import Iterator
 
 from aiogce.refs import Json, Ref
 from glbc.model.inputs import annotations
-from glbc.model.kinds import linked
+from glbc.model.kinds import (
+    BACKEND_SERVICES,
+    FIREWALLS,
+    HEALTH_CHECKS,
+    HTTPS_PROXIES,
+    INSTANCE_GROUPS,
+    URL_MAPS,
+    linked,
+)
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.base import is_stored_as
 from glbc.model.resources.firewall import Opening
@@ -73,7 +81,7 @@ def _facts(ref: Ref, resource: Json) -> Facts:
     facts: Facts = {name: resource.get(name) for name in _PLAIN}
     facts |= {name: link.name for name in _LINKS if (link := linked(resource, name))}
     match ref.kind:
-        case "urlMaps":
+        case URL_MAPS.name:
             facts["redirect to HTTPS"] = redirect_code(resource)
             routes, matchers = read_routes(resource), resource.get("pathMatchers", ())
             # The next two facts show hand edits, which glbc removes when it writes the map.
@@ -85,18 +93,18 @@ def _facts(ref: Ref, resource: Json) -> Facts:
             facts["defaults of single hosts"] = {each.name for each in own}
             for match, target in routes.items() if routes else ():
                 facts[f"route {match.host + match.pattern or 'of anything else'}"] = target.name
-        case "healthChecks":
+        case HEALTH_CHECKS.name:
             check = read_check(resource)
             facts |= check | {"port": check["port"] or "the serving port"}
-        case "backendServices":
+        case BACKEND_SERVICES.name:
             facts["groups"] = {f"{each.location}/{each.name}" for each in groups_of(resource)}
             facts["IAP"] = bool(resource.get("iap", {}).get("enabled"))
             facts["draining"] = resource.get("connectionDraining", {}).get("drainingTimeoutSec")
-        case "firewalls":
+        case FIREWALLS.name:
             facts |= {name: set(each) for name, each in vars(Opening.of(resource)).items()}
-        case "instanceGroups":
+        case INSTANCE_GROUPS.name:
             facts["named ports"] = named_ports(resource)
-        case "targetHttpsProxies":
+        case HTTPS_PROXIES.name:
             facts["certificates"] = ", ".join(each.name for each in served_certificates(resource))
     return facts
 

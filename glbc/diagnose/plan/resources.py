@@ -39,7 +39,10 @@ def describe(member: Member, stack: Stack) -> Iterator[Planned]:
     )
     backends = {each.ref.name: each for each in forms}
     details |= {(ref.kind, ref.name): text for b in backends.values() for ref, text in _details(b)}
-    for ref, step in stack.resources().items():
+    # The certificates are shown after the proxy that serves them, and the URL map last.
+    rank = {(CERTIFICATES.name, ref.name): 1 for ref in stack.resources() if ref in CERTIFICATES}
+    rank[URL_MAPS.name, names.url_map] = 2
+    for ref, step in sorted(stack.resources().items(), key=lambda each: rank.get(each[0][2:], 0)):
         detail = details.get((ref.kind, ref.name), _YOURS if isinstance(step, Require) else "")
         name, node_port = (
             ref.name,

@@ -12,10 +12,12 @@ from glbc.model.kinds import ADDRESSES, FORWARDING_RULES, HTTP_PROXIES, linked
 from glbc.model.live import Live
 from glbc.model.load_balancer import LoadBalancer
 from glbc.model.member import Backend
-from glbc.model.records import Owner
+from glbc.model.records import NO_BACKEND, Owner
 from glbc.model.resources.backend_service import is_guarded, is_protected
 from glbc.model.resources.frontend import Certificate, HttpsProxy, served_certificates
-from glbc.model.resources.url_map import STAGING_HOST, redirect_code
+from glbc.model.resources.url_map import STAGING_HOST, redirect_code, serving
+from glbc.model.routes import Match
+from glbc.model.stack.destinations import no_default_backend
 from glbc.model.stack.values import Delete, Ensure, Hold, Require, Stack, Step, forecast
 
 WAITING, FAILING = "waiting", "failing"
@@ -52,9 +54,16 @@ def explain(lb: LoadBalancer, stack: Stack, live: Live) -> Iterator[Cause]:
     for ref in sorted(filter(live.writes.is_changing, stack.owned | steps.keys())):
         yield Cause(WAITING, str(ref), "an operation is running", "wait for Google to finish")
     due = (step for step in steps.values() if _is_due(step, stack, live))
-    for pending in (*(_in_words(step, lb, stack, live) for step in due), _routes_behind(stack)):
+    for pending in (*(_in_words(step, lb, stack, live) for step in due), _routes_behind(lb, stack)):
         if pending:
             yield Cause(WAITING, *pending, NEXT)
+    for backend in lb.backends.values():
+        form = next((each for each in backend.forms() if each.ref in steps), backend)
+        if unfinished := _unfinished(form, live.cloud.get(form.ref)):
+            yield Cause(WAITING, subject_of(backend), unfinished, NEXT)
+    # The controller may know that the cloud refuses the 404 backend. A fresh Stack does not.
+    if NO_BACKEND in map(live.cloud.owners.get, serving(stack.live_routes)):
+        yield Cause.of(no_default_backend(live.options, lb.key.owner.key, [*lb.not_found[:-1]]))
     proxies = (live.cloud.get(ref) for ref in steps if ref in HTTP_PROXIES)
     plain = (live.cloud.get(linked(each, "urlMap")) for each in proxies if each)
     if lb.frontend.redirect and not all(map(redirect_code, plain)):
@@ -89,8 +98,14 @@ def _in_words(step: Step, lb: LoadBalancer, stack: Stack, live: Live) -> tuple[s
     if ref in FORWARDING_RULES:
         names = lb.claim.identity.frontend(lb.key.owner.key, stack.v1)
         port = f"port {443 if ref.name == names.https_rule else 80}"
+        certified = any(each.pair or live.cloud.get(each.shared) for each in lb.frontend.tls)
+        if ref.name == names.https_rule and isinstance(step, Hold) and not certified:
+            return None  # It waits for the user's certificate, which has a cause of its own.
         if not isinstance(step, Delete):
-            return port, "no forwarding rule serves it yet"
+            return (
+                port,
+                "its rule leads elsewhere" if current else "no forwarding rule serves it yet",
+            )
         if step.successor:
             return "address", "it is not the one that is named yet"
         return port, "it is not closed yet"
@@ -99,27 +114,41 @@ def _in_words(step: Step, lb: LoadBalancer, stack: Stack, live: Live) -> tuple[s
     if isinstance(resource, HttpsProxy) and current:
         for each in set(resource.certificates).difference(served_certificates(current)):
             return f"certificate {tls.origin(each, live.cloud.get(each))}", "not served yet"
-    backend = next(
-        (form for each in lb.backends.values() for form in each.forms() if form.ref == ref), None
-    )
-    if backend and not current:
-        return subject_of(backend), "its backend service is not built yet"
-    if backend and not is_protected(current, backend.protection):
-        if is_guarded(current, backend.protection):
-            return subject_of(backend), "an earlier Cloud Armor policy is still in force"
-        return subject_of(backend), "its IAP or Cloud Armor policy is not in force yet"
     return None
 
 
-def _routes_behind(stack: Stack) -> tuple[str, str] | None:
-    due, live = stack.routes, stack.live_routes
-    if not (due and live):
+def _unfinished(backend: Backend, current: Json) -> str | None:
+    if not current:
+        return "its backend service is not built yet" if backend.service.settings else None
+    if is_protected(current, backend.protection):
         return None
+    if is_guarded(current, backend.protection):
+        return "an earlier Cloud Armor policy is still in force"
+    return "its IAP or Cloud Armor policy is not in force yet"
+
+
+def _routes_behind(lb: LoadBalancer, stack: Stack) -> tuple[str, str] | None:
+    asked, due, live = lb.routes, stack.routes, stack.live_routes
+    if not (asked and due and live):
+        return None
+
+    def is_behind(match: Match) -> bool:
+        target, named = live.lookup(match), asked.lookup(match).backend
+        if match in stack.held_back or target != due.lookup(match):
+            return True
+        # The Stack keeps a route closed while its backend cannot be built. Bad input has a cause.
+        backend = lb.backends[named] if named else None
+        return bool(
+            backend
+            and backend.service.settings
+            and target not in (each.ref for each in backend.forms())
+        )
+
+    matches = dict.fromkeys(match for table in (due, live) for match, _ in table.items())
     behind = [
         match.host + match.pattern or "the default backend"
-        for match in dict.fromkeys(match for table in (due, live) for match, _ in table.items())
-        if match.host != STAGING_HOST
-        and (match in stack.held_back or live.lookup(match) != due.lookup(match))
+        for match in matches
+        if match.host != STAGING_HOST and is_behind(match)
     ]
     more = f" and {len(behind) - 1} more" if len(behind) > 1 else ""
     return ("routes", f"{behind[0]}{more}: not yet as the Ingress says") if behind else None

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 
 from aiogce.refs import Json, Ref
 from glbc.diagnose.status.health import GroupHealth
-from glbc.model.kinds import BACKEND_SERVICES, URL_MAPS, linked
+from glbc.model.kinds import (
+    BACKEND_SERVICES,
+    CERTIFICATES,
+    FORWARDING_RULES,
+    HEALTH_CHECKS,
+    HTTP_PROXIES,
+    HTTPS_PROXIES,
+    URL_MAPS,
+    linked,
+)
 from glbc.model.records import NO_BACKEND, record_of
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.health_check import read_check
@@ -27,8 +36,8 @@ def build_tree(
 ) -> list[Part]:
     """A resource with two users is expanded under the first. One with no user is a root."""
     builder = _Builder(inventory, health)
-    kinds = ("forwardingRules", "targetHttpsProxies", "targetHttpProxies", "urlMaps")
-    roots = (ref for kind in kinds for ref in owned if ref.kind == kind)
+    kinds = (FORWARDING_RULES, HTTPS_PROXIES, HTTP_PROXIES, URL_MAPS)
+    roots = (ref for kind in kinds for ref in owned if ref in kind)
     return [builder.part(ref) for ref in roots if ref not in builder.shown]
 
 
@@ -67,26 +76,26 @@ class _Builder:
 
     def _facts(self, ref: Ref, resource: Json) -> list[str | None]:
         match ref.kind:
-            case "forwardingRules":
+            case FORWARDING_RULES.name:
                 port = resource.get("portRange", "").partition("-")[0]
                 return [f"{resource.get('IPAddress')}:{port}"]
-            case "sslCertificates":
+            case CERTIFICATES.name:
                 secret, expiry = record_of(resource).get("secret"), resource.get("expireTime")
                 return [
                     secret and f"from Secret {secret}",
                     resource.get("managed", {}).get("status"),
                     expiry and f"expires {expiry[:10]}",
                 ]
-            case "targetHttpsProxies":
+            case HTTPS_PROXIES.name:
                 policy = linked(resource, "sslPolicy")
                 return [policy and f"SSL policy {policy.name}"]
-            case "urlMaps":
+            case URL_MAPS.name:
                 return [redirect_code(resource) and "redirects to HTTPS"]
-            case "healthChecks":
+            case HEALTH_CHECKS.name:
                 check = read_check(resource)
                 port = f"port {check['port']}" if check["port"] else "the serving port"
                 return [f"{check['type']} {check['requestPath']} on {port}"]
-            case "backendServices":
+            case BACKEND_SERVICES.name:
                 owner, policy = self._inventory.owners.get(ref), linked(resource, "securityPolicy")
                 return [
                     "empty, for want of a 404 Service"

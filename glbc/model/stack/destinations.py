@@ -110,7 +110,9 @@ class Destinations:
             if obstacle is None:
                 if backend.service.is_empty:
                     for key in self._lb.members:
-                        self._draft.report(_no_default(self._live.options, key, refused), [key])
+                        self._draft.report(
+                            no_default_backend(self._live.options, key, refused), [key]
+                        )
                 elif present and present is not backend and self._should_stay(present, backend):
                     continue
                 return backend.ref
@@ -197,7 +199,7 @@ def kept_backends(
     return tuple(each.frozen() if claim.frozen else each for each in found if each)
 
 
-def _no_default(options: Options, ingress: Key, refused: list[Backend]) -> Diagnostic:
+def no_default_backend(options: Options, ingress: Key, refused: list[Backend]) -> Diagnostic:
     cause = (
         f"no Service {' or '.join(map(str, options.default_backends))} has port "
         f"{quote(options.default_backend_port)}; create one, or correct --default-backend-service"

@@ -6,7 +6,16 @@ from functools import partial
 from aiogce.errors import InUse
 from aiogce.refs import Json, Ref
 from glbc.model.inputs import annotations
-from glbc.model.kinds import linked, references
+from glbc.model.kinds import (
+    ADDRESSES,
+    FORWARDING_RULES,
+    HTTP_PROXIES,
+    HTTPS_PROXIES,
+    URL_MAPS,
+    Kind,
+    linked,
+    references,
+)
 from glbc.model.live.writes import DELETE
 from glbc.model.load_balancer import LoadBalancer
 from glbc.model.records import Record
@@ -35,10 +44,15 @@ class FrontendSteps:
         self._record = Record(lb.claim.identity, lb.key.owner)
         self._ours = partial(self._cloud.get_own, lb.key.owner)
         names = lb.claim.identity.frontend(lb.key.owner.key, draft.stack.v1)
-        at = (draft.live.site.ref(self._type.regional, kind.name, n) for kind, n in names.fixed)
-        http_rule, https_rule, self._http_proxy, self._https_proxy, *rest = at
-        self._own_address, self._redirect_map, self._url_map = rest
-        self._rules = {80: http_rule, 443: https_rule}
+        self._rules = {
+            80: self._ref(FORWARDING_RULES, names.http_rule),
+            443: self._ref(FORWARDING_RULES, names.https_rule),
+        }
+        self._http_proxy = self._ref(HTTP_PROXIES, names.http_proxy)
+        self._https_proxy = self._ref(HTTPS_PROXIES, names.https_proxy)
+        self._own_address = self._ref(ADDRESSES, names.http_rule)
+        self._url_map = self._ref(URL_MAPS, names.url_map)
+        self._redirect_map = self._ref(URL_MAPS, names.redirect_map)
         self._served = served_certificates(self._ours(self._https_proxy))
         self.certificates = Certificates(lb, names, self._served, draft)
         ingress = draft.holdings.ingress
@@ -89,13 +103,16 @@ class FrontendSteps:
     def close(self, tables: Tables) -> None:
         """Change nothing but the routes that must close, in both URL maps."""
         held = self._url_map in self._draft.stack.resources()
-        if not (held or any(map(self._writes.may_exist, self._rules.values()))):
-            return  # Nothing leads to the maps, and a step for one would keep it from deletion.
+        if not (held or any(map(self._writes.in_use, (self._url_map, self._redirect_map)))):
+            return  # No proxy uses the maps, and a step for one would keep it from deletion.
         self._write_routes(tables)
         live, redirect = self.live_routes, self._ours(self._redirect_map)
         code = redirect_code(redirect)
         if live and code and references(self._redirect_map, redirect) - live.targets():
             self._ensure_map(self._redirect_map, Redirect(code), acme_routes(live))
+
+    def _ref(self, kind: Kind, name: str) -> Ref:
+        return self._draft.live.site.ref(self._type.regional, kind.name, name)
 
     def _hold_parts(
         self, http: bool, redirect: Redirect | None, certificates: tuple[Ref, ...]
@@ -103,9 +120,8 @@ class FrontendSteps:
         """Hold every part that is asked for, so that none is deleted while it waits for another."""
         https = self._rules[443], self._https_proxy
         # With no certificate to serve, live HTTPS parts go. Parts that do not exist yet are held.
-        awaited = any(self.certificates.refs.values()) and not any(
-            map(self._writes.may_exist, https)
-        )
+        coming = any(self.certificates.refs.values())
+        awaited = coming and not any(map(self._writes.may_exist, https))
         parts = (
             *((self._rules[80], self._http_proxy) if http else ()),
             *((self._redirect_map,) if redirect else ()),

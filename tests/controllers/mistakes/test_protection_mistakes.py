@@ -356,3 +356,15 @@ async def test_a_node_port_that_passes_to_a_protected_port_closes_its_old_route(
     answers = await under_traffic(world, web(30003, 30001))
     assert not any("30001" in each.backend_service for each in answers[10:])
     assert answers[-1].status == 200
+
+
+async def test_an_earlier_frontend_that_a_users_own_rule_leads_to_closes_too(world):
+    await serve(world, app("web"), SHOP)
+    (proxy,) = world.cloud.hand.resources("targetHttpProxies").values()
+    rule = {"target": proxy["selfLink"], "portRange": "80-80", "loadBalancingScheme": "EXTERNAL"}
+    ip = world.cloud.hand.create("global/forwardingRules/mine", rule)["IPAddress"]
+    await serve(world, ingress("shop", {"/": "web"}, cls="gce-internal"))
+    assert (await world.request("shop", ip=ip)).status == 200
+    await world.apply(backend_config("c", **armor("missing")), service("web", backend_config="c"))
+    await asyncio.sleep(80)
+    assert (await world.request("shop", ip=ip)).status == 404

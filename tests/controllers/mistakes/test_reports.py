@@ -202,3 +202,17 @@ def test_plan_lists_the_redirect_of_a_config_that_is_otherwise_invalid(plan):
     code, report = plan(service("web"), config, ingress("shop", {"/": "web"}, annotations=named))
     details = [each["detail"] for each in report["load_balancers"][0]["resources"]]
     assert code == 1 and "redirects HTTP to HTTPS" in details
+
+
+async def test_a_route_that_waits_for_a_node_port_is_not_ready(world, status):
+    old, new = (service(n, type="NodePort", node_port=30555, app="web") for n in ("old", "new"))
+    await serve(world, app("web"), old, ingress("shop", {"/a": "web", "/old": "old"}), url="/a")
+    (backend,) = (
+        b for p, b in world.cloud.hand.resources("backendServices").items() if "30555" in p
+    )
+    world.cloud.hand.create("global/urlMaps/mine", {"defaultService": backend["selfLink"]})
+    await asyncio.sleep(620)  # until the next drift pass has seen that map
+    await world.delete("Service", "old")
+    await serve(world, new, ingress("shop", {"/a": "web", "/new": "new"}), url="/a")
+    assert (await world.request("shop", "/new")).status == 404
+    assert [each.subject for each in (await status(world)).causes] == ["routes"]
