@@ -1,17 +1,20 @@
 """What the cluster's VMs say: their network, their tags, and which pod addresses they own."""
 
 import asyncio
+import contextlib
 import ipaddress
 import re
 from dataclasses import replace
 
 from aiogce.client import Compute
-from aiogce.errors import Invalid, Unavailable
+from aiogce.errors import Denied, Invalid, Unavailable
 from aiogce.refs import Json, Ref
 from glbc.model.inputs.objects import Node
 from glbc.model.site import Site
 
 _FRESH_FOR = 300.0
+_AUTOPILOT = "gk3-"  # how the names of its VMs begin
+_MOST_TRIES = 3
 _GKE_TAG = re.compile(r"gk[e3]-.+-node")
 
 
@@ -38,6 +41,14 @@ class Instances:
             kept = {name: instance.get(name) for name in ("tags", "networkInterfaces")}
             self._cache[ref] = now, kept
         return self._cache[ref][1]
+
+    async def are_hidden(self, nodes: list[Node]) -> bool:
+        """Whether Autopilot keeps the VMs from us. Other errors than 403 and 404 are raised."""
+        for node in [node for node in nodes if node.instance.startswith(_AUTOPILOT)][:_MOST_TRIES]:
+            with contextlib.suppress(Denied):
+                if await self.get(node.zone, node.instance):
+                    return False
+        return any(node.instance.startswith(_AUTOPILOT) for node in nodes)
 
     async def complete(self, nodes: list[Node]) -> Site | None:
         """The site with its network and subnetwork filled in. None if no Node can tell them."""

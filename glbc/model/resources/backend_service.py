@@ -77,6 +77,7 @@ class BackendService(Resource):
     guard: Guard = field(default_factory=Guard)
     scaling: Mapping[str, float] = field(default_factory=dict)
     groups: tuple[Ref, ...] = ()
+    replaced: frozenset[Ref] = frozenset()  # earlier groups to take out; any other group stays
     utilization: bool = False  # All services on an instance group must balance by it, if one does.
     migrated: bool = False  # for a classic load balancer that a user moved to EXTERNAL_MANAGED
 
@@ -199,7 +200,7 @@ class BackendService(Resource):
             fresh = {"balancingMode": "UTILIZATION"} if self.utilization else mode
         for group in self.groups:
             entries[group] = entries.get(group, {"group": group.link} | fresh) | dict(scaling)
-        return list(entries.values())
+        return [entry for group, entry in entries.items() if group not in self.replaced]
 
     def _their_keys(self, settings: BackendSettings) -> Json:
         features = {
