@@ -5,7 +5,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
 
 from glbc.errors import SetupError
@@ -84,6 +84,20 @@ class Settings:
     lease_namespace: str | None
     lease_name: str | None
     lease_timing: Timing
+
+    def identities(self) -> list["Settings"]:
+        """The settings of each identity to serve. The default mode includes --alongside."""
+        if self.alongside:
+            return [self]
+        given = self.options.default_backends
+        options = replace(
+            self.options,
+            ingress_class="",
+            siblings_class=self.options.ingress_class,
+            default_backends=tuple(each for each in given if each != GKE_DEFAULT_BACKEND) or given,
+        )
+        own = replace(self, alongside=True, options=options, lease_namespace=None, lease_name=None)
+        return [self, own]
 
 
 class Parser(argparse.ArgumentParser):
@@ -176,7 +190,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     flag("cluster-uid", uid, "", "the UID in resource names, if there is no ingress-uid ConfigMap")
 
     group = parser.add_argument_group("what to serve")
-    flag("alongside", _boolean, "false", "run beside ingress-gce, serving the glbc* classes")
+    flag("alongside", _boolean, "false", "serve the glbc* classes alone, and never take over")
     flag("watch-namespace", str, "", "serve this namespace only")
     flag("ingress-class", str, "", "one more class name for the global load balancer")
     flag("enable-ingress-global-external", _boolean, "true", "serve the global class")

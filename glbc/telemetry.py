@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from opentelemetry import trace
@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from glbc.errors import SetupError
+from kubeloop.listeners import subscribe
 
 _SECONDS = (0.01, 0.05, 0.25, 1, 5, 30)
 _MINUTES = (1, 5, 10, 30, 60, 120, 300, 600, 1800)
@@ -23,6 +24,7 @@ class Metrics:
 
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
+        self._parts: dict[Gauge, list[Callable[[], float]]] = {}
         ProcessCollector(registry=registry)
         self.time_to_ready = Histogram(
             "glbc_time_to_ready_seconds",
@@ -54,6 +56,12 @@ class Metrics:
             "glbc_gc_backlog", "Resources of ours that nothing needs", registry=registry
         )
         self.leader = Gauge("glbc_leader", "1 on the replica that acts", registry=registry)
+
+    def add_to(self, gauge: Gauge, part: Callable[[], float]) -> None:
+        """The gauge shows the sum of its parts, of which each identity has one."""
+        parts = self._parts.setdefault(gauge, [])
+        subscribe(parts, part)
+        gauge.set_function(lambda: sum(each() for each in parts))
 
     def observe_call(self, method: str, error: str, seconds: float) -> None:
         self.cloud_calls.labels(method, error or "none").inc()

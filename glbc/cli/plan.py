@@ -19,7 +19,6 @@ See a change before it happens. Nothing is ever written.
 _EPILOG = """\
 Exit code: 0 if all is well, 1 for errors in the files or a refusal to run, 2 if there is no plan.
 """
-_ANY_CLUSTER = "x" * 16
 
 
 def main(argv: Sequence[str]) -> int:
@@ -48,7 +47,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _files(flags: argparse.Namespace, settings: Settings) -> int:
-    identity = Identity(_ANY_CLUSTER, _ANY_CLUSTER, _ANY_CLUSTER, settings.alongside)
+    identity = Identity(files.ANY_CLUSTER, files.ANY_CLUSTER, files.ANY_CLUSTER, settings.alongside)
     if flags.kube_system_uid:
         identity = Identity.derived(flags.kube_system_uid, settings.alongside)
     if (uid := settings.cluster_uid) and not settings.alongside:

@@ -65,7 +65,7 @@ async def _run(settings: Settings, telemetry: Telemetry) -> None:
                 with contextlib.suppress(asyncio.CancelledError):
                     await work
             finally:
-                await controller.elector.release()
+                await controller.release()
 
 
 @contextlib.asynccontextmanager

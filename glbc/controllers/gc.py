@@ -44,6 +44,10 @@ class Collector:
         self._started = self._clock()
         self._unrouted_at: dict[Ref, float] = {}
         self._orphans: set[Key] = set()
+        self._backlog = 0
+        metrics = self.reporter.telemetry.metrics
+        metrics.add_to(metrics.gc_backlog, lambda: self._backlog)
+        self.members.cluster.listen_to_setup(self.nudge)
         self.applier.changes.unpinned = self._on_unpinned
         self.applier.inventory.listen(self._on_resource)
         self.members.cluster.services.listen(self._on_service)
@@ -80,7 +84,7 @@ class Collector:
         for key in orphans - self._orphans:
             self.release(key)
         self._orphans = orphans
-        self.reporter.telemetry.metrics.gc_backlog.set(backlog)
+        self._backlog = backlog
 
     async def _is_still_garbage(self, ref: Ref, owner: Owner) -> bool:
         await self.members.settle()

@@ -103,9 +103,10 @@ class Health:
             self._look_soon(service)
 
     def resync(self) -> None:
-        """Reread instance-group backends. Endpoint groups report health when they are listed."""
+        """Reread the backends on other groups than our own, which report health when listed."""
         for service in self._watched:
-            if not self.inventory.owners.get(service, CLUSTER).port:
+            foreign = any(map(self.groups.is_foreign, groups_of(self.inventory.get(service))))
+            if foreign or not self.inventory.owners.get(service, CLUSTER).port:
                 self.loop.add(service)
 
     def _watch(self, service: Ref) -> _Watched:
@@ -159,11 +160,12 @@ class Health:
         if watched is None or not (watched.ingresses or watched.waiters):
             self._watched.pop(service, None)
             return
-        members, doubted = self.groups, sync.now < watched.doubted_until
-        groups = [g for g in groups_of(self.inventory.get(service)) if members.of(g) != set()]
+        groups = list(filter(self.groups.may_have_members, groups_of(self.inventory.get(service))))
+        doubted = sync.now < watched.doubted_until
         before, state = (watched.state, self.known.is_healthy(service, self._clock())), HEALTHY
         passing = [group for group in groups if HEALTHY in self._listed(service, group)]
-        if watched.waiters or doubted or not passing:
+        # Nothing keeps the listing of a group current unless we fill that group.
+        if watched.waiters or doubted or all(map(self.groups.is_foreign, passing)):
             if not (passing and HEALTHY in await self._ask(service, passing[0])):
                 state = await self._state(service, groups)
             watched.read_at = self._clock()

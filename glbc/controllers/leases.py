@@ -14,11 +14,21 @@ HOLDER_MARK = "_glbc-"  # in the identity under which glbc holds a Lease
 
 
 def leases(settings: Settings) -> list[Key]:
-    """The Leases, in the order taken. By default they are ingress-gce's, so only one of us acts."""
-    first, *rest = mode_of(settings.alongside).leases
-    home = os.environ.get("POD_NAMESPACE", "glbc-system") if settings.alongside else "kube-system"
-    names = (settings.lease_name or first, *rest)
-    return [Key(settings.lease_namespace or home, name) for name in names]
+    """The Leases of one identity, in the order taken. The first is the one to report on."""
+    name = settings.lease_name or mode_of(settings.alongside).lease
+    if not settings.alongside:
+        return [Key(settings.lease_namespace or "kube-system", name)]
+    home = Key(settings.lease_namespace or os.environ.get("POD_NAMESPACE", "glbc-system"), name)
+    if settings.lease_namespace or settings.lease_name:
+        return [home]
+    # Every install must want the same Lease. Autopilot refuses writes to Kubernetes' own
+    # namespaces, which leaves `default`. Release 0.1.0 takes only the one in its pod's namespace.
+    return list(dict.fromkeys((Key(settings.options.namespace or "default", name), home)))
+
+
+def neg_lease(settings: Settings) -> Key:
+    """The Lease of ingress-gce's NEG controller, which glbc only reads."""
+    return Key(settings.lease_namespace or "kube-system", "ingress-gce-neg-lock")
 
 
 @dataclass(frozen=True)
@@ -26,15 +36,17 @@ class Lease:
     lease: Key
     last_holder: str  # empty if it was released, or never taken
     expired: bool
+    renewed: str | None
+    duration: float
 
     @classmethod
     async def read(cls, kube: Api, lease: Key, settings: Settings) -> "Lease":
         spec = (await kube.get(LEASES, lease) or {}).get("spec") or {}
-        expired = False
+        expired, duration = False, spec.get("leaseDurationSeconds", settings.lease_timing.lease)
         if renewed := spec.get("renewTime"):
             silence = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
-            expired = silence > spec.get("leaseDurationSeconds", settings.lease_timing.lease)
-        return cls(lease, spec.get("holderIdentity") or "", expired)
+            expired = silence > duration
+        return cls(lease, spec.get("holderIdentity") or "", expired, renewed, duration)
 
     @property
     def holder(self) -> str:
@@ -43,6 +55,10 @@ class Lease:
     @property
     def ours(self) -> bool:
         return HOLDER_MARK in self.holder
+
+    @property
+    def theirs(self) -> bool:
+        return bool(self.holder) and not self.ours
 
     def __str__(self) -> str:
         if not self.last_holder:

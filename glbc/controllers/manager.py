@@ -1,10 +1,8 @@
-"""The controller: fills the caches, wins the election, takes inventory and runs the reconcilers."""
+"""The controller process: fills the caches, and serves each identity while it holds its Lease."""
 
 import asyncio
 import contextlib
 import logging
-import socket
-import uuid
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import TypeVar
@@ -13,27 +11,25 @@ from aiogce import client
 from aiogce.budget import Budget, Window
 from aiogce.client import Compute
 from aiogce.errors import CloudError, Denied, Invalid, NotFound
-from aiogce.operations import Operations, Spawn
-from aiogce.refs import GLOBAL, Json, Ref
+from aiogce.operations import Spawn
 from glbc.controllers import takeover
-from glbc.controllers.leases import HOLDER_MARK, Lease, leases
+from glbc.controllers.drift import Drift
+from glbc.controllers.neg_controller import NegControllerWatch
+from glbc.controllers.pod import Gates
 from glbc.controllers.reconcilers import Reconcilers
+from glbc.controllers.roles import Role, roles_of
 from glbc.controllers.runtime import Runtime
+from glbc.controllers.startup import Startup
 from glbc.engine.loop import Reporter
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
-from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, LISTED
-from glbc.model.ownership import Ownership
-from glbc.model.records import record_of
 from glbc.model.site import Site
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
-from glbc.state.instances import Instances
-from glbc.state.inventory import Inventory
 from glbc.telemetry import Telemetry
-from kubeloop import api
+from kubeloop import api, listeners
 from kubeloop.api import Api, ApiError
-from kubeloop.election import Elector
+from kubeloop.election import LeadershipLost
 from kubeloop.events import Recorder
 
 log = logging.getLogger(__name__)
@@ -42,6 +38,7 @@ T = TypeVar("T")
 
 _STARTUP_RETRY = 5.0
 _FIRST_CONTACT = 10.0
+_REFUSAL_RETRY = 60.0
 
 
 class Controller:
@@ -55,7 +52,6 @@ class Controller:
         preflight: Callable[["Controller"], Awaitable[None]] | None = None,
     ) -> None:
         """`preflight` logs what would keep the controller from working."""
-        self._preflight = preflight
         self.settings = settings
         self.site = site
         self.telemetry = telemetry
@@ -67,58 +63,116 @@ class Controller:
             telemetry.metrics.observe_call,
             _method_limits(settings),
         )
-        holder = f"{socket.gethostname()}{HOLDER_MARK}{uuid.uuid4().hex[:8]}"
-        self.elector = Elector(self.cluster.api, leases(settings), holder, settings.lease_timing)
-        self.acting = asyncio.Event()
+        # The first is the one that the flags ask for. By default, the glbc* classes follow.
+        self.roles = roles_of(settings, self.cluster.api)
+        self.neg_watch: NegControllerWatch | None = NegControllerWatch(settings, self.cluster)
+        self._preflight = preflight
+        self._gates = Gates(lambda: all(each.settled for each in self.roles))
 
     @property
     def ready(self) -> bool:
-        """Whether the controller is acting, or has filled its caches and stands by."""
-        standing_by = self.elector.standing_by.is_set() and not self.elector.leading
-        return standing_by or self.acting.is_set()
+        """Each identity is acting, stands by or was refused."""
+        return all(each.settled for each in self.roles)
 
     async def run(self) -> None:
-        """Run until cancelled. Raises SetupError or LeadershipLost."""
+        """Run until cancelled. Raises SetupError or LeadershipLost if no identity can go on."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 await self._contact()
                 tasks.create_task(self.cluster.run())
                 await self.cluster.filled()
-                # Refuse before the election, so that a refusal takes no Lease from ingress-gce.
-                await self._identify()
-                await _persist(lambda: takeover.refuse_to_stand_by(self.cluster, self.settings))
-                tasks.create_task(self._check_while_standing_by())
-                await (self.elector.run(self._lead) if self.settings.leader_elect else self._lead())
+                startup = self.startup(partial(_spawn, tasks))
+                recorder = Recorder(self.cluster.api, "glbc")
+                reporter = Reporter(self.telemetry, recorder, self.settings.requeue)
+                period, project = self.settings.sync_period, startup.project
+                drift = Drift(period, self.cluster, project, startup.instances, reporter)
+                for work in (recorder.run(), drift.loop.queue.run(), self._check_on_standby()):
+                    tasks.create_task(work)
+                for role in self.roles:
+                    tasks.create_task(self._serve(role, partial(self._lead, role, startup, drift)))
         except ExceptionGroup as group:
-            error = _first(group)
-            if isinstance(error, ApiError):
-                raise SetupError(f"cannot use the Kubernetes API: {error}") from None
+            error = _cause(group)
             if isinstance(error.__cause__, Denied):
                 await self._check()  # No pod will be left to run `glbc check` in.
             raise error from None
 
-    async def prepare(self, spawn: Spawn, identity: Identity | None = None) -> Runtime:
-        """Find the identity and site, and take inventory. Needs filled caches; writes nothing."""
-        settings, cluster, compute = self.settings, self.cluster, self.compute
-        identity = identity or await takeover.find_identity(cluster, settings)
-        instances = Instances(compute, self.site)
-        site = await instances.complete(list(cluster.nodes.values()))
-        if site is None:
-            raise CloudError("no Node is a VM of this project yet, so the network is not known")
-        inventory = Inventory(compute, site, Ownership(identity))
-        operations = Operations(compute, spawn, settings.first_poll)
-        # List operations first, so that any which ends in between shows in the inventory.
-        running = await _running(operations, site, {*cluster.zones(), *await _zones(compute, site)})
-        await inventory.load()
+    async def release(self) -> None:
+        """Give up the Leases, so that a standby can lead at once. Call it once `run` has ended."""
+        await asyncio.gather(*(each.elector.release() for each in self.roles))
 
-        runtime = Runtime(settings, cluster, inventory, instances, operations, spawn)
-        for operation in running:
-            ref = Ref.parse(operation.get("targetLink", ""))
-            listed = ref and ref.kind in LISTED and ref.project == site.project
-            if ref and (listed or ref.name == identity.firewall):
-                runtime.changes.inherit(ref, operation, runtime.groups.doubt)
-        self.telemetry.metrics.pending_operations.set_function(operations.__len__)
+    def startup(self, spawn: Spawn) -> Startup:
+        startup = Startup(self.settings, self.site, self.cluster, self.compute, spawn)
+        self.telemetry.metrics.pending_operations.set_function(startup.operations.__len__)
+        return startup
+
+    async def _serve(self, role: Role, lead: Callable[[], Awaitable[None]]) -> None:
+        """A refusal or a lost Lease stops only this identity, for as long as the other goes on."""
+        others = [each for each in self.roles if each is not role]
+        while True:
+            try:
+                # This refusal comes before the election, so it takes no Lease from ingress-gce.
+                await self._identify(role)
+                await self._let_others_try(others if role is self.roles[0] else [])
+                await (role.elector.run(lead) if self.settings.leader_elect else lead())
+            except* LeadershipLost as group:
+                if not any(each.elector.leading for each in others):
+                    raise
+                log.error("no longer serving %s: %s", role, _cause(group))
+                role.failure = None
+            except* (SetupError, ApiError) as group:
+                role.failure = _cause(group)
+                if all(each.failure for each in others):
+                    raise
+                log.error("cannot serve %s: %s", role, role.failure)
+            await role.elector.release()
+            await asyncio.sleep(
+                _REFUSAL_RETRY if role.failure else self.settings.lease_timing.retry
+            )
+
+    async def _let_others_try(self, others: list[Role]) -> None:
+        """The replica that wins the other Lease then takes this one with no delay."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self.settings.lease_timing.retry):
+                while self.settings.leader_elect and not all(
+                    e.elector.leading or e.settled for e in others
+                ):
+                    await asyncio.sleep(0.01)
+
+    async def _lead(self, role: Role, startup: Startup, drift: Drift) -> None:
+        watch = None if role.settings.alongside else self.neg_watch
+        leader = self.telemetry.metrics.leader.set if role is self.roles[0] else lambda _: None
+        with listeners.scope(), contextlib.ExitStack() as stopping:
+            async with asyncio.TaskGroup() as tasks:
+                with self.telemetry.tracer.start_as_current_span("start"):
+                    if watch:
+                        await _persist(partial(watch.settle, role.took_over))
+                        tasks.create_task(watch.run())
+                    runtime = await self._start(role, startup, partial(_spawn, tasks))
+                tasks.create_task(Reconcilers(runtime, drift, self._gates).run())
+                log.info(
+                    "serving %s in project %s as cluster %s",
+                    role,
+                    self.site.project,
+                    runtime.identity.uid,
+                )
+                role.failure, role.started = None, True
+                role.acting.set()
+                leader(1)
+                stopping.callback(role.acting.clear)
+                stopping.callback(leader, 0)
+
+    async def _start(self, role: Role, startup: Startup, spawn: Spawn) -> Runtime:
+        identity = await self._identify(role)
+        runtime = await _persist(lambda: startup.prepare(role.settings, identity, spawn))
+        takeover.refuse_to_begin(runtime)
+        await _persist(lambda: takeover.refuse_rivals(runtime))
+        await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
+        if not identity.alongside:
+            runtime.probing.readopted = await takeover.checks_to_readopt(runtime, role.took_over)
         return runtime
+
+    async def _identify(self, role: Role) -> Identity:
+        return await _persist(lambda: takeover.find_identity(self.cluster, role.settings))
 
     async def _contact(self) -> None:
         """A wrong address or credential should end in one line, not in endless retries."""
@@ -132,10 +186,11 @@ class Controller:
                     raise
             await asyncio.sleep(1)
 
-    async def _check_while_standing_by(self) -> None:
+    async def _check_on_standby(self) -> None:
         """Run the checks while standing by, so that bad IAM shows before the cutover."""
-        await self.elector.standing_by.wait()
-        while not self.elector.leading:
+        elector = self.roles[0].elector
+        await elector.standing_by.wait()
+        while not elector.leading:
             try:
                 await self._check()
             except Exception:
@@ -146,42 +201,6 @@ class Controller:
         if self._preflight:
             with self.telemetry.tracer.start_as_current_span("check"):
                 await self._preflight(self)
-
-    async def _identify(self) -> Identity:
-        return await _persist(lambda: takeover.find_identity(self.cluster, self.settings))
-
-    async def _checks_to_readopt(self, inventory: Inventory) -> set[Ref]:
-        """The health checks of ours that ingress-gce has had charge of since we last ran."""
-        holders = set(self.elector.predecessors)
-        if not self.settings.leader_elect:
-            with contextlib.suppress(ApiError):
-                lease = leases(self.settings)[0]
-                holders.add((await Lease.read(self.cluster.api, lease, self.settings)).holder)
-        theirs = any(each and HOLDER_MARK not in each for each in holders)
-        # ingress-gce also writes its own description over that of each backend service.
-        return {
-            ref
-            for ref, check in inventory.of_kind(HEALTH_CHECKS).items()
-            if record_of(check) and (service := inventory.get(BACKEND_SERVICES.beside(ref)))
-            if theirs or not record_of(service)
-        }
-
-    async def _lead(self) -> None:
-        self.telemetry.metrics.leader.set(1)
-        async with asyncio.TaskGroup() as tasks:
-            with self.telemetry.tracer.start_as_current_span("start"):
-                identity = await self._identify()
-                runtime = await _persist(lambda: self.prepare(partial(_spawn, tasks), identity))
-                takeover.refuse_to_begin(runtime)
-                await _persist(lambda: takeover.refuse_rivals(runtime))
-                await _persist(lambda: takeover.store_identity(self.cluster.api, identity))
-                runtime.probing.readopted = await self._checks_to_readopt(runtime.inventory)
-            recorder = Recorder(self.cluster.api, "glbc")
-            reporter = Reporter(self.telemetry, recorder, self.settings.requeue)
-            tasks.create_task(recorder.run())
-            tasks.create_task(Reconcilers(runtime, reporter).run())
-            log.info("serving project %s as cluster %s", self.site.project, identity.uid)
-            self.acting.set()
 
 
 async def _persist(step: Callable[[], Awaitable[T]]) -> T:
@@ -202,35 +221,6 @@ async def _persist(step: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(_STARTUP_RETRY)
 
 
-async def _zones(compute: Compute, site: Site) -> list[str]:
-    """All of the region's zones, since one may have lost its last node while no leader ran."""
-    try:
-        region = await compute.call(Ref(site.project, GLOBAL, "regions", site.region), "get")
-    except (Denied, NotFound):
-        return []
-    return [link.rpartition("/")[2] for link in region.get("zones", ())]
-
-
-async def _running(operations: Operations, site: Site, zones: set[str]) -> list[Json]:
-    """The operations that a previous leader may have left running, where they can be listed."""
-    scopes = [site.ref(regional, "operations") for regional in (False, True)]
-    scopes += [site.zonal(zone, "operations") for zone in sorted(zones)]
-    if site.network_ref.project != site.project:
-        scopes.append(site.network_ref)  # In a Shared VPC, the firewall is in the host project.
-    found: list[Json] = []
-    for scope in scopes:
-        try:
-            found += await operations.running(scope)
-        except CloudError as error:
-            # Skip a zone that fails: a zone's outage is just when a new leader has to start.
-            if not (isinstance(error, Denied | Invalid) or scope.scope.startswith("zones/")):
-                raise
-            log.info(
-                "cannot list the operations of %s in %s: %s", scope.scope, scope.project, error
-            )
-    return found
-
-
 def _spawn(tasks: asyncio.TaskGroup, work: Coroutine[object, None, None]) -> None:
     try:
         tasks.create_task(work)
@@ -238,8 +228,11 @@ def _spawn(tasks: asyncio.TaskGroup, work: Coroutine[object, None, None]) -> Non
         work.close()
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _cause(error: BaseException) -> BaseException:
+    if isinstance(error, BaseExceptionGroup):
+        return _cause(error.exceptions[0])
+    refused = isinstance(error, ApiError)
+    return SetupError(f"cannot use the Kubernetes API: {error}") if refused else error
 
 
 def _method_limits(settings: Settings) -> dict[str, Window]:

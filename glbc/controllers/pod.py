@@ -1,7 +1,9 @@
 """The Pod reconciler: opens the readiness gate when the load balancer finds the pod healthy."""
 
 import contextlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from aiogce.refs import Ref
 from glbc.controllers.health import POLL
@@ -19,6 +21,7 @@ from glbc.model.member import Backend
 from glbc.model.resources.health_check import HEALTHY
 from glbc.state.members import Members
 from kubeloop.api import STRATEGIC, ApiError, Key, Target
+from kubeloop.listeners import subscribe
 
 TIMEOUT = 600.0
 _SLOWEST_POLL = 5.0
@@ -26,22 +29,41 @@ _STALLED_POLL = 20.0
 
 # The reason and the message of the pod condition that opens the gate.
 Verdict = tuple[str, str]
+_UNUSED: Verdict | None = "LoadBalancerNegReady", "No load balancer uses this pod"
+
+
+class Backends(NamedTuple):
+    """What one identity knows of the backends that pods serve."""
+
+    live: Live
+    members: Members
+    groups: Groups
+    probing: Probing
+
+
+@dataclass(eq=False)
+class Gates:
+    """glbc's own gate waits for the backends of every identity that this replica serves."""
+
+    settled: Callable[[], bool]  # False while an identity is starting
+    sources: list[Backends] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Pods:
     enabled: bool
-    live: Live
-    members: Members
-    groups: Groups
-    probing: Probing
+    own: Backends
+    gates: Gates
     reporter: Reporter
 
     def __post_init__(self) -> None:
         self.loop = Loop("pod", self._reconcile, self.reporter)
-        self.cluster = self.members.cluster
-        self._gate = self.live.cloud.ownership.identity.mode.readiness_gate
+        self.cluster = self.own.members.cluster
+        self._identity = self.own.live.cloud.ownership.identity
+        self._gate = self._identity.mode.readiness_gate
+        subscribe(self.gates.sources, self.own)
         self.cluster.pods.listen(lambda key, *_: self._touch(key))
+        self.cluster.listen_to_setup(self.resync)
 
     def resync(self) -> None:
         for key in self.cluster.pods:
@@ -52,19 +74,27 @@ class Pods:
             self.loop.add(key)
 
     def _waiting(self, key: Key) -> Pod | None:
-        pod, ours = self.cluster.pods.get(key), self.enabled and self.live.options.watches(key)
+        """GKE's gate is left to GKE's NEG controller while that runs."""
+        pod, ours = self.cluster.pods.get(key), self.enabled and self.own.live.options.watches(key)
+        ours &= self._identity.alongside or not self.cluster.neg_controller
         return pod if ours and pod and self._gate in pod.closed_gates and not pod.ending else None
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
-        await self.members.settle()
+        if self._identity.alongside and not self.gates.settled():
+            sync.again_in(POLL)
+            return
+        sources = list(self.gates.sources) if self._identity.alongside else [self.own]
+        for source in sources:
+            await source.members.settle()
         pod = self._waiting(key)
         if pod is None:
             return
-        review = _Review(self, pod, sync)
-        if verdict := review.verdict():
-            await self._open(pod, *verdict)
-        elif review.stalled:
-            self._report_stall(pod, review.services, sync)
+        reviews = [each for source in sources if (each := _Review(source, pod, sync)).services]
+        verdicts = [each.verdict() for each in reviews] or [_UNUSED]
+        if all(verdicts) and verdicts[0]:
+            await self._open(pod, *verdicts[0])
+        elif stalled := [service for each in reviews if each.stalled for service in each.services]:
+            self._report_stall(pod, stalled, sync)
 
     def _report_stall(self, pod: Pod, services: list[Service], sync: Sync) -> None:
         sync.about = [Target(PODS, pod.key, pod.uid)]
@@ -95,11 +125,11 @@ class Pods:
 class _Review:
     """One look at one pod whose gate is closed."""
 
-    def __init__(self, pods: Pods, pod: Pod, sync: Sync) -> None:
+    def __init__(self, source: Backends, pod: Pod, sync: Sync) -> None:
         self.stalled = False
         self.services: list[Service] = []  # those of its Services that have endpoint groups
-        self.live, self.members, self.cluster = pods.live, pods.members, pods.cluster
-        self._groups, self._probing = pods.groups, pods.probing
+        self.live, self.members, self._groups, self._probing = source
+        self.cluster = source.members.cluster
         self._pod = pod
         self._sync = sync
         self._refs: set[Ref] = set()
@@ -114,11 +144,14 @@ class _Review:
         users = self.live.cloud.users
         groups: set[Ref] = set()
         for backend in self.members.backends_of(service.key):
-            if backend.endpoint_groups and (backend.service.settings or backend.ref in users):
+            on_pods = backend.endpoint_groups or backend.borrows
+            if on_pods and (backend.service.settings or backend.ref in users):
                 self._wanted[backend.ref] = backend
                 groups.update(backend.service.groups)
         with contextlib.suppress(BadInput):
-            asked = garbage.standalone_groups(service, self.live)
+            asked = (
+                [] if self.cluster.neg_controller else garbage.standalone_groups(service, self.live)
+            )
             groups |= {each.ref for each in asked if not is_taken(self.live, each)}
         for ref in self.live.cloud.owned_by("Service", service.key):
             if ref in ENDPOINT_GROUPS and (routed := users.get(ref, set()) & users.keys()):
@@ -130,8 +163,6 @@ class _Review:
 
     def verdict(self) -> Verdict | None:
         pod, sync = self._pod, self._sync
-        if not self._refs:
-            return "LoadBalancerNegReady", "No load balancer uses this pod"
         if not pod.ready:
             sync.again_in(_STALLED_POLL)
             return None
@@ -143,7 +174,8 @@ class _Review:
         local = sorted(ref for ref in self._refs if node and ref.location == node.zone)
         attached = [g for g in local if any(m.ip == pod.ip for m in self._groups.of(g) or ())]
         # Pods that wait on one group share its listing.
-        stale = [each for each in attached if not self._groups.poll(each, interval, sync.wake)]
+        listed = (each for each in local if each in attached or self._groups.is_foreign(each))
+        stale = [each for each in listed if not self._groups.poll(each, interval, sync.wake)]
         passed = {
             backend: group
             for group in attached
@@ -161,8 +193,8 @@ class _Review:
                 return "LoadBalancerNegWithoutHealthCheck", message
         if not (self._wanted or self._routed) and not stale and local and attached == local:
             listings = [self._groups.health(group) for group in local]
-            listed = all(any(member.ip == pod.ip for member in each) for each in listings)
-            if listed and not any(any(each.values()) for each in listings):
+            shown = all(any(member.ip == pod.ip for member in each) for each in listings)
+            if shown and not any(any(each.values()) for each in listings):
                 return "LoadBalancerNegWithoutHealthCheck", "No load balancer checks this pod yet"
         return None if in_time else self._after_timeout()
 

@@ -4,10 +4,13 @@ from datetime import UTC, datetime
 from functools import partial
 
 from aiogce.operations import Operations, Spawn
+from aiogce.refs import Ref
+from glbc.controllers.group_moves import GroupMoves
 from glbc.engine.apply import Applier
 from glbc.engine.changes import Changes
 from glbc.engine.groups import Groups
 from glbc.engine.probing import Probing
+from glbc.model.group_sources import is_filled_by_gke
 from glbc.model.live import Live
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
@@ -31,16 +34,18 @@ class Runtime:
         self.settings, self.cluster, self.inventory = settings, cluster, inventory
         self.identity = inventory.ownership.identity
         self.instances = instances
-        self.members = Members(cluster, self.identity, inventory.site, settings.options)
+        self.members = Members(cluster, inventory, settings.options)
         self.policies = Policies(inventory.compute, spawn)
         self.changes = Changes(inventory, operations, spawn, settings.requeue)
         self.groups = Groups(inventory, operations, instances, spawn, settings.requeue)
         self.probing = Probing(cluster, inventory, self.groups)
+        self.moves = GroupMoves(cluster, inventory, self.groups)
+        self.groups.is_foreign = self._is_foreign
         self.applier = Applier(cluster, inventory, self.changes)
         self.live = Live(
             inventory.site,
             settings.options,
-            ClusterView(cluster),
+            ClusterView(cluster, inventory),
             inventory,
             self.changes,
             self.policies.readings.get,
@@ -49,4 +54,13 @@ class Runtime:
             cluster.ingress,
             self.members,
             health_check=self.probing.check,
+            replaced_groups=self.moves.replaced,
+            leaves_to_gke=cluster.leaves_to_gke,
         )
+
+    def _is_foreign(self, group: Ref) -> bool:
+        """Whether somebody else may change the group's members."""
+        owner = self.inventory.owners.get(group)
+        if owner is None or self.identity.alongside or not self.cluster.neg_controller:
+            return owner is None
+        return is_filled_by_gke(group, self.cluster.services.get(owner.key))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
 from glbc.controllers.endpoints import Endpoints
+from glbc.controllers.group_moves import GroupMoves
 from glbc.engine.changes import Changes
 from glbc.engine.groups import Groups
 from glbc.engine.loop import Loop, Reporter
@@ -15,13 +16,15 @@ from glbc.engine.probing import Probing
 from glbc.engine.sync import Sync
 from glbc.model import garbage
 from glbc.model.diagnostics import BadInput, Diagnostic
+from glbc.model.identity import ALONGSIDE, SEPARATE_PREFIX, TAKEOVER
 from glbc.model.inputs import annotations
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import SERVICES, Node, Pod, Service, Slice
-from glbc.model.kinds import ENDPOINT_GROUPS, HEALTH_CHECKS
+from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, HEALTH_CHECKS
 from glbc.model.lint import bad_target, unknown_target
 from glbc.model.live import Live
 from glbc.model.member import Backend
+from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.groups import EndpointGroup
 from glbc.settings import Settings
 from glbc.state.inventory import Inventory
@@ -51,6 +54,7 @@ class Services:
     changes: Changes
     groups: Groups
     probing: Probing
+    moves: GroupMoves
     reporter: Reporter
 
     def __post_init__(self) -> None:
@@ -66,7 +70,13 @@ class Services:
         cluster.services.listen(lambda key, *_: self.touch(key))
         cluster.slices.listen(self._on_slice)
         cluster.nodes.listen(self._on_node)
+        cluster.listen_to_setup(self.resync)
         self.inventory.listen(self._on_resource)
+
+    @property
+    def _stands_in(self) -> bool:
+        """Whether the work of ingress-gce's NEG controller is ours."""
+        return not (self._identity.alongside or self._cluster.neg_controller)
 
     def touch(self, key: Key, delay: float = 0.0) -> None:
         if self._concerns(key):
@@ -88,7 +98,7 @@ class Services:
             or hidden_by(near_misses(service), annotations.NEG)
         )
         return bool(
-            ((annotated or (service and service.l4_groups)) and not self._identity.alongside)
+            ((annotated or (service and service.l4_groups)) and self._stands_in)
             or key in self._told
             or key in self.members.services
             or self.inventory.owned_by("Service", key)
@@ -98,24 +108,24 @@ class Services:
         await self.members.settle()
         service = self._cluster.services.get(key)
         backends = list(self.members.backends_of(key))
-        standalone = self._standalone(service, sync) if service else []
+        standalone = self._standalone(service, sync) if service and self._stands_in else []
         wanted = [*(standalone or ()), *(g for each in backends for g in each.endpoint_groups)]
         for group in wanted:
             if self.changes.usable(group):
                 self.inventory.adopt(group.ref, group.record.owner)
-        self._fill(key, backends, sync)
+        self._fill(key, backends, {each.ref for each in standalone or ()}, sync)
         if service is None:
             self._told.pop(key, None)
             return
         sync.about = [service.target]
-        if service.l4_groups and not self._identity.alongside:
+        if service.l4_groups and self._stands_in:
             message = (
-                "this L4 load balancer needs ingress-gce, which glbc has replaced; "
-                "go back to it, and run glbc with --alongside"
+                "this L4 load balancer needs ingress-gce's NEG controller, which is not running; "
+                "start it, or go back to ingress-gce and run glbc with --alongside"
             )
             sync.invalid(Diagnostic("L4NotServed", "Service", key, "spec.type", message))
         for diagnostic in (diagnostic for each in backends for diagnostic in each.diagnostics):
-            if diagnostic.reason == "InvalidAnnotation":
+            if diagnostic.reason in ("InvalidAnnotation", "PortNotExposed"):
                 sync.invalid(diagnostic)
         for port in {each.port for each in backends if each.port}:
             pods = self._cluster.pods_of(service) if isinstance(port.target, str) else []
@@ -123,7 +133,7 @@ class Services:
                 sync.invalid(bad_target(service, port, cause))
         self._explain(service, backends)
         known = standalone is not None and (wanted or key not in self.members.unresolved)
-        if known and not self._identity.alongside:
+        if known and self._stands_in:
             await self._write_status(service, list(filter(self._may_publish, wanted)))
 
     def _may_publish(self, group: EndpointGroup) -> bool:
@@ -131,7 +141,7 @@ class Services:
         _, service, port = group.record.owner
         if group.ref.name == self._identity.endpoint_group(service, port):
             return not is_taken(self.live, group)
-        return self.changes.usable(group)
+        return self.changes.usable(group) and not group.ref.name.startswith(SEPARATE_PREFIX)
 
     def _standalone(self, service: Service, sync: Sync) -> list[EndpointGroup] | None:
         try:
@@ -147,7 +157,7 @@ class Services:
                 self.changes.ensure(group, sync)
         return groups
 
-    def _fill(self, key: Key, backends: list[Backend], sync: Sync) -> None:
+    def _fill(self, key: Key, backends: list[Backend], standalone: set[Ref], sync: Sync) -> None:
         by_port: dict[int, list[Ref]] = defaultdict(list)
         for ref in sorted(self.inventory.owned_by("Service", key)):
             if ref in ENDPOINT_GROUPS and self.changes.ready(ref):
@@ -162,15 +172,26 @@ class Services:
                 self.settings, self._cluster, self.inventory, self.groups, key, port, users, sync
             )
             for ref, members in endpoints.members(groups).items():
+                if self._is_left_alone(ref):
+                    continue
+                if ref not in standalone and not self.moves.may_grow(ref, users, sync):
+                    members &= self.groups.of(ref) or set()
                 self.groups.converge(ref, members, sync)
             if endpoints.holding:
                 self._holding.add(key)
             overdue |= endpoints.overdue
         self.overdue(key, overdue)
         for backend in backends:
-            if self.probing.review(backend, sync):
+            if self.probing.review(backend, sync) | self.moves.review(backend, sync):
                 for ingress in self.members.claimants(backend.ref):
                     self.members.changed(ingress)
+
+    def _is_left_alone(self, group: Ref) -> bool:
+        """Whether GKE fills the group, or is to collect it now that no backend of ours has it."""
+        inventory = self.inventory
+        used = not inventory.owners.keys().isdisjoint(inventory.users.get(group, ()))
+        theirs = self._cluster.leaves_to_gke(group, inventory.owners[group])
+        return self.groups.is_foreign(group) or (theirs and not used)
 
     def _explain(self, service: Service, backends: list[Backend]) -> None:
         """Normal Events, each told once: where health checks come from, and a missing gate."""
@@ -186,10 +207,11 @@ class Services:
                     f"Port {port} is checked by {check.source(current)}"
                 )
         told = self._told.setdefault(service.key, {})
-        gate = self._identity.mode.readiness_gate
+        gate = (TAKEOVER if self._stands_in else ALONGSIDE).readiness_gate
+        gates = {gate, ALONGSIDE.readiness_gate}
         if "ReadinessGateMissing" not in told and any(each.endpoint_groups for each in backends):
             pods = self._cluster.pods_of(service)
-            if pod := next((pod for pod in pods if gate not in pod.gates), None):
+            if pod := next((pod for pod in pods if gates.isdisjoint(pod.gates)), None):
                 news["ReadinessGateMissing"] = _gate_advice(pod, gate)
         for topic, message in news.items() - told.items():
             self.reporter.event(service.target, "Normal", topic.split()[0], message, message)
@@ -234,7 +256,12 @@ class Services:
                 self.touch(each.service)
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        if ref in ENDPOINT_GROUPS or ref in HEALTH_CHECKS:
+        names = (
+            {each.name for side in (old, new) for each in groups_of(side or {})}
+            if ref in BACKEND_SERVICES
+            else ()
+        )
+        if ref in ENDPOINT_GROUPS or ref in HEALTH_CHECKS or len(names) > 1:
             owner = self.inventory.ownership.proven(ref, new or old or {})
             if owner:
                 self.touch(owner.key)

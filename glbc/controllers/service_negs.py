@@ -29,6 +29,7 @@ class ServiceNegs:
     def __post_init__(self) -> None:
         self.loop = Loop("svcneg", self._reconcile, self.reporter)
         self._records = self.cluster.service_negs
+        self.cluster.listen_to_setup(self.resync)
         self._records.listen(lambda key, *_: self.loop.add(key))
 
     def resync(self) -> None:
@@ -40,7 +41,7 @@ class ServiceNegs:
         record = self._records.get(key)
         if not (record and record.deleting and _FINALIZER in record.finalizers):
             return
-        if self.options.watches(key):
+        if self.options.watches(key) and not self.cluster.neg_controller:
             others = [each for each in record.finalizers if each != _FINALIZER]
             patch = {"metadata": {"resourceVersion": record.version, "finalizers": others}}
             await self.cluster.api.patch(SERVICE_NEGS, key, patch)

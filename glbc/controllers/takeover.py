@@ -1,20 +1,20 @@
 """Finds the cluster's identity before anything is written, and refuses to start if unclear."""
 
+import contextlib
 import re
 
 from aiogce.refs import Ref
-from glbc.controllers.leases import HOLDER_MARK, leases
+from glbc.controllers.leases import Lease, leases
 from glbc.controllers.runtime import Runtime
 from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
-from glbc.model.kinds import INSTANCE_GROUPS
+from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, INSTANCE_GROUPS
 from glbc.model.records import described, record_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
-from kubeloop.api import Api, Key
-from kubeloop.election import LEASES
+from kubeloop.api import Api, ApiError, Key
 
 UID_CONFIG_MAP = Key("kube-system", "ingress-uid")
 _ALONGSIDE = "or use --alongside, which has names of its own"
@@ -80,29 +80,39 @@ def _uid_in_use(cluster: Cluster, fresh: str) -> str:
     return fresh
 
 
-def refuse_l4(cluster: Cluster, settings: Settings) -> None:
-    services = sorted(key for key, service in cluster.services.items() if service.l4_groups)
-    if services and not settings.alongside:
+def refuse_l4(cluster: Cluster) -> None:
+    """For when no NEG controller runs."""
+    if services := sorted(key for key, service in cluster.services.items() if service.l4_groups):
         raise SetupError(
-            f"Service {services[0]} is an L4 load balancer whose endpoint groups ingress-gce "
-            "maintains under the Lease that glbc would take; keep ingress-gce and use --alongside"
+            f"Service {services[0]} is an L4 load balancer whose endpoint groups only "
+            "ingress-gce's NEG controller maintains, and that is not running; start it, or use "
+            "--alongside"
         )
-
-
-async def refuse_to_stand_by(cluster: Cluster, settings: Settings) -> None:
-    """Refuse an L4 Service before the election, if the Lease shows that glbc has not taken over."""
-    if not settings.leader_elect:
-        return
-    lease = await cluster.api.get(LEASES, leases(settings)[-1])
-    holder = (lease or {}).get("spec", {}).get("holderIdentity")
-    if lease is None or (holder and HOLDER_MARK not in holder):
-        refuse_l4(cluster, settings)
 
 
 def refuse_to_begin(runtime: Runtime) -> None:
     """Refuse an L4 Service only at takeover. Later, stopping would help none and hurt Ingresses."""
-    if not any(record_of(runtime.inventory.get(ref)) for ref in runtime.inventory.owners):
-        refuse_l4(runtime.cluster, runtime.settings)
+    inventory = runtime.inventory
+    begun = any(record_of(inventory.get(ref)) for ref in inventory.owners)
+    if not (begun or runtime.identity.alongside or runtime.cluster.neg_controller):
+        refuse_l4(runtime.cluster)
+
+
+async def checks_to_readopt(runtime: Runtime, took_over: bool) -> set[Ref]:
+    """The health checks of ours that ingress-gce has had charge of since we last ran."""
+    settings, inventory = runtime.settings, runtime.inventory
+    if not settings.leader_elect:
+        with contextlib.suppress(ApiError):
+            took_over = (
+                await Lease.read(runtime.cluster.api, leases(settings)[0], settings)
+            ).theirs
+    # ingress-gce also writes its own description over that of each backend service.
+    return {
+        ref
+        for ref, check in inventory.of_kind(HEALTH_CHECKS).items()
+        if record_of(check) and (service := inventory.get(BACKEND_SERVICES.beside(ref)))
+        if took_over or not record_of(service)
+    }
 
 
 async def refuse_rivals(runtime: Runtime) -> None:

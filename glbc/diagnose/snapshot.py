@@ -2,20 +2,23 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
+from functools import partial
+from typing import Any
 
 from aiogce import client
 from aiogce.errors import CloudError
-from glbc.controllers.leases import Lease, leases
+from glbc.controllers.leases import Lease, leases, neg_lease
 from glbc.controllers.manager import Controller
 from glbc.controllers.runtime import Runtime
+from glbc.controllers.takeover import find_identity
 from glbc.diagnose.screen import printable
 from glbc.errors import SetupError
 from glbc.model.site import Site
 from glbc.settings import Settings
 from glbc.telemetry import Telemetry
 from kubeloop import api
-from kubeloop.api import Api, ApiError
+from kubeloop.api import Api, ApiError, Key
 
 _SECRET_POLL = 0.02
 
@@ -23,21 +26,33 @@ _SECRET_POLL = 0.02
 @contextlib.asynccontextmanager
 async def snapshot(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
-) -> AsyncIterator[Runtime]:
-    """The caches follow the cluster for the length of the block. A failed call is a SetupError."""
+) -> AsyncIterator[list[Runtime]]:
+    """One Runtime for each identity, kept current in the block. A failed call is a SetupError."""
     controller = Controller(settings, site, kube, cloud, Telemetry())
-    tasks: list[asyncio.Task[None]] = []
+    cluster, tasks = controller.cluster, list[asyncio.Task[Any]]()
+
+    def spawn(work: Coroutine[object, None, None]) -> None:
+        tasks.append(asyncio.create_task(work))
+
     try:
         # An informer would retry a refusal for ever, so the first listing is made here.
-        for informer in controller.cluster.informers:
+        for informer in cluster.informers:
             await informer.load()
-        tasks.append(asyncio.create_task(controller.cluster.run()))
-        runtime = await controller.prepare(lambda work: tasks.append(asyncio.create_task(work)))
-        await runtime.members.settle()
-        while any(map(runtime.members.incomplete, runtime.members.ingresses)):
-            await asyncio.sleep(_SECRET_POLL)
-            await runtime.members.settle()
-        yield runtime
+        spawn(cluster.run())
+        if not settings.alongside:
+            cluster.note(neg_controller=await is_held(cluster.api, neg_lease(settings), settings))
+        startup, each_settings = controller.startup(spawn), settings.identities()
+        identities = [await find_identity(cluster, each) for each in each_settings]
+        prepare = partial(startup.prepare, spawn=spawn)
+        starts = [asyncio.create_task(each) for each in map(prepare, each_settings, identities)]
+        tasks += starts
+        runtimes = await asyncio.gather(*starts)
+        for members in (each.members for each in runtimes):
+            await members.settle()
+            while any(map(members.incomplete, members.ingresses)):
+                await asyncio.sleep(_SECRET_POLL)
+                await members.settle()
+        yield runtimes
     except ApiError as error:
         raise SetupError(f"cannot use the Kubernetes API: {printable(str(error))}") from None
     except CloudError as error:
@@ -55,3 +70,13 @@ async def lease_holder(kube: Api, settings: Settings) -> str | None:
         return (await Lease.read(kube, leases(settings)[0], settings)).holder
     except ApiError:
         return None
+
+
+async def is_held(kube: Api, lease: Key, settings: Settings) -> bool:
+    """Whether another program than glbc holds a Lease. False if we may not know."""
+    try:
+        return (await Lease.read(kube, lease, settings)).theirs
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False

@@ -31,7 +31,8 @@ from glbc.model.outcomes import Collision, Outcome, State
 from glbc.model.records import Owner
 from glbc.model.resources.base import Resource, Write
 from glbc.state.failures import as_failure
-from glbc.state.inventory import Inventory, discard
+from glbc.state.inventory import Inventory
+from glbc.state.project import discard
 
 log = logging.getLogger(__name__)
 

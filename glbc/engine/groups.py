@@ -93,6 +93,7 @@ class Groups:
     ) -> None:
         # Called with a group whose members, or their health, are not what they were.
         self.changed: Callable[[Ref], None] = lambda _: None
+        self.is_foreign: Callable[[Ref], bool] = lambda _: False
         self._inventory = inventory
         self._operations = operations
         self._instances = instances
@@ -105,6 +106,10 @@ class Groups:
 
     def of(self, ref: Ref) -> set[GroupMember] | None:
         return self._group(ref).members
+
+    def may_have_members(self, ref: Ref) -> bool:
+        """A group that somebody else fills is never known to be empty."""
+        return self.of(ref) != set() or (self.is_foreign(ref) and bool(self._inventory.get(ref)))
 
     def health(self, ref: Ref) -> Mapping[GroupMember, Mapping[Ref, str]]:
         return self._group(ref).health
@@ -150,7 +155,7 @@ class Groups:
         If not, it is listed in the background, and the caller is woken when that has ended.
         """
         group, now = self._group(ref), self._clock()
-        if group.members == set() or group.listed_at > now - fresh:
+        if group.listed_at > now - fresh or not self.may_have_members(ref):
             return True
         self._start_refresh(ref, group, wake)
         return False

@@ -102,7 +102,7 @@ class Loop(Generic[K]):
         waited = self._metrics.queue_wait.labels(name).observe
         self.queue = Queue(self._handle, waited, namespace_of=namespace_of)
         self.add = self.queue.add
-        self._metrics.queue_depth.labels(name).set_function(self.queue.__len__)
+        self._metrics.add_to(self._metrics.queue_depth.labels(name), self.queue.__len__)
 
     def waker(self, key: K) -> Waker:
         return _Waker(self.add, key)

@@ -8,7 +8,8 @@ from typing import TypeVar
 from aiogce.refs import Json, Ref
 from glbc.model import lint
 from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
-from glbc.model.identity import Identity, node_port_of
+from glbc.model.group_sources import not_exposed, own_group_name, standalone_of_gke
+from glbc.model.identity import SEPARATE_PREFIX, Identity, node_port_of
 from glbc.model.inputs import annotations, configs, protection
 from glbc.model.inputs.annotations import ConfigChoice, ProtocolChoice
 from glbc.model.inputs.configs import BackendSettings, Guard
@@ -112,10 +113,11 @@ class BackendTranslator:
         request = annotations.neg_request(service)
         for port, name in request.exposed.items():
             # A name with glbc's prefix could collide with the NEG of another namespace's Service.
-            if name.startswith(identity.backend_prefix) and (
+            if name.startswith((identity.backend_prefix, SEPARATE_PREFIX)) and (
                 name != identity.endpoint_group(service.key, port)
             ):
-                message = f"names that begin {identity.backend_prefix} are glbc's; choose another"
+                prefixes = f"{identity.backend_prefix} or {SEPARATE_PREFIX}"
+                message = f"names that begin {prefixes} are glbc's; choose another"
                 raise BadInput(annotation_field(annotations.NEG), message)
         zones = tuple(zone for zone in request.zones if zone != "*" and options.neg_preprovisioning)
         return [
@@ -186,8 +188,7 @@ class BackendTranslator:
             )
         else:
             name = identity.backend(service.key, port.number, lb_type)
-            negs = self.endpoint_groups(service.key, port.number)
-            groups = tuple(group.ref for group in negs)
+            negs, groups = self._groups(reading, port)
         ref = self.site.ref(lb_type.regional, BACKEND_SERVICES.name, name)
         record = Record(identity, Owner("Service", service.key, 0 if node_port else port.number))
         pods = self.view.pods(service)
@@ -225,6 +226,20 @@ class BackendTranslator:
             diagnostics=tuple(reading.diagnostics),
         )
         return backend.frozen() if reading.doubtful else backend
+
+    def _groups(
+        self, reading: _Reading, port: ServicePort
+    ) -> tuple[tuple[EndpointGroup, ...], tuple[Ref, ...]]:
+        """The endpoint groups to build, and those that the backend service is to have."""
+        service = reading.service
+        setup = self.view.group_setup(service.key)
+        if name := own_group_name(self.identity, service.key, port.number, setup):
+            own = self.endpoint_groups(service.key, port.number, name)
+            return own, tuple(group.ref for group in own)
+        if missing := reading.checked(lambda service: not_exposed(service, port)):
+            reading.diagnostics.append(missing)
+            reading.unusable = True
+        return (), () if missing else standalone_of_gke(service, port, self.site)
 
     def _settings(
         self, reading: _Reading, port: ServicePort, lb_type: LoadBalancerType

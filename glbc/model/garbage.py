@@ -29,6 +29,8 @@ def is_needed(ref: Ref, owner: Owner, live: Live) -> bool:
     watched = options.answers_404(owner.key) or options.watches(owner.key)
     if owner.key in live.claims.unresolved or not watched:
         return True
+    if ref in ENDPOINT_GROUPS and live.leaves_to_gke(ref, owner):
+        return True
     service = live.cluster.service(owner.key)
     if ref not in ENDPOINT_GROUPS or service is None:
         return False

@@ -26,6 +26,7 @@ DOMAIN = "glbc.dev"
 V1_FINALIZER = "networking.gke.io/ingress-finalizer"
 V2_FINALIZER = "networking.gke.io/ingress-finalizer-V2"
 
+SEPARATE_PREFIX = "glbc1-"
 _BASE36 = string.digits + string.ascii_lowercase
 
 
@@ -36,7 +37,7 @@ class Mode:
     name: str  # the name of its global class, and the `mode` in ownership records
     finalizer: str  # for an Ingress that ingress-gce would not claim, and so must not delete
     readiness_gate: str
-    leases: tuple[str, ...]  # in the order that they are taken
+    lease: str
     inherited_finalizers: tuple[str, ...] = ()
     # Replaces ingress-gce's name prefixes, since ingress-gce collects garbage by them.
     prefix: str = ""
@@ -54,14 +55,14 @@ TAKEOVER = Mode(
     "gce",
     f"{DOMAIN}/ingress-finalizer",
     "cloud.google.com/load-balancer-neg-ready",
-    ("ingress-gce-lock", "ingress-gce-neg-lock"),
+    "ingress-gce-lock",
     inherited_finalizers=(V1_FINALIZER, V2_FINALIZER),
 )
 ALONGSIDE = Mode(
     "glbc",
     f"{DOMAIN}/alongside-finalizer",
     f"{DOMAIN}/load-balancer-neg-ready",
-    ("glbc-alongside-lock",),
+    "glbc-alongside-lock",
     prefix="glbc",
 )
 
@@ -144,10 +145,24 @@ class Identity:
     def endpoint_group(self, service: Key, port: int) -> str:
         return self.backend(service, port, GLOBAL_CLASSIC)
 
+    def separate_group(self, service: Key, port: int) -> str:
+        """A name for a backend's endpoint groups that ingress-gce's NEG controller never uses."""
+        if self.alongside:
+            return self.endpoint_group(service, port)
+        return self._for_port(f"{SEPARATE_PREFIX}{self.uid[:8]}-", 37, service, port)
+
     def backend(self, service: Key, port: int, lb_type: LoadBalancerType) -> str:
-        mark, fields = lb_type.backend_mark, (*service, str(port))
-        suffix = digest(";".join((self.uid[:8], *fields)), 8)
-        return f"{self.backend_prefix}{mark}{_trim(38 - len(mark), *fields)}-{suffix}"
+        mark = lb_type.backend_mark
+        return self._for_port(self.backend_prefix + mark, 38 - len(mark), service, port)
+
+    def is_siblings(self, name: str) -> bool:
+        """Whether a name has the prefix of the other mode's resources."""
+        prefixes = ("k8s", SEPARATE_PREFIX) if self.alongside else f"{ALONGSIDE.prefix}-"
+        return name.startswith(prefixes)
+
+    def _for_port(self, prefix: str, room: int, service: Key, port: int) -> str:
+        fields = (*service, str(port))
+        return f"{prefix}{_trim(room, *fields)}-{digest(';'.join((self.uid[:8], *fields)), 8)}"
 
     def frontend(self, ingress: Key, v1: bool = False) -> FrontendNames:
         if v1:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic
+from glbc.model.group_sources import GroupSetup
 from glbc.model.inputs.certificates import KeyPair
 from glbc.model.inputs.classes import Claim
 from glbc.model.inputs.configs import FrontendSettings
@@ -39,6 +40,8 @@ class View(Protocol):
 
     def zones(self) -> tuple[str, ...]: ...
 
+    def group_setup(self, service: Key) -> GroupSetup: ...
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -56,6 +59,11 @@ class Backend:
     diagnostics: tuple[Diagnostic, ...] = ()
     # The instance-group form, set when the NEG annotation that picks the form is unreadable.
     alternative: "Backend | None" = None
+
+    @property
+    def borrows(self) -> bool:
+        """Whether its groups are standalone ones that GKE fills."""
+        return bool(self.service.groups and not (self.endpoint_groups or self.service.node_port))
 
     @property
     def ref(self) -> Ref:

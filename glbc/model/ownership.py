@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model.identity import Identity, node_port_of
+from glbc.model.identity import SEPARATE_PREFIX, Identity, node_port_of
 from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, FIREWALLS, HEALTH_CHECKS, KINDS
 from glbc.model.records import (
     CLUSTER,
@@ -157,6 +157,9 @@ class Ownership:
             return any(identity.frontend(owner.key, v1).includes(ref) for v1 in schemes)
         if owner.kind == "Cluster":
             return ref.name == (identity.firewall if ref in FIREWALLS else identity.instance_group)
+        if ref.name.startswith(SEPARATE_PREFIX):
+            separate = identity.separate_group(owner.key, owner.port)
+            return ref in ENDPOINT_GROUPS and ref.name == separate
         if owner.port or owner == NO_BACKEND:
             return any(ref.name == identity.backend(owner.key, owner.port, each) for each in TYPES)
         port = node_port_of(ref.name)

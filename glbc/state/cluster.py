@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from aiogce.refs import Ref
+from glbc.model.identity import SEPARATE_PREFIX
 from glbc.model.inputs import annotations, objects
 from glbc.model.inputs.objects import (
     Config,
@@ -17,9 +19,11 @@ from glbc.model.inputs.objects import (
     ServicePort,
     Slice,
 )
+from glbc.model.records import Owner
 from glbc.state.secrets import Secrets
 from kubeloop.api import Api, ApiError, Key
 from kubeloop.informer import Informer
+from kubeloop.listeners import subscribe
 
 
 def _pod_terms(pod: Pod) -> Iterator[Hashable]:
@@ -77,8 +81,12 @@ class Cluster:
         ]
         # What we wrote to an Ingress, and the versions that our writes have replaced.
         self._written: dict[Key, tuple[Ingress, set[str]]] = {}
+        self.neg_controller = False  # whether ingress-gce's runs
+        self.hidden_vms = False
+        self._vms_readable = False
+        self._setup_listeners: list[Callable[[], None]] = []
         self._zones: tuple[str, ...] | None = None
-        self.nodes.listen(self._forget_zones)
+        self.nodes.listen(self._on_node)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -89,6 +97,27 @@ class Cluster:
     async def filled(self) -> None:
         for each in self.informers:
             await each.filled.wait()
+
+    def note(self, neg_controller: bool | None = None, vms_readable: bool | None = None) -> None:
+        """Take in what decides whose endpoint groups the backends use."""
+        before = self.neg_controller, self.hidden_vms
+        self.neg_controller = self.neg_controller if neg_controller is None else neg_controller
+        self._vms_readable = self._vms_readable if vms_readable is None else vms_readable
+        # A cluster does not stop being Autopilot when it scales to no nodes.
+        autopilot = self.hidden_vms or any(node.autopilot for node in self.nodes.values())
+        self.hidden_vms = autopilot and not self._vms_readable
+        for listener in (
+            self._setup_listeners if before != (self.neg_controller, self.hidden_vms) else ()
+        ):
+            listener()
+
+    def listen_to_setup(self, listener: Callable[[], None]) -> None:
+        subscribe(self._setup_listeners, listener)
+
+    def leaves_to_gke(self, group: Ref, owner: Owner) -> bool:
+        """Whether GKE's NEG controller runs, and has the object by which it collects a group."""
+        recorded = Key(owner.key.namespace, group.name) in self.service_negs
+        return self.neg_controller and recorded and not group.name.startswith(SEPARATE_PREFIX)
 
     def ingress(self, key: Key) -> Ingress | None:
         """The cached Ingress or, until the watch has caught up, the one that we wrote."""
@@ -155,5 +184,7 @@ class Cluster:
         known = {each.ports[port.name] for each in slices if port.name in each.ports}
         return known | {port.target} if isinstance(port.target, int) else known
 
-    def _forget_zones(self, *_: object) -> None:
+    def _on_node(self, _: Key, __: Node | None, new: Node | None) -> None:
         self._zones = None
+        if new and new.autopilot and not self.hidden_vms:
+            self.note()

@@ -6,19 +6,21 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from aiogce.refs import Ref
+from aiogce.refs import Json, Ref
 from glbc.model.backends import BackendTranslator
-from glbc.model.identity import Identity
+from glbc.model.identity import SEPARATE_PREFIX
 from glbc.model.inputs.objects import Pod
 from glbc.model.inputs.options import Options
+from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.live.claims import Claims
 from glbc.model.load_balancer import LoadBalancerKey
 from glbc.model.member import Backend, Member
-from glbc.model.site import Site
 from glbc.model.stack.destinations import kept_backends, unnamed
 from glbc.model.stack.values import Routed, Stack
 from glbc.model.translate import translate
 from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
+from glbc.state.secrets import Reader
 from glbc.state.view import ZONES, ClusterView, Input
 from kubeloop.api import Key
 
@@ -53,14 +55,14 @@ class _Entry:
 
 
 class Members(Claims):
-    def __init__(self, cluster: Cluster, identity: Identity, site: Site, options: Options) -> None:
+    def __init__(self, cluster: Cluster, inventory: Inventory, options: Options) -> None:
         super().__init__()
         self.cluster = cluster
         # Called with an Ingress whose translation has changed.
         self.changed: Callable[[Key], None] = lambda _: None
         # Called with the Services whose backends an Ingress has taken up, changed or let go.
         self.backends_changed: Callable[[set[Key]], None] = lambda _: None
-        self._identity, self._site, self._options = identity, site, options
+        self._inventory, self._options = inventory, options
         self._entries: dict[Key, _Entry] = {}
         self._stale = set(cluster.ingresses)
         self._stirred = asyncio.Event()
@@ -71,7 +73,11 @@ class Members(Claims):
         cluster.services.listen(self._follower("service"))
         cluster.backend_configs.listen(self._follower("backend config"))
         cluster.frontend_configs.listen(self._follower("frontend config"))
-        cluster.secrets.changed = self._follower("secret")
+        cluster.secrets.listen(
+            Reader(self._follower("secret"), lambda key: ("secret", key) in self._readers)
+        )
+        cluster.listen_to_setup(lambda: self._outdate(self.ingresses))
+        inventory.listen(self._on_resource)
         cluster.pods.listen(self._on_pod)
         cluster.nodes.listen(self._on_node)
 
@@ -130,10 +136,14 @@ class Members(Claims):
 
     def _refresh(self, key: Key) -> None:
         old, read = self._entries.get(key, _Entry()), set[Input]()
-        ingress, view = self.cluster.ingresses.get(key), ClusterView(self.cluster, read.add)
-        site, options, new = self._site, self._options, _Entry(read=read)
+        ingress, view = (
+            self.cluster.ingresses.get(key),
+            ClusterView(self.cluster, self._inventory, read.add),
+        )
+        site, options, new = self._inventory.site, self._options, _Entry(read=read)
+        identity = self._inventory.ownership.identity
         try:
-            if member := ingress and translate(ingress, self._identity, site, options, view):
+            if member := ingress and translate(ingress, identity, site, options, view):
                 translator = BackendTranslator(member.claim.identity, site, options, view)
                 kept = kept_backends(old.routed, member.backends, member.claim, translator)
                 secrets = (name for kind, name in read if kind == "secret")
@@ -187,6 +197,13 @@ class Members(Claims):
         for pod in filter(None, (old, new)):
             for service in self.cluster.services_of(pod):
                 self._outdate(self._readers.get(("pods", service.key), ()))
+
+    def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
+        """A backend keeps groups of these two sorts for as long as they exist."""
+        sticky = self.cluster.hidden_vms or ref.name.startswith(SEPARATE_PREFIX)
+        if sticky and ref in ENDPOINT_GROUPS and not (old and new):
+            if owner := self._inventory.ownership.proven(ref, old or new or {}):
+                self._outdate(self._readers.get(("groups", owner.key), ()))
 
     def _on_node(self, *_: object) -> None:
         if self._zones != self.cluster.zones():

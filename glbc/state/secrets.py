@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable
+from typing import NamedTuple
 
 from glbc.model.inputs.objects import SECRETS, Secret
 from kubeloop.api import Api, ApiError, Key
 from kubeloop.informer import Informer
+from kubeloop.listeners import subscribe
 from kubeloop.queue import Queue
 
 log = logging.getLogger(__name__)
@@ -13,12 +15,17 @@ log = logging.getLogger(__name__)
 _RETRY = 5.0
 
 
+class Reader(NamedTuple):
+    changed: Callable[[Key], None]
+    needs: Callable[[Key], bool]
+
+
 class Secrets:
     def __init__(self, api: Api) -> None:
         self.versions: Informer[str] = Informer(
             api, SECRETS, lambda obj: obj["metadata"]["resourceVersion"], metadata_only=True
         )
-        self.changed: Callable[[Key], None] = lambda _: None
+        self._readers: list[Reader] = []
         self._api = api
         self._wanted: set[Key] = set()
         self._contents: dict[Key, Secret | None] = {}
@@ -27,6 +34,9 @@ class Secrets:
 
     async def run(self) -> None:
         await self._queue.run()
+
+    def listen(self, reader: Reader) -> None:
+        subscribe(self._readers, reader)
 
     def get(self, key: Key) -> Secret | None:
         """The cached Secret, if it has been fetched. It is followed from now until `forget`."""
@@ -41,8 +51,9 @@ class Secrets:
         return key in self.versions and key not in self._contents
 
     def forget(self, key: Key) -> None:
-        self._wanted.discard(key)
-        self._contents.pop(key, None)
+        if not any(each.needs(key) for each in self._readers):
+            self._wanted.discard(key)
+            self._contents.pop(key, None)
 
     def _on_version(self, key: Key, *_: object) -> None:
         if key in self._wanted:
@@ -61,5 +72,6 @@ class Secrets:
         if key not in self._wanted:
             return None
         self._contents[key] = secret
-        self.changed(key)
+        for each in self._readers:
+            each.changed(key)
         return retry

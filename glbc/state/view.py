@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from glbc.model.group_sources import GroupSetup
 from glbc.model.inputs.objects import Config, Pod, Secret, Service
+from glbc.model.kinds import ENDPOINT_GROUPS
+from glbc.model.live.cloud import Cloud
+from glbc.model.records import record_of
 from glbc.state.cluster import Cluster
 from kubeloop.api import Key
 
@@ -14,6 +18,7 @@ ZONES = ("zones", Key("", ""))
 @dataclass(frozen=True)
 class ClusterView:
     cluster: Cluster
+    cloud: Cloud | None = None
     record: Callable[[Input], None] = lambda _: None
 
     def class_controller(self, name: str) -> str | None:
@@ -38,6 +43,17 @@ class ClusterView:
     def zones(self) -> tuple[str, ...]:
         self._note(*ZONES)
         return self.cluster.zones()
+
+    def group_setup(self, service: Key) -> GroupSetup:
+        self._note("groups", service)
+        cloud, cluster = self.cloud, self.cluster
+        owned = (
+            (ref for ref in cloud.owned_by("Service", service) if ref in ENDPOINT_GROUPS)
+            if cloud
+            else ()
+        )
+        built = frozenset(ref.name for ref in owned if cloud and record_of(cloud.get(ref)))
+        return GroupSetup(cluster.neg_controller, cluster.hidden_vms, built)
 
     def _note(self, kind: str, key: Key) -> Key:
         self.record((kind, key))

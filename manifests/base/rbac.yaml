@@ -44,6 +44,12 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # For the glbc* classes. It is in `default`, so that all installs want the same one, and in the
+  # pod's namespace.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [glbc-alongside-lock]
+    verbs: [create, get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -70,8 +76,12 @@ rules:
   # moves every Role and RoleBinding.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [ingress-gce-lock, ingress-gce-neg-lock]
+    resourceNames: [ingress-gce-lock]
     verbs: [create, get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ingress-gce-neg-lock]
+    verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [ingress-uid]

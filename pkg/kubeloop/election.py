@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 LEASES = Kind("coordination.k8s.io/v1", "Lease", "leases")
 _RELEASE_TIMEOUT = 1.5
+_DEFERRED_ROUNDS = 3
 
 
 class LeadershipLost(Exception):
@@ -31,6 +32,9 @@ class Elector:
         self.leading = False
         self.standing_by = asyncio.Event()
         self.predecessors: set[str] = set()  # the other holders that this elector has seen
+        # While this holds, a free Lease is left for a few rounds to a replica that suits it better.
+        self.defers: Callable[[], bool] = lambda: False
+        self._deferred = 0
         self._api = api
         self._leases = leases
         self._identity = identity
@@ -90,6 +94,9 @@ class Elector:
             async with asyncio.timeout(limit):
                 leases = {key: await self._api.get(LEASES, key) for key in self._leases}
                 self._taken = [key for key, each in leases.items() if not self._is_free(key, each)]
+                self._deferred = 0 if self._taken or self.leading else self._deferred + 1
+                if 0 < self._deferred <= _DEFERRED_ROUNDS and self.defers():
+                    return None
                 if not self._taken:
                     for key, lease in leases.items():
                         await self._take(key, lease)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from kubeloop.api import JSON, Api, ApiError, Json, Key, Kind
+from kubeloop.listeners import subscribe
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Informer(Mapping[Key, T]):
 
     def listen(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
         """Call `listener(key, old, new)` whenever an object's parsed form changes."""
-        self._listeners.append(listener)
+        subscribe(self._listeners, listener)
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time

@@ -144,7 +144,7 @@ async def test_the_flags_decide_which_leases_are_held(make_world, monkeypatch, f
     monkeypatch.setenv("POD_NAMESPACE", "glbc-system")
     world = await make_world()
     controller = await world.start_controller(*flags)
-    await world.until(controller.instance.acting.is_set)
+    await world.until(controller.instance.roles[0].acting.is_set)
     held = await world.kube.list("Lease")
     assert {"{namespace}/{name}".format(**each["metadata"]) for each in held} == leases
 

@@ -218,9 +218,9 @@ async def test_what_ingress_gce_could_not_take_back_comes_with_its_fix(make_worl
 
 
 async def test_the_holder_of_the_lease_is_named_and_left_alone(world, connect):
-    await world.until(world.controller.instance.acting.is_set)
+    await world.until(world.controller.instance.roles[0].acting.is_set)
     plan = await live.plan_live(*connect(world))
-    assert "_glbc-" in plan.lease_holder and world.controller.instance.elector.leading
+    assert "_glbc-" in plan.lease_holder and world.controller.instance.roles[0].elector.leading
 
 
 async def test_what_cannot_be_read_gives_no_plan_or_marks_it_incomplete(make_world, connect):

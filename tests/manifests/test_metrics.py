@@ -60,7 +60,7 @@ async def test_the_gc_backlog_counts_what_cannot_be_collected(world):
 
 
 async def test_queue_depth_shows_work_that_is_held_up(world):
-    await world.until(world.controller.instance.acting.is_set)
+    await world.until(world.controller.instance.roles[0].acting.is_set)
     world.kube_faults.hang(method="PATCH", path="ingresses")
     await world.apply(app("web"), [ingress(name, default="web") for name in "abc"])
     await world.until(lambda: total(world, "glbc_queue_depth", queue="ingress") == 3)

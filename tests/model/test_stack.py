@@ -21,7 +21,7 @@ SHOP, BLOG = Key("default", "shop"), Key("default", "blog")
 @asynccontextmanager
 async def one_load_balancer(world, connect, *ingresses):
     """The first Ingress's load balancer, with all of them as its members."""
-    async with snapshot(*connect(world)) as runtime:
+    async with snapshot(*connect(world)) as (runtime, _):
         keys = [LoadBalancerKey.of(each) for each in ingresses]
         yield runtime, merge(keys[0], [each for key in keys for each in runtime.members.of(key)])
 

@@ -22,6 +22,7 @@ async def run_checks(controller: Controller) -> list[Finding]:
     checks = {
         "identity": cluster.identity(controller.cluster, settings),
         "leases": cluster.lease_holders(controller.cluster, settings),
+        "NEG controller": cluster.neg_controller(controller.cluster, settings),
         "classes": cluster.classes(controller.cluster, settings),
         "other mode": cluster.other_mode(controller.cluster, settings),
         "404 backend": cluster.default_backend(controller.cluster, settings),

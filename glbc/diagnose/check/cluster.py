@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from glbc.controllers import takeover
-from glbc.controllers.leases import HOLDER_MARK, Lease, leases
+from glbc.controllers.leases import HOLDER_MARK, Lease, leases, neg_lease
 from glbc.diagnose.check.findings import Finding, Level
 from glbc.errors import SetupError
 from glbc.model.diagnostics import quote
-from glbc.model.identity import ALONGSIDE, DOMAIN, mode_of
+from glbc.model.identity import ALONGSIDE, DOMAIN, TAKEOVER, mode_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from kubeloop.api import Key
@@ -26,40 +26,50 @@ async def identity(cluster: Cluster, settings: Settings) -> list[Finding]:
         found = await takeover.find_identity(cluster, settings)
     except SetupError as error:
         return [refusal("identity", error)]
-    message = f"cluster UID {found.uid}, serving {', '.join(found.mode.classes)}"
-    return [Finding("identity", Level.OK, message), *await _l4(cluster, settings)]
+    message = f"cluster UID {found.uid}, serving {', '.join(_classes(settings))}"
+    return [Finding("identity", Level.OK, message)]
 
 
-async def _l4(cluster: Cluster, settings: Settings) -> list[Finding]:
-    """An L4 Service fails the check before the takeover. After it, it is only a warning."""
+async def neg_controller(cluster: Cluster, settings: Settings) -> list[Finding]:
+    """Whether ingress-gce's NEG controller runs, and what follows for the takeover."""
+    if settings.alongside:
+        return []
+    lease = await Lease.read(cluster.api, neg_lease(settings), settings)
+    main = await Lease.read(cluster.api, leases(settings)[0], settings)
+    if lease.theirs and not main.theirs:
+        message = (
+            f"it runs ({lease}), so glbc uses endpoint groups of its own and the gate "
+            f"{ALONGSIDE.readiness_gate}, and leaves it the standalone and L4 groups"
+        )
+        return [Finding("NEG controller", Level.OK, message)]
     try:
-        takeover.refuse_l4(cluster, settings)
+        takeover.refuse_l4(cluster)
     except SetupError as error:
-        state = await Lease.read(cluster.api, leases(settings)[-1], settings)
-        level = Level.WARNING if HOLDER_MARK in state.last_holder else Level.FAILED
+        if lease.theirs:
+            message = "L4 load balancers need it, so glbc takes over only if it goes on running"
+            remedy = "before GKE 1.36 it stops with the add-on; upgrade first, or use --alongside"
+            return [Finding("NEG controller", Level.WARNING, message, remedy)]
+        # An L4 Service refuses the takeover, but does not stop a glbc that has taken over.
+        level = Level.WARNING if HOLDER_MARK in main.last_holder else Level.FAILED
         return [replace(refusal("identity", error), level=level)]
     return []
 
 
 async def other_mode(cluster: Cluster, settings: Settings) -> list[Finding]:
-    """Find objects that only glbc's other mode would tend, leaving out ingress-gce's own."""
-    other = mode_of(not settings.alongside)
-    mode = "with --alongside" if other is ALONGSIDE else "without --alongside"
-    found = []
-    if held := [k for k, each in cluster.ingresses.items() if other.finalizer in each.finalizers]:
-        message = (
-            f"only glbc {mode} updates or deletes an Ingress with the finalizer "
-            f"{other.finalizer}: {_some(held)}"
-        )
-        remedy = "delete each one while that glbc still runs; see docs/migration.md"
-        found.append(Finding("other mode", Level.WARNING, message, remedy))
-    gate = other.readiness_gate
-    gated = [key for key, pod in cluster.pods.items() if gate in pod.gates and not pod.ending]
-    if gated and other is ALONGSIDE:
-        message = f"only glbc {mode} lets a pod with the gate {gate} become ready: {_some(gated)}"
-        remedy = "remove the gate from their templates, or their replacements will never be ready"
-        found.append(Finding("other mode", Level.WARNING, message, remedy))
-    return found
+    """Find the Ingresses that --alongside leaves untended, other than ingress-gce's own."""
+    held = [key for key, each in cluster.ingresses.items() if TAKEOVER.finalizer in each.finalizers]
+    if not (settings.alongside and held):
+        return []
+    message = (
+        "only glbc without --alongside updates or deletes an Ingress with the finalizer "
+        f"{TAKEOVER.finalizer}: {_some(held)}"
+    )
+    remedy = "delete each one while that glbc still runs; see docs/migration.md"
+    return [Finding("other mode", Level.WARNING, message, remedy)]
+
+
+def _classes(settings: Settings) -> list[str]:
+    return [name for each in settings.identities() for name in mode_of(each.alongside).classes]
 
 
 def _some(keys: list[Key]) -> str:
@@ -68,7 +78,8 @@ def _some(keys: list[Key]) -> str:
 
 
 async def lease_holders(cluster: Cluster, settings: Settings) -> list[Finding]:
-    states = [await Lease.read(cluster.api, key, settings) for key in leases(settings)]
+    keys = (leases(each)[0] for each in settings.identities())
+    states = [await Lease.read(cluster.api, key, settings) for key in keys]
     return [_lease(each, settings) for each in states]
 
 
@@ -76,8 +87,8 @@ def _lease(state: Lease, settings: Settings) -> Finding:
     if state.holder and not settings.leader_elect:
         remedy = "stop that controller, or drop --leader-elect=false: both would act at once"
         return Finding("leases", Level.FAILED, str(state), remedy)
-    if state.holder and not state.ours:
-        remedy = "glbc stands by until that controller stops; to run both, use --alongside"
+    if state.theirs:
+        remedy = "glbc stands by for those classes until that controller stops"
         return Finding("leases", Level.WARNING, str(state), remedy)
     return Finding("leases", Level.OK, str(state))
 
@@ -85,7 +96,7 @@ def _lease(state: Lease, settings: Settings) -> Finding:
 async def classes(cluster: Cluster, settings: Settings) -> list[Finding]:
     """The IngressClasses that have one of our names, and belong to another controller."""
     found = []
-    for name in mode_of(settings.alongside).classes:
+    for name in _classes(settings):
         controller = cluster.classes.get(Key("", name))
         if controller is not None and not controller.startswith(f"{DOMAIN}/"):
             message = (

@@ -60,11 +60,16 @@ async def find(
     settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
 ) -> Garbage:
     dry_run = DryRun(settings, kube, cloud)
-    async with snapshot(dry_run.settings, site, dry_run.cluster, dry_run.cloud) as runtime:
-        sweep = await _Sweep.prepared(runtime, isinstance(kube, DeletedCluster))
+    async with snapshot(dry_run.settings, site, dry_run.cluster, dry_run.cloud) as runtimes:
+        sweeps = [
+            await _Sweep.prepared(each, isinstance(kube, DeletedCluster)) for each in runtimes
+        ]
         with dry_run.without_waits():
-            errors = await sweep.run(lambda _: True, lambda _: None)
-        return Garbage(site.project, runtime.identity.uid, sweep.deleted, errors=errors)
+            found = Garbage(site.project, runtimes[0].identity.uid, [])
+            for sweep in sweeps:
+                found.errors += await sweep.run(lambda _: True, lambda _: None)
+                found.orphans += sweep.deleted
+        return found
 
 
 async def delete(
@@ -77,10 +82,14 @@ async def delete(
 ) -> None:
     """Delete those of the listed orphans that a fresh look still finds to be orphans."""
     listed = {(each.project, each.resource) for each in garbage.orphans}
-    async with snapshot(settings, site, ReadOnlyCluster(kube), cloud) as runtime:
-        sweep = await _Sweep.prepared(runtime, isinstance(kube, DeletedCluster))
-        garbage.errors = await sweep.run(lambda ref: (ref.project, str(ref)) in listed, tell)
-    garbage.deleted = [each.resource for each in sweep.deleted]
+    garbage.errors, garbage.deleted = [], []
+    async with snapshot(settings, site, ReadOnlyCluster(kube), cloud) as runtimes:
+        sweeps = [
+            await _Sweep.prepared(each, isinstance(kube, DeletedCluster)) for each in runtimes
+        ]
+        for sweep in sweeps:
+            garbage.errors += await sweep.run(lambda ref: (ref.project, str(ref)) in listed, tell)
+            garbage.deleted += (each.resource for each in sweep.deleted)
     garbage.kept = [
         each.resource for each in garbage.orphans if each.resource not in garbage.deleted
     ]
@@ -107,12 +116,13 @@ class _Sweep:
     async def prepared(cls, runtime: Runtime, cluster_deleted: bool) -> "_Sweep":
         if cluster_deleted:
             await refuse_living(runtime)
-        if silent := sorted(runtime.inventory.silent_zones):
+        if silent := sorted(runtime.inventory.project.silent_zones):
             raise SetupError(
                 f"zone {silent[0]} does not answer, so garbage cannot be told; try later"
             )
         await takeover.refuse_rivals(runtime)
-        adopt_recorded_groups(runtime.cluster, runtime.inventory)
+        if not runtime.identity.alongside:
+            adopt_recorded_groups(runtime.cluster, runtime.inventory)
         sweep = cls(runtime, cluster_deleted)
         if runtime.settings.manage_firewall:
             with contextlib.suppress(Denied):  # In a Shared VPC it is for others to delete.

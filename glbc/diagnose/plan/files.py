@@ -17,6 +17,7 @@ from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Service
+from glbc.model.inputs.options import Options
 from glbc.model.kinds import CERTIFICATES, FIREWALLS, HEALTH_CHECKS, KINDS
 from glbc.model.lint import awaited_certificates, bad_target, unknown_target
 from glbc.model.live import Live, PolicyReading
@@ -35,6 +36,7 @@ from glbc.settings import Settings
 from kubeloop.api import Key
 
 _SITE = Site("PROJECT", "REGION")
+ANY_CLUSTER = "x" * 16  # stands for the UIDs in names
 
 
 @dataclass(frozen=True)
@@ -81,20 +83,17 @@ class _Planner:
     def __init__(self, manifests: Manifests, settings: Settings, identity: Identity) -> None:
         self._manifests = manifests
         self._settings = settings
-        self._identity = identity
         self._report = FilePlan(problems=list(manifests.findings))
         self._shared: dict[tuple[str, str, str], Planned] = {}
-        # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
-        empty, denies = Cloud(Ownership(identity)), PolicyReading(True, math.inf)
-        self._live = Live(
-            _SITE,
-            settings.options,
-            manifests,
-            empty,
-            Writes(empty),
-            lambda _: denies,
-            partial(datetime.now, UTC),
-        )
+        own = identity if identity.alongside else Identity.derived(identity.cluster, True)
+        if identity.cluster == ANY_CLUSTER:
+            own = Identity(ANY_CLUSTER, ANY_CLUSTER, ANY_CLUSTER, True)
+        self._lives = {
+            each: _empty_project(each, given.options, manifests)
+            for given in settings.identities()
+            for each in [own if given.alongside else identity]
+        }
+        self._with_pods: dict[Identity, None] = {}  # those that need a firewall rule
         self._members: dict[Key, Member] = {}
 
     def report(self) -> FilePlan:
@@ -111,10 +110,8 @@ class _Planner:
             *unused_protection(manifests.backend_configs(), manifests.services),
         ):
             self._add_diagnostic(diagnostic)
-        if self._settings.manage_firewall and any(
-            kind == HEALTH_CHECKS.name for _, kind, _ in self._shared
-        ):
-            firewall = _SITE.ref(False, FIREWALLS.name, self._identity.firewall)
+        for identity in self._with_pods if self._settings.manage_firewall else ():
+            firewall = _SITE.ref(False, FIREWALLS.name, identity.firewall)
             self._shared[firewall[1:]] = Planned(*firewall[1:], "lets Google reach the backends")
         if not (manifests.objects_read or report.fails(strict=False)):
             # A renderer that failed upstream in a pipe must not make the check pass.
@@ -127,9 +124,10 @@ class _Planner:
         return report
 
     def _add_ingress(self, ingress: Ingress, document: Document) -> None:
-        manifests, options = self._manifests, self._settings.options
+        manifests, lives = self._manifests, self._lives.items()
         manifests.assumed_secrets.clear()
-        member = translate(ingress, self._identity, _SITE, options, manifests)
+        members = (translate(ingress, each, _SITE, live.options, manifests) for each, live in lives)
+        member = next(filter(None, members), None)
         frozen = member and member.claim.frozen
         if frozen:
             self._add_diagnostic(frozen)
@@ -152,6 +150,8 @@ class _Planner:
             stack = self._stack(issued)
         frontend = []
         for resource in describe(issued, stack):
+            if resource.kind == HEALTH_CHECKS.name:
+                self._with_pods[member.claim.identity] = None
             if KINDS[resource.kind].owner != "Ingress":
                 self._shared.setdefault((resource.scope, resource.kind, resource.name), resource)
             elif routes and resource.name:
@@ -167,11 +167,12 @@ class _Planner:
         )
 
     def _stack(self, member: Member) -> Stack:
-        return build_stack(merge(LoadBalancerKey.of(member.key), [member]), self._live)
+        lb = merge(LoadBalancerKey.of(member.key), [member])
+        return build_stack(lb, self._lives[member.claim.identity])
 
     def _with_certificates(self, ingress: Ingress, member: Member) -> Member:
         """The member as it will be once the certificates that are not in the files exist."""
-        names, regional = self._identity.frontend(ingress.key), member.claim.type.regional
+        names, regional = member.claim.identity.frontend(ingress.key), member.claim.type.regional
         unnamed = _SITE.ref(regional, CERTIFICATES.name)
         uploaded = unnamed._replace(name=names.certificate("HASH"))
         sources = [
@@ -185,17 +186,16 @@ class _Planner:
 
     def _skip(self, ingress: Ingress) -> str:
         """Why the Ingress is not glbc's."""
-        identity, annotated = self._identity, ingress.annotations.get(annotations.CLASS)
+        annotated = ingress.annotations.get(annotations.CLASS)
         name = annotated or ingress.class_name
         if not self._settings.options.watches(ingress.key):
             return "it is outside --watch-namespace"
         if not name:
             return "it names no class"
-        other = replace(identity, alongside=not identity.alongside)
-        member = translate(ingress, other, _SITE, self._settings.options, self._manifests)
+        takeover = Identity.derived(ANY_CLUSTER)
+        member = translate(ingress, takeover, _SITE, self._settings.options, self._manifests)
         if member and not member.claim.frozen:
-            need = "needs --alongside" if other.alongside else "is not served with --alongside"
-            return f"class {quote(name)} {need}"
+            return f"class {quote(name)} is not served with --alongside"
         return f"class {quote(name)} is not glbc's"
 
     def _add_diagnostics(
@@ -266,12 +266,19 @@ class _Planner:
 
     def _standalone(self, service: Service) -> list[EndpointGroup]:
         try:
-            return garbage.standalone_groups(service, self._live)
+            return garbage.standalone_groups(service, next(iter(self._lives.values())))
         except BadInput as bad:
             self._add_diagnostic(
                 Diagnostic("InvalidAnnotation", "Service", service.key, bad.field, str(bad))
             )
             return []
+
+
+def _empty_project(identity: Identity, options: Options, manifests: Manifests) -> Live:
+    # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
+    cloud, denies = Cloud(Ownership(identity)), PolicyReading(True, math.inf)
+    date = partial(datetime.now, UTC)
+    return Live(_SITE, options, manifests, cloud, Writes(cloud), lambda _: denies, date)
 
 
 def _destination(backend: Backend | None) -> tuple[str | None, int | None]:

@@ -1,13 +1,14 @@
 """`glbc plan --live`: runs the real controller as a dry run, and reports what it would change."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from aiogce import client
 from aiogce.refs import Json, Ref
-from glbc.controllers.leases import leases
+from glbc.controllers.leases import leases, neg_lease
 from glbc.controllers.manager import Controller
 from glbc.controllers.takeover import find_identity
 from glbc.diagnose.check.cluster import other_mode
@@ -16,7 +17,7 @@ from glbc.diagnose.plan import differences
 from glbc.diagnose.plan.rollback import Stranded, stranded
 from glbc.diagnose.readonly import ReadOnlyCloud
 from glbc.diagnose.screen import Screen, count, printable
-from glbc.diagnose.snapshot import lease_holder
+from glbc.diagnose.snapshot import is_held, lease_holder
 from glbc.errors import SetupError
 from glbc.model.access import unused_protection
 from glbc.model.identity import Identity
@@ -26,7 +27,7 @@ from glbc.model.site import Site
 from glbc.settings import Settings
 from glbc.telemetry import Telemetry
 from kubeloop import api
-from kubeloop.api import Key
+from kubeloop.api import ApiError, Key
 
 # Longer than any pause that a reconciler makes before a write that it is going to make.
 _QUIET = 15.0
@@ -80,16 +81,21 @@ async def plan_live(
     dry_run = DryRun(settings, kube, cloud)
     controller = Controller(dry_run.settings, site, dry_run.cluster, dry_run.cloud, Telemetry())
     plan = LivePlan(site.project, lease=str(leases(settings)[0]))
+    first, controller.neg_watch = controller.roles[0], None
+    beside: list[str] = []
     try:
         with dry_run.without_waits():
+            beside = await _foresee_neg_controller(controller)
             await _run_until_settled(controller, dry_run)
+        if first.failure:
+            raise first.failure
     except SetupError as error:
         # After a failed read this is our error, not a refusal: `run` may have other permissions.
         if dry_run.failures or not controller.cluster.nodes.filled.is_set():
             read = "".join(f" ({each.partition(': ')[0]})" for each in dry_run.failures[:1])
             raise SetupError(printable(f"{error}{read}")) from None
         plan.refusal = str(error)
-    if not (plan.refusal or controller.acting.is_set()):
+    if not (plan.refusal or first.started):
         if dry_run.failures:
             raise SetupError(f"cannot {printable(dry_run.failures[0])} (try `glbc check`)")
         plan.refusal = "it would wait for a Node that is a VM of this project, to learn the network"
@@ -99,7 +105,7 @@ async def plan_live(
     plan.cluster.sort(key=lambda change: change.resource)
     warnings = (_complaint(each) for each in dry_run.cluster.events if each["type"] == "Warning")
     plan.warnings = sorted(set(warnings), key=lambda each: (each.object, each.message))
-    plan.cautions = [str(each) for each in await other_mode(controller.cluster, settings)]
+    plan.cautions = [*beside, *map(str, await other_mode(controller.cluster, settings))]
     unused = unused_protection(controller.cluster.backend_configs, controller.cluster.services)
     plan.cautions += (str(each) for each in unused if settings.options.watches(each.key))
     await _look_up_policies(plan, dry_run, ReadOnlyCloud(cloud))
@@ -107,6 +113,21 @@ async def plan_live(
         plan.no_way_back = await _no_way_back(controller, dry_run)
     plan.lease_holder = await lease_holder(controller.cluster.api, settings) or None
     return plan
+
+
+async def _foresee_neg_controller(controller: Controller) -> list[str]:
+    """A dry run cannot watch a Lease, and nobody can tell what will stop with ingress-gce."""
+    kube, settings = controller.cluster.api, controller.settings
+    with contextlib.suppress(ApiError):  # The run itself says why the API cannot be used.
+        if settings.alongside or not await is_held(kube, neg_lease(settings), settings):
+            return []
+        if await is_held(kube, leases(settings)[0], settings):
+            return [
+                "this plan takes ingress-gce's NEG controller to stop with the rest. From GKE 1.36 "
+                "it goes on, and glbc then moves each backend to endpoint groups of its own"
+            ]
+        controller.cluster.note(neg_controller=True)
+    return []
 
 
 async def _look_up_policies(plan: LivePlan, dry_run: DryRun, cloud: ReadOnlyCloud) -> None:
@@ -143,7 +164,7 @@ async def _no_way_back(controller: Controller, dry_run: DryRun) -> list[Stranded
     cluster, settings, site = controller.cluster, controller.settings, controller.site
     # After a refusal there are no health checks, and the other findings do not depend on the UID.
     identity, checks = Identity.derived(""), {}
-    if controller.acting.is_set():
+    if controller.roles[0].started:
         identity = await find_identity(cluster, settings)
         for regional in (False, True):
             scope = site.ref(regional, HEALTH_CHECKS.name)

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from glbc.diagnose.plan import documents, validation
 from glbc.diagnose.plan.documents import Document, Finding
 from glbc.model.diagnostics import quote
+from glbc.model.group_sources import GroupSetup
 from glbc.model.inputs import annotations, errors, objects
 from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service
 from glbc.model.inputs.schema import Model
@@ -116,6 +117,9 @@ class Manifests:
 
     def zones(self) -> tuple[str, ...]:
         return ("ZONE",)
+
+    def group_setup(self, service: Key) -> GroupSetup:
+        return GroupSetup()
 
     def _admit(self, document: Document) -> None:
         kind, version = document.body.get("kind"), document.body.get("apiVersion")

@@ -8,7 +8,7 @@ from aiogce.refs import Json, Ref
 from glbc.model import lint, tls
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs import annotations
-from glbc.model.kinds import ADDRESSES, FORWARDING_RULES, HTTP_PROXIES, linked
+from glbc.model.kinds import ADDRESSES, ENDPOINT_GROUPS, FORWARDING_RULES, HTTP_PROXIES, linked
 from glbc.model.live import Live
 from glbc.model.load_balancer import LoadBalancer
 from glbc.model.member import Backend
@@ -49,7 +49,9 @@ def explain(lb: LoadBalancer, stack: Stack, live: Live) -> Iterator[Cause]:
         yield Cause(WAITING, f"managed certificate {name}", message, remedy)
     for step in steps.values():
         yield from (
-            _provided(step.ref, live.cloud.get(step.ref)) if isinstance(step, Require) else ()
+            _provided(step.ref, live.cloud.get(step.ref))
+            if isinstance(step, Require) and step.ref not in ENDPOINT_GROUPS
+            else ()
         )
     for ref in sorted(filter(live.writes.is_changing, stack.owned | steps.keys())):
         yield Cause(WAITING, str(ref), "an operation is running", "wait for Google to finish")

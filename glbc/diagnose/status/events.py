@@ -32,6 +32,7 @@ _INPUT_REASONS = {
     "NoDefaultBackend",
     "NoFrontend",
     "NoHealthyEndpoints",
+    "PortNotExposed",
     "RedirectWithoutTls",
     "RolloutStalled",
     "SwitchTimeout",

@@ -38,7 +38,7 @@ class GroupHealth:
 async def read_health(groups: Groups, compute: Compute, service: Ref, group: Ref) -> GroupHealth:
     states = {}
     with contextlib.suppress(NotFound, NotReady):
-        if groups.of(group) != set():
+        if groups.may_have_members(group):
             await groups.read(group, fresh=_FRESH)
         for member, by_service in sorted(groups.health(group).items()):
             name = f"{member.ip}:{member.port}" if member.ip else member.instance

@@ -20,6 +20,7 @@ from glbc.model import garbage
 from glbc.model.access import unused_protection
 from glbc.model.diagnostics import quote
 from glbc.model.firewall_rules import Rule, read_rules
+from glbc.model.identity import ALONGSIDE
 from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
@@ -63,19 +64,20 @@ async def read_status(
     cloud: client.Transport,
     only: Key | None = None,
 ) -> Status:
-    async with snapshot(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as runtime:
-        ingresses, status = runtime.cluster.ingresses, Status()
+    async with snapshot(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as runtimes:
+        runtime, status = runtimes[0], Status()
+        ingresses = runtime.cluster.ingresses
         ours = [
-            ingress
+            (serving, ingress)
             for key, ingress in sorted(ingresses.items())
-            if only in (None, key)
-            and settings.options.watches(key)
-            and (key in runtime.members.ingresses or ingress.is_held(runtime.identity.mode))
+            if only in (None, key) and settings.options.watches(key)
+            if (serving := _serving(ingress, runtimes))
         ]
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
-        if settings.leader_elect and (note := await _why_idle(runtime)):
-            status.notes.append(note)
+        for each in dict.fromkeys(serving for serving, _ in ours) or [runtime]:
+            if settings.leader_elect and (note := await _why_idle(each)):
+                status.notes.append(note)
         try:
             events = await read_events(runtime.cluster.api)
         except ApiError as error:
@@ -87,11 +89,18 @@ async def read_status(
             key = diagnostic.key
             if settings.options.watches(key) and key.namespace == (only or key).namespace:
                 status.notes.append(str(diagnostic))
-        rules = await _firewall(runtime)
+        rules = {each: await _firewall(each) for each in {serving for serving, _ in ours}}
         status.ingresses = await asyncio.gather(
-            *(_status_of(runtime, each, rules, events) for each in ours)
+            *(_status_of(serving, each, rules[serving], events) for serving, each in ours)
         )
         return status
+
+
+def _serving(ingress: Ingress, runtimes: list[Runtime]) -> Runtime | None:
+    """The identity that claims an Ingress or, failing that, is still removing its load balancer."""
+    claiming = [each for each in runtimes if ingress.key in each.members.ingresses]
+    holding = [each for each in runtimes if ingress.is_held(each.identity.mode)]
+    return next((each for each in claiming if each in holding), [*claiming, *holding, None][0])
 
 
 def _why_not_ours(key: Key, ingress: Ingress | None) -> str:
@@ -100,7 +109,7 @@ def _why_not_ours(key: Key, ingress: Ingress | None) -> str:
     name = ingress.annotations.get(annotations.CLASS) or ingress.class_name
     return (
         f"Ingress {key}, of class {quote(name)}, is not one that glbc serves with these flags; "
-        "give the controller's own, such as --alongside"
+        "give the controller's own, such as --ingress-class"
     )
 
 
@@ -108,14 +117,15 @@ async def _why_idle(runtime: Runtime) -> str | None:
     """Why no glbc is acting. None if one leads, or if we may not read the Leases."""
     settings = runtime.settings
     try:
-        states = [await Lease.read(runtime.cluster.api, k, settings) for k in leases(settings)]
+        lease = await Lease.read(runtime.cluster.api, leases(settings)[0], settings)
     except ApiError:
         return None
-    if theirs := next((each for each in states if each.holder and not each.ours), None):
-        return f"Lease {theirs}, so glbc changes nothing until that controller stops."
-    if vacant := next((each for each in states if not each.holder), None):
-        return f"No controller leads: Lease {vacant}. Is `glbc run` running?"
-    return None
+    if lease.theirs:
+        classes = f"{runtime.identity.mode.name}* classes"
+        return (
+            f"Lease {lease}, so glbc changes nothing of the {classes} until that controller stops."
+        )
+    return None if lease.holder else f"No controller leads: Lease {lease}. Is `glbc run` running?"
 
 
 async def _firewall(runtime: Runtime) -> list[Rule] | None:
@@ -205,6 +215,5 @@ def _is_stalled(runtime: Runtime, event: Event) -> bool:
         return False
     service = runtime.cluster.services.get(Key.parse(event.object.removeprefix("Service ")))
     pods = runtime.cluster.pods_of(service) if service else ()
-    return any(
-        pod.ready and runtime.identity.mode.readiness_gate in pod.closed_gates for pod in pods
-    )
+    gates = {runtime.identity.mode.readiness_gate, ALONGSIDE.readiness_gate}
+    return any(pod.ready and not gates.isdisjoint(pod.closed_gates) for pod in pods)

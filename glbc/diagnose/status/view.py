@@ -34,7 +34,7 @@ def show_table(status: Status, screen: Screen) -> None:
     if unready:
         screen.line((f"`glbc status {unready[0].ingress}` tells more.", "dim"))
     if not status.ingresses:
-        screen.line("No Ingress is glbc's. Does the controller run with --alongside?")
+        screen.line("No Ingress is glbc's. Are these the flags that the controller runs with?")
     _show_notes(status, screen)
 
 

@@ -117,6 +117,7 @@ def heeded(annotations: Mapping[str, str]) -> dict[str, str]:
 
 
 _Zone = Annotated[str, Field(pattern=rf"^(\*|{RESOURCE_NAME.pattern})$")]
+_Name = Annotated[str, Field(pattern=f"^{RESOURCE_NAME.pattern}$")]
 _Rate = Annotated[float, Field(ge=0.001, le=1e9), BeforeValidator(float)]
 _Share = Annotated[float, Field(ge=0.1, le=1), BeforeValidator(float)]
 _Drained = Annotated[float, Field(ge=0, le=0), BeforeValidator(float)]
@@ -170,6 +171,11 @@ class _ConfigNames(_JsonValue):
     ports: dict[str, str] = Field({}, fail_fast=True)
 
 
+class NegStatus(Model):
+    network_endpoint_groups: dict[str, _Name] = Field({}, fail_fast=True)  # by Service port
+    zones: list[_Name] = Field([], max_length=20)
+
+
 class _Scaling(Model):
     maxRatePerEndpoint: _Rate | None = Field(None, validation_alias=MAX_RATE)
     capacityScaler: _Share | _Drained | None = Field(None, validation_alias=CAPACITY_SCALER)
@@ -198,6 +204,14 @@ def neg_request(service: Service) -> NegRequest:
     if len(custom) != len(set(custom)):
         raise BadInput(where, "two ports have the same custom name; give each its own")
     return NegRequest(neg.ingress, exposed, tuple(neg.zones))
+
+
+def neg_status(service: Service) -> NegStatus:
+    """Empty if it cannot be read. GKE writes over such a value."""
+    try:
+        return parse(NegStatus, _json_object(service, (NEG_STATUS,), "")[1])
+    except BadInput:
+        return parse(NegStatus, {})
 
 
 class StrayKey(NamedTuple):

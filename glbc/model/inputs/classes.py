@@ -64,6 +64,8 @@ def claim(
     annotated, classes = ingress.annotations.get(annotations.CLASS), identity.mode.classes
     by_class_name = bool(ingress.class_name and not annotated)
     name = annotated or ingress.class_name or ("" if identity.alongside else identity.mode.name)
+    if name and name == options.siblings_class:
+        return None
     controllers = {f"{DOMAIN}/{each}": lb_type for each, lb_type in classes.items()}
     if by_class_name and (controller := controller_of(name)) is not None:
         lb_type = controllers.get(controller)

@@ -274,6 +274,10 @@ class Node:
     worker: bool
     eligible: bool  # whether it may join an instance group
 
+    @property
+    def autopilot(self) -> bool:
+        return self.instance.startswith("gk3-")
+
     @classmethod
     def parse(cls, obj: Json) -> "Node":
         spec, labels = obj.get("spec") or {}, obj["metadata"].get("labels") or {}

@@ -15,6 +15,7 @@ HEALTH_CHECK_RANGES = ("130.211.0.0/22", "35.191.0.0/16")
 class Options:
     namespace: str = ""
     ingress_class: str = ""
+    siblings_class: str = ""  # what --ingress-class gives to the process's other identity
     disabled: frozenset[LoadBalancerType] = frozenset()
     # The first of these Services that exists answers 404.
     default_backends: tuple[Key, ...] = (GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND)

@@ -17,6 +17,7 @@ from glbc.model.live.cloud import Cloud
 from glbc.model.live.health import BackendHealth
 from glbc.model.live.writes import Writes
 from glbc.model.member import Backend, View
+from glbc.model.records import Owner
 from glbc.model.resources.health_check import HealthCheck
 from glbc.model.site import Site
 from kubeloop.api import Key
@@ -37,10 +38,12 @@ class Live:
     policy: Callable[[Ref], PolicyReading | None]
     date: Callable[[], datetime]
     services: Mapping[Key, Service] = field(default_factory=dict)
-    ingress: Callable[[Key], Ingress | None] = lambda _: (
-        None
-    )  # as its status and finalizers are now
+    # An Ingress with the status and the finalizers that it has now.
+    ingress: Callable[[Key], Ingress | None] = lambda _: None
     claims: Claims = field(default_factory=Claims)
     health: BackendHealth = field(default_factory=BackendHealth)
     # While pods disagree about their probe, a backend's health check depends on which ones pass.
     health_check: Callable[[Backend], HealthCheck | None] = lambda backend: backend.health_check
+    # The groups that a backend service has outgrown, as their successors are healthy.
+    replaced_groups: Callable[[Ref], frozenset[Ref]] = lambda _: frozenset()
+    leaves_to_gke: Callable[[Ref, Owner], bool] = lambda *_: False

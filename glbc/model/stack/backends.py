@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
+from aiogce.errors import CloudError, Invalid
 from aiogce.refs import Json, Ref
 from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, linked
 from glbc.model.live import Live
 from glbc.model.member import Backend
 from glbc.model.outcomes import Outcome, State
-from glbc.model.records import CLUSTER, Owner, Record
+from glbc.model.ownership import Ownership
+from glbc.model.records import CLUSTER, Owner, Record, record_of
 from glbc.model.resources.backend_service import (
     groups_of,
     is_guarded,
@@ -19,7 +22,7 @@ from glbc.model.resources.backend_service import (
 from glbc.model.resources.base import Recorded, Resource
 from glbc.model.resources.groups import InstanceGroup, named_ports
 from glbc.model.stack.draft import Draft
-from glbc.model.stack.values import Delete, Ensure, Hold, Step
+from glbc.model.stack.values import Delete, Ensure, Hold, Require, Step
 from kubeloop.api import Key
 
 
@@ -57,6 +60,7 @@ class BackendSteps:
                 service,
                 frozen=service.frozen or not checked,
                 groups=ready,
+                replaced=self._draft.live.replaced_groups(backend.ref),
                 utilization=self._by_utilization(),
                 migrated=migrated and not exists,
             )
@@ -74,6 +78,9 @@ class BackendSteps:
 
     def _groups(self) -> dict[Ref, Outcome | None]:
         service = self._backend.service
+        if self._backend.borrows:
+            fault = partial(_not_its_own, self._cloud.ownership, service.record.owner)
+            return {ref: self._attempt(Require(ref, fault)) for ref in service.groups}
         if not service.node_port:
             return {each.ref: self._group(each) for each in self._backend.endpoint_groups}
         # Asking for every Ingress's ports lets one call serve all who are waiting.
@@ -123,6 +130,13 @@ def retirement(ref: Ref, owner: Owner, live: Live, now: float) -> Step:
     vouches = ref in BACKEND_SERVICES and live.writes.usable(check)
     unmarked = vouches and live.writes.to_ensure(check, now).outcome
     return Ensure(check) if unmarked else Delete(ref, owner)
+
+
+def _not_its_own(ownership: Ownership, owner: Owner, group: Json) -> CloudError | None:
+    """Any tenant can write `neg-status`, so only the group's own description counts."""
+    if ownership.group_owner(group) == owner and not record_of(group):
+        return None
+    return Invalid(f"GKE did not make it for {owner} of this cluster, so it is not used")
 
 
 def _can_protect(backend: Backend, current: Json) -> bool:

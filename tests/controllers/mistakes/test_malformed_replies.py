@@ -59,7 +59,7 @@ async def test_a_garbled_listing_of_endpoints_fails_its_service_alone(make_world
     "garbled", ["insert", "attachNetworkEndpoints", "get list", "zoneOperations.get", "*"]
 )
 async def test_a_load_balancer_is_built_once_the_replies_make_sense(world, garbled, reply):
-    await world.until(world.controller.instance.acting.is_set)
+    await world.until(world.controller.instance.roles[0].acting.is_set)
     garbler = Garbler(world, reply, *garbled.split())
     await world.apply(app("web"), ingress("shop", default="web"))
     await asyncio.sleep(45)

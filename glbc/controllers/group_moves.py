@@ -1,0 +1,96 @@
+"""Moves a backend from one set of endpoint groups to another, without dropping a request.
+
+The new groups join the backend service empty, and are then filled. An old group is taken out once
+each of its healthy endpoints is healthy in a new one too. If the cloud refuses to have one endpoint
+in two groups, the move therefore ends when the old pods have been replaced.
+"""
+
+from dataclasses import dataclass, field
+
+from aiogce.refs import Ref
+from glbc.engine.groups import GroupMember, Groups
+from glbc.engine.sync import Sync
+from glbc.model.member import Backend
+from glbc.model.resources.backend_service import groups_of
+from glbc.model.resources.health_check import HEALTHY
+from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
+
+_POLL = 5.0
+_SLOW_POLL = 60.0
+# Google's proxies must have learnt of the new groups before the old ones go.
+_SETTLE = 30.0
+# A backend service that does not take the new groups in this time no longer holds up their filling.
+_PATIENCE = 120.0
+
+
+@dataclass(eq=False)
+class GroupMoves:
+    cluster: Cluster
+    inventory: Inventory
+    groups: Groups
+    _replaced: dict[Ref, frozenset[Ref]] = field(default_factory=dict)
+
+    def replaced(self, backend: Ref) -> frozenset[Ref]:
+        """The groups that are now to be taken out of a backend service."""
+        return self._replaced.get(backend, frozenset())
+
+    def may_grow(self, group: Ref, backends: list[Backend], sync: Sync) -> bool:
+        """Whether endpoints may be attached to a group. `backends` are those of its port."""
+        moving = [each for each in backends if self._old_groups(each)]
+        if not moving:
+            return True
+        joined = all(self._has_new_groups(each, group.location) for each in moving)
+        if any(group in each.service.groups for each in moving):
+            return joined or not sync.allows(_PATIENCE, ("joining", group))
+        return not (joined and any(group in self._old_groups(each) for each in moving))
+
+    def review(self, backend: Backend, sync: Sync) -> bool:
+        """Returns whether the groups to take out of the backend have changed."""
+        before, now, old = (
+            self._replaced.pop(backend.ref, frozenset()),
+            set(),
+            self._old_groups(backend),
+        )
+        present = self.inventory.get(backend.ref)
+        new = [each for each in groups_of(present) if each in backend.service.groups] if old else []
+        if new:
+            interval = _POLL if sync.allows(5 * _SLOW_POLL, ("moving", backend.ref)) else _SLOW_POLL
+            sync.again_in(interval)
+            stale = [g for g in (*old, *new) if not self.groups.poll(g, 2 * interval, sync.wake)]
+            covered = {endpoint for each in new for endpoint in self._healthy(backend, each)}
+            for group in (each for each in old if self._healthy(backend, each) <= covered):
+                # A reading that has only just gone stale does not restart the wait.
+                if not sync.allows(_SETTLE, ("covered", backend.ref, group)) and (
+                    not stale or group in before
+                ):
+                    now.add(group)
+        if now:
+            self._replaced[backend.ref] = frozenset(now)
+        return now != before
+
+    def _old_groups(self, backend: Backend) -> list[Ref]:
+        """The groups in a backend service that came before those that it now asks for."""
+        asked, owner = backend.service.groups, backend.service.record.owner
+        ownership = self.inventory.ownership
+        usual = ownership.identity.endpoint_group(owner.key, owner.port)
+        if (
+            backend.service.node_port
+            or not asked
+            or (asked[0].name == usual and not backend.borrows)
+        ):
+            return []
+        others = (each for each in groups_of(self.inventory.get(backend.ref)) if each not in asked)
+        if backend.borrows:
+            return [
+                each for each in others if ownership.group_owner(self.inventory.get(each)) == owner
+            ]
+        return [each for each in others if each.name == usual]
+
+    def _has_new_groups(self, backend: Backend, zone: str) -> bool:
+        new = {each for each in backend.service.groups if each.location == zone}
+        return bool(new) and new <= set(groups_of(self.inventory.get(backend.ref)))
+
+    def _healthy(self, backend: Backend, group: Ref) -> set[GroupMember]:
+        health = self.groups.health(group).items()
+        return {endpoint for endpoint, states in health if states.get(backend.ref) == HEALTHY}

@@ -1,0 +1,66 @@
+"""Tells whether ingress-gce's NEG controller runs, by watching its Lease. glbc never takes that.
+
+From GKE 1.36 that controller outlives the HttpLoadBalancing add-on, and L4 load balancers need it.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+from glbc.controllers.leases import HOLDER_MARK, Lease, neg_lease
+from glbc.settings import Settings
+from glbc.state.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+_POLL = 2.0
+# The parts of an ingress-gce that is being stopped do not all stop at the same moment.
+_STOPPING = 5.0
+# The controller counts as running through a restart that takes less than this.
+_RESTART = 60.0
+
+
+@dataclass(eq=False)
+class NegControllerWatch:
+    settings: Settings
+    cluster: Cluster
+
+    async def settle(self, after_takeover: bool) -> None:
+        """Find out before anything is built. A holder counts once it is seen to renew."""
+        clock, first = asyncio.get_running_loop().time, await self._read()
+        runs, deadline = False, clock() + first.duration
+        if after_takeover and first.theirs:
+            await asyncio.sleep(_STOPPING)
+            first = await self._read()
+        while first.theirs and not runs and clock() < deadline:
+            await asyncio.sleep(_POLL / 2)
+            lease = await self._read()
+            first, runs = lease, lease.theirs and lease.renewed != first.renewed
+        self._note(runs)
+
+    async def run(self) -> None:
+        clock = asyncio.get_running_loop().time
+        last, alive_at = None, clock()
+        while True:
+            try:
+                lease = await self._read()
+            except Exception as error:
+                log.warning("cannot read Lease %s: %s", neg_lease(self.settings), error)
+                alive_at = clock()  # While the API is down, nobody can renew a Lease.
+            else:
+                foreign = lease.last_holder and HOLDER_MARK not in lease.last_holder
+                if foreign and last and lease.renewed != last.renewed:
+                    alive_at = clock()
+                    self._note(True)
+                elif clock() - alive_at > _RESTART:
+                    self._note(False)
+                last = lease
+            await asyncio.sleep(_POLL)
+
+    async def _read(self) -> Lease:
+        return await Lease.read(self.cluster.api, neg_lease(self.settings), self.settings)
+
+    def _note(self, runs: bool) -> None:
+        if runs != self.cluster.neg_controller:
+            log.info("ingress-gce's NEG controller %s", "runs" if runs else "has stopped")
+            self.cluster.note(neg_controller=runs)

@@ -1,0 +1,49 @@
+"""The identities that one process may serve, each with an election of its own."""
+
+import asyncio
+import os
+import socket
+import uuid
+from dataclasses import dataclass, field
+
+from glbc.controllers.leases import HOLDER_MARK, leases
+from glbc.model.identity import mode_of
+from glbc.settings import Settings
+from kubeloop.api import Api
+from kubeloop.election import Elector
+
+
+@dataclass(eq=False)
+class Role:
+    settings: Settings
+    elector: Elector
+    acting: asyncio.Event = field(default_factory=asyncio.Event)
+    started: bool = False  # It has acted at some time.
+    failure: BaseException | None = None  # why its last start was refused
+
+    def __str__(self) -> str:
+        return f"the {mode_of(self.settings.alongside).name}* classes"
+
+    @property
+    def settled(self) -> bool:
+        """Whether it is known that this replica serves these classes, or that it does not."""
+        standing_by = self.elector.standing_by.is_set() and not self.elector.leading
+        return standing_by or self.acting.is_set() or self.failure is not None
+
+    @property
+    def took_over(self) -> bool:
+        """Whether ingress-gce has held the Lease since this process started."""
+        return any(HOLDER_MARK not in each for each in self.elector.predecessors)
+
+
+def roles_of(settings: Settings, api: Api) -> list[Role]:
+    # A standby's log names the holder, so the name says which install that is.
+    pod = "/".join(filter(None, (os.environ.get("POD_NAMESPACE"), socket.gethostname())))
+    holder = f"{pod}{HOLDER_MARK}{uuid.uuid4().hex[:8]}"
+    first, *others = roles = [
+        Role(each, Elector(api, leases(each), holder, settings.lease_timing))
+        for each in settings.identities()
+    ]
+    # One replica should lead both, so that they share a rate budget and the readiness gate.
+    first.elector.defers = lambda: any(not each.elector.leading for each in others)
+    return roles
