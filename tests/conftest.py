@@ -8,11 +8,9 @@ import pytest
 from looptime import patch_event_loop
 
 from glbc.diagnose.screen import Screen
-from glbc.model.site import Site
 from glbc.settings import parse_settings
 from glbc.sim import InProcessWorld, Options
 from glbc.sim.inprocess import Wires
-from glbc.sim.world import NODE_TAG
 from tests.virtual import NO_SOCKETS
 
 
@@ -37,10 +35,8 @@ def connect():
     """What a report takes: settings, site, and the transports to a world's cluster and cloud."""
 
     def connect(world, *flags):
-        cloud, wires = world.cloud, Wires(world)
-        host = world.options.network_project
-        site = Site(cloud.project, cloud.region, "default", "default", (NODE_TAG,), host)
-        return parse_settings(flags), site, wires, wires
+        wires = Wires(world)
+        return parse_settings(flags), world.site, wires, wires
 
     return connect
 

@@ -1,13 +1,22 @@
 """Where in Google Cloud the cluster lives."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from aiogce.refs import GLOBAL, Ref
 
 
+class GkeCluster(NamedTuple):
+    """A GKE cluster, as the metadata server describes it."""
+
+    name: str
+    location: str
+    uid: str  # GKE's own, which is not that of Namespace kube-system
+
+
 @dataclass(frozen=True)
 class Site:
-    """`network` and `subnetwork` are names or links. If unset, they are read from a Node's VM."""
+    """`network` and `subnetwork` are names or links. If unset, they are found from the Nodes."""
 
     project: str
     region: str
@@ -15,6 +24,7 @@ class Site:
     subnetwork: str | None = None
     node_tags: tuple[str, ...] = ()
     network_project: str | None = None
+    gke: GkeCluster | None = None  # the cluster that this process runs in, if that is known
 
     @property
     def network_ref(self) -> Ref:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import aclosing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -14,6 +14,9 @@ from fakegce import Answer
 from fakekube import Admin, Cluster, FaultyLink, Json
 from fakekube.transport import JSON, Events, Query
 from glbc.sim.world import NODE_TAG, Options, World
+
+if TYPE_CHECKING:
+    from glbc.model.site import Site
 
 
 class Wires:
@@ -93,25 +96,35 @@ class InProcessWorld(World[ControllerTask]):
         self.tracer_provider = TracerProvider(resource=Resource({}), shutdown_on_exit=False)
         self.tracer_provider.add_span_processor(SimpleSpanProcessor(self.spans))
 
+    @property
+    def site(self) -> "Site":
+        """What gce.conf and the metadata server would tell a controller in this world."""
+        from glbc.model.site import GkeCluster, Site
+
+        cloud, host = self.cloud, self.options.network_project
+        if self.gke:
+            told = cloud.gke.attributes(self.gke)
+            gke = GkeCluster(*(told[f"cluster-{field}"] for field in GkeCluster._fields))
+            return Site(cloud.project, cloud.region, network_project=host, gke=gke)
+        return Site(
+            cloud.project,
+            cloud.region,
+            network="default",
+            subnetwork="default",
+            node_tags=(NODE_TAG,),
+            network_project=host,
+        )
+
     async def start_controller(self, *flags: str, may_exit: bool = False) -> ControllerTask:
         # The served world shares this package, and has no use for the controller's imports.
         from glbc.controllers.manager import Controller
         from glbc.diagnose.check import log_findings
-        from glbc.model.site import Site
         from glbc.settings import parse_settings
         from glbc.telemetry import Telemetry
 
-        site = Site(
-            project=self.cloud.project,
-            region=self.cloud.region,
-            network="default",
-            subnetwork="default",
-            node_tags=(NODE_TAG,),
-            network_project=self.options.network_project,
-        )
         wires, telemetry = Wires(self), Telemetry(self.tracer_provider)
         instance = Controller(
-            parse_settings(list(flags)), site, wires, wires, telemetry, log_findings
+            parse_settings(list(flags)), self.site, wires, wires, telemetry, log_findings
         )
         self.controllers.append(ControllerTask(instance, wires, may_exit))
         return self.controller

@@ -158,6 +158,8 @@ class ServedWorld(World[ControllerProcess]):
         self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="glbc-")))
         server = Server(self.cloud, delay=self.options.request_delay)
         self.server = await stack.enter_async_context(server)
+        if self.gke:
+            server.metadata.workload_identity, server.metadata.cluster = True, self.gke
         self.front = await stack.enter_async_context(Front(self.cloud))
         self.gce_conf = self._write_gce_conf()
         if self.real:
@@ -193,11 +195,14 @@ class ServedWorld(World[ControllerProcess]):
             "project-id": self.cloud.project,
             "network-project-id": self.options.network_project,
             "local-zone": self.cloud.zones[0],
-            "network-name": "default",
-            "subnetwork-name": "default",
-            "node-tags": NODE_TAG,
             "api-endpoint": self.server.api_endpoint,
         }
+        if not self.gke:
+            settings |= {
+                "network-name": "default",
+                "subnetwork-name": "default",
+                "node-tags": NODE_TAG,
+            }
         lines = [f"{key} = {value}\n" for key, value in settings.items() if value]
         path = self.directory / "gce.conf"
         path.write_text("".join(["[global]\n", *lines]))

@@ -11,6 +11,7 @@ from ipaddress import IPv4Address
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from fakegce import FAST, Answer, Cloud, Latency, load_recording
+from fakegce.gke import GkeCluster
 from fakekube import KUBE_SYSTEM_UID, Admin, Json
 from glbc.sim import install, objects
 from glbc.sim.mirror import KINDS
@@ -25,6 +26,8 @@ class Options:
     nodes: int = 3
     """The number of nodes, which are spread over the zones in turn. Each takes 250 pods."""
     alias_ips: bool = True
+    autopilot: bool = False
+    """Nodes are named and tagged as GKE does it, their VMs are hidden, and glbc is told neither."""
     default_backend: bool = True
     crds: bool = True
     latency: Latency = FAST
@@ -73,6 +76,8 @@ class World(ABC, Generic[C]):
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
         self.controllers: list[C] = []
+        self.gke: GkeCluster | None = None
+        self._vms_hidden = self.options.autopilot
         self._stack = AsyncExitStack()
         self._tasks: list[asyncio.Task[None]] = []
         self._node_numbers = itertools.count(self.options.first_node)
@@ -83,6 +88,9 @@ class World(ABC, Generic[C]):
             latency=self.options.latency,
             network_project=self.options.network_project,
         )
+        if self.options.autopilot:
+            first = self.options.first_node
+            self.gke = self.cloud.gke.create(f"demo-{first}" if first else "demo", self.options.uid)
         try:
             self.kube = await self._connect()
             self._workloads = Workloads(self.kube, self.cloud)
@@ -131,20 +139,34 @@ class World(ABC, Generic[C]):
         zone: str | None = None,
         *,
         labels: objects.Strings | None = None,
-        tags: Sequence[str] = (NODE_TAG,),
+        tags: Sequence[str] | None = None,
     ) -> str:
         """Add an instance and its Node, and return their name."""
         number = next(self._node_numbers)
         name, zone = f"demo-node-{number}", zone or self.cloud.zones[number % len(self.cloud.zones)]
+        if self.gke:
+            name = f"gk3-{self.gke.name}-pool-1-5f0c1c52-n{number:03}"
+            labels = {"cloud.google.com/gke-nodepool": "pool-1", **(labels or {})}
+        if tags is None:
+            tags = (self.gke.node_tag if self.gke else NODE_TAG,)
         ip = str(IPv4Address("10.128.0.2") + number)
         pod_range = f"{IPv4Address('10.4.0.0') + 256 * number}/24"
         aliases = (pod_range,) if self.options.alias_ips else ()
         self.cloud.hand.add_instance(name, zone, ip=ip, alias_ranges=aliases, tags=tuple(tags))
+        self.cloud.hand.hide_instance(name, zone, self._vms_hidden)
         project = self.cloud.project
         await self.apply(
             objects.node(name, zone, project=project, ip=ip, pod_range=pod_range, labels=labels)
         )
         return name
+
+    def hide_vms(self, hidden: bool = True) -> None:
+        """Hide the VMs of this cluster's nodes, present and future, or show them again."""
+        self._vms_hidden = hidden
+        for node in self._workloads.mirror.all("Node"):
+            zone, name = node["spec"]["providerID"].split("/")[-2:]
+            if self.cloud.hand.get(f"zones/{zone}/instances/{name}"):
+                self.cloud.hand.hide_instance(name, zone, hidden)
 
     async def remove_node(self, name: str) -> None:
         """Lose a node at once, with its instance and its pods."""
@@ -176,8 +198,8 @@ class World(ABC, Generic[C]):
         return [event for event in await self.events(ref, kind) if event["type"] == "Warning"]
 
     def leftovers(self) -> list[str]:
-        """The paths of all that is in the project, other than networks, subnets and instances."""
-        return sorted(self.cloud.hand.resources())
+        """The paths of all in the project but networks, subnets, instances and GKE's rules."""
+        return sorted(path for path in self.cloud.hand.resources() if not self.cloud.gke.owns(path))
 
     async def request(
         self, ingress: str, url: str = "/", *, sni: str | None = None, ip: str | None = None

@@ -42,6 +42,8 @@ class Collection:
     methods: tuple[str, ...]
 
     def permission(self, method: str) -> str:
+        if self.kind == "clusters":
+            return f"container.clusters.{method}"
         return f"compute.{self.name}.{_PERMISSION_VERBS.get(method, method)}"
 
     def route(self, method: str) -> tuple[str, str]:
@@ -49,6 +51,8 @@ class Collection:
         project = "/compute/v1/projects/{project}"
         if method == "testIamPermissions":
             return "POST", "/v1/projects/{project}:testIamPermissions"
+        if self.kind == "clusters":
+            return "GET", "/v1/projects/{project}/locations/{region}/clusters/{name}"
         if self.kind == "projects":
             return "GET", project
         if method == "aggregatedList":
@@ -103,6 +107,7 @@ _TABLE = (
     ("globalOperations", "operations", "global", f"{_READ} wait"),
     ("regionOperations", "operations", "regions", f"{_READ} wait"),
     ("zoneOperations", "operations", "zones", f"{_READ} wait"),
+    ("regionClusters", "clusters", "regions", "get"),
     ("projects", "projects", "", "get testIamPermissions"),
     ("regions", "regions", "", _READ),
     ("zones", "zones", "", _READ),

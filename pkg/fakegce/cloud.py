@@ -12,6 +12,7 @@ from fakegce.catalog import COLLECTIONS, READS, Collection
 from fakegce.dataplane import Answer, DataPlane
 from fakegce.errors import ApiError, Json
 from fakegce.faults import Call, Faults, Rule
+from fakegce.gke import Gke
 from fakegce.hand import Hand
 from fakegce.health import Health
 from fakegce.iam import Iam
@@ -63,6 +64,7 @@ class Cloud:
         self.limits = Limits(self.store, self.scopes)
         self.faults = Faults(self._release)
         self.hand = Hand(self.store, self.tick, project, self.network_project)
+        self.gke = Gke(self.store, self.hand, region, self.network_project)
         self.pods = Pods(self.store, self.tick)
         self.health = Health(self.store, self.pods)
         self.dataplane = DataPlane(self.store, self.pods, self.health)

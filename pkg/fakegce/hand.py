@@ -90,6 +90,10 @@ class Hand:
         body = {"networkInterfaces": [interface], "tags": {"items": list(tags)}}
         return self.create(f"zones/{zone}/instances/{name}", body)
 
+    def hide_instance(self, name: str, zone: str, hidden: bool = True) -> None:
+        """Keep a VM from callers of the API, as Autopilot does, or show it again."""
+        self._store[self._ref(f"zones/{zone}/instances/{name}")].hidden = hidden
+
     def remove_instance(self, name: str, zone: str) -> None:
         self.delete(f"zones/{zone}/instances/{name}")
 

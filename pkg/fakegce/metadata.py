@@ -6,6 +6,7 @@ from aiohttp import web
 
 from fakegce.cloud import Cloud
 from fakegce.errors import Json
+from fakegce.gke import GkeCluster
 
 _FLAVOR = {"Metadata-Flavor": "Google"}
 _PROJECT_NUMBER = "123456789012"
@@ -15,6 +16,7 @@ class Metadata:
     def __init__(self, cloud: Cloud) -> None:
         self.workload_identity = False
         """Answer like GKE's metadata server, which hides the node's network and tags."""
+        self.cluster: GkeCluster | None = None
         self.tags: list[str] = []
         self.token_lifetime = 3600
         self.tokens_issued = 0
@@ -66,6 +68,8 @@ class Metadata:
             account: {"aliases": ["default"], "email": email, "scopes": scopes},
             f"{account}/email": email,
         }
+        for name, value in cloud.gke.attributes(self.cluster).items() if self.cluster else ():
+            values[f"instance/attributes/{name}"] = value
         if not self.workload_identity:
             # The real server gives the project's number here too, never its ID.
             owner = _PROJECT_NUMBER if cloud.network_project == cloud.project else "210987654321"

@@ -6,6 +6,7 @@ from typing import Protocol
 from fakegce import errors, listing
 from fakegce.catalog import singular
 from fakegce.errors import Json
+from fakegce.gke import Gke
 from fakegce.health import Health
 from fakegce.iam import Iam
 from fakegce.kinds.groups import instance_ref
@@ -20,11 +21,13 @@ from fakegce.views import view, visible
 class Readable(Protocol):
     """The parts of the cloud that reads draw on, other than the store that a request carries."""
 
+    project: str
     region: str
     zones: tuple[str, ...]
     scopes: tuple[str, ...]
     unreachable_zones: set[str]
     page_size: int
+    gke: Gke
     health: Health
     iam: Iam
     limits: Limits
@@ -41,6 +44,9 @@ def read(cloud: Readable, request: Request) -> Json:
             return _project(cloud, request.ref.project)
         case "regions" | "zones", _:
             return _read_table(cloud, request, *_places(cloud, request))
+        case "clusters", _:
+            ours = request.ref.project == cloud.project
+            return _read_table(cloud, request, (), cloud.gke.get if ours else lambda _: None)
         case "operations", _:
             shelf = cloud.operations.shelf(request.ref.project, request.ref.scope)
             return _read_table(
@@ -65,7 +71,7 @@ def read(cloud: Readable, request: Request) -> Json:
 
 
 def _record(request: Request) -> Record:
-    record = request.store.get(request.ref)
+    record = request.find(request.ref, "get")
     if record is None or visible(request.store, record) is None:
         raise errors.not_found(request.ref)
     return record

@@ -37,10 +37,20 @@ class Request:
         check(ref.kind in kinds, field, link, "Unexpected resource collection.")
         return ref
 
+    def find(self, ref: Ref, verb: str) -> Record | None:
+        """A resource, unless it is missing or hidden from the caller. A hidden one may raise."""
+        record, quirks = self.store.get(ref), self.store.quirks
+        attaching = self.method == "attachNetworkEndpoints" and quirks.attach_hidden_instances
+        if record is None or not record.hidden or self.by_hand or attaching:
+            return record
+        if quirks.hidden_instances_forbidden:
+            raise errors.forbidden(collection_of(ref).permission(verb), path=ref)
+        return None
+
     def use(self, field: str, link: str | None, *kinds: str, verb: str = "use") -> Record:
         """The resource that a field refers to, which must be permitted, present and ready."""
         ref = self.parse(field, link, *kinds)
-        record = self.store.get(ref)
+        record = self.find(ref, verb)
         if record is None:
             raise errors.not_found(ref)
         self.authorize(ref, collection_of(ref).permission(verb))

@@ -1,4 +1,4 @@
-"""The cloud over HTTP: Compute, Resource Manager and metadata on one loopback port."""
+"""The cloud over HTTP: Compute, Resource Manager, GKE and metadata on one loopback port."""
 
 import asyncio
 import json

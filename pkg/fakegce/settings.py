@@ -89,6 +89,14 @@ class Quirks:
     draining_reads_unhealthy: bool = False
     probes_need_rule: bool = False
     """Health checks start only once a forwarding rule leads to the backend service."""
+    endpoint_in_two_groups: bool = True
+    """One IP and port may be in two endpoint groups of a backend service, draining or not."""
+    hidden_instances_forbidden: bool = False
+    """A hidden VM gives 403, and not what a missing one gives."""
+    attach_hidden_instances: bool = False
+    """A caller may attach an endpoint on a hidden VM. GKE always may."""
+    node_tag_has_uid: bool = True
+    """The hash in GKE's node tag is the start of the metadata server's `cluster-uid`."""
 
     def flipped(self) -> "Quirks":
         return Quirks(**{name: not value for name, value in asdict(self).items()})

@@ -60,7 +60,11 @@ class Record:
     """What `body` becomes if that operation succeeds."""
     member_calls: Counter[str] = field(default_factory=Counter)
     members: dict[Endpoint, Member] = field(default_factory=dict)
+    joining: Counter[Endpoint] = field(default_factory=Counter)
+    """The members that running operations are adding."""
     targets: tuple[Ref, ...] = ()
+    hidden: bool = False
+    """Callers of the API cannot see it, as with the VMs of Autopilot."""
 
     @property
     def latest(self) -> Json:

@@ -23,7 +23,9 @@ _SETS = frozenset(
 
 def visible(store: Store, record: Record | None) -> Json | None:
     """The version of a resource that reads see, if they see it at all."""
-    if record is None or (record.busy == "insert" and not store.quirks.visible_during_insert):
+    if record is None or record.hidden:
+        return None
+    if record.busy == "insert" and not store.quirks.visible_during_insert:
         return None
     return record.latest if store.quirks.visible_during_update else record.body
 

@@ -101,7 +101,7 @@ def _insert(request: Request, check_quota: Callable[[Ref], None]) -> Change:
 
 def _change(request: Request) -> Change:
     store, ref, method = request.store, request.ref, request.method
-    record = store.get(ref)
+    record = request.find(ref, method)
     if record is None:
         raise errors.not_found(ref)
     if method in _MEMBER_CALLS:
@@ -139,7 +139,11 @@ def _change_members(request: Request, group: Record) -> Change:
         leave()
         return change.commit()
 
-    return Change(commit, leave)
+    def abort() -> None:
+        leave()
+        change.abort()
+
+    return Change(commit, abort)
 
 
 def _delete(request: Request, record: Record) -> Change:

@@ -37,6 +37,8 @@ def test_every_route_is_the_one_that_the_sdk_calls():
         return re.sub(r"\{\w+\}", "{}", url)
 
     for collection in COLLECTIONS.values():
+        if collection.kind == "clusters":  # It belongs to GKE's API.
+            continue
         sdk = getattr(compute_v1, f"{collection.name[0].upper()}{collection.name[1:]}Client")
         transport = sdk.get_transport_class("rest")
         for method in set(collection.methods) - {"testIamPermissions"}:

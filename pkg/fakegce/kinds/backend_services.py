@@ -177,6 +177,8 @@ def _build_backends(request: Request, body: Json) -> None:
         for group in used:
             if not request.store.users(group.ref):
                 groups.check_balanced_once(request, group, list(group.members), also=used)
+    else:
+        groups.check_endpoints_once(request.store, used)
 
 
 def _build_backend(request: Request, service: Json, backend: Json) -> Record:

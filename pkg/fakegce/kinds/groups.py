@@ -1,12 +1,13 @@
 """Network endpoint groups and instance groups, and their members."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from ipaddress import ip_address, ip_network
 
 from fakegce import errors
 from fakegce.errors import ApiError, Json
 from fakegce.kinds import networks
-from fakegce.links import Ref, parse
+from fakegce.links import Ref, parse, references
 from fakegce.operations import Change, Draining
 from fakegce.request import Request, check, check_choice, check_name, check_range, check_size, fill
 from fakegce.store import Endpoint, Member, Record, Store
@@ -65,6 +66,12 @@ def attach(request: Request, group: Record) -> Change:
         endpoints.append(endpoint)
     size = len(group.members) + len(set(endpoints).difference(group.members))
     check(size <= 10_000, "networkEndpoints", size, "A group has at most 10000 endpoints.")
+    for service in () if quirks.endpoint_in_two_groups else request.store.users(group.ref):
+        # While the service is being updated, either version may be the one that stays.
+        for version in (request.store[service].body, request.store[service].latest):
+            used = [request.store[ref] for ref in references(version.get("backends", []))]
+            if group in used:
+                _check_absent(endpoints, (each for each in used if each is not group))
     return _join(request.store, group, endpoints)
 
 
@@ -129,6 +136,12 @@ def check_balanced_once(
             raise ApiError(400, "instanceInMultipleLoadBalancedIgs", message, late=late)
 
 
+def check_endpoints_once(store: Store, used: Sequence[Record]) -> None:
+    """Refuse a backend service whose groups share an IP and port, if the cloud does."""
+    for position, group in enumerate(() if store.quirks.endpoint_in_two_groups else used):
+        _check_absent((*group.members, *group.joining), used[:position])
+
+
 def evict(store: Store, instance: Ref) -> None:
     """Take a deleted instance out of its groups."""
     for group in store.shelf(instance.project, instance.scope, "instanceGroups").values():
@@ -138,6 +151,15 @@ def evict(store: Store, instance: Ref) -> None:
     for group in store.shelf(instance.project, instance.scope, "networkEndpointGroups").values():
         for endpoint in [each for each in group.members if each.instance == instance.name]:
             del group.members[endpoint]
+
+
+def _check_absent(endpoints: Iterable[Endpoint], others: Iterable[Record]) -> None:
+    sockets = {(each.ip, each.port) for each in endpoints}
+    for other in others:
+        for _, ip, port in (*other.members, *other.joining):
+            if (ip, port) in sockets:
+                why = f"The backend service also has the endpoint in '{other.ref}'."
+                raise errors.invalid("networkEndpoints", f"{ip}:{port}", why)
 
 
 def _check_named_ports(body: Json) -> None:
@@ -175,7 +197,7 @@ def _instance_name(request: Request, field: str, link: str | None) -> str:
 def _use_instance(request: Request, field: str, link: str | None) -> Record:
     ref = instance_ref(request.ref, _instance_name(request, field, link))
     if request.ref.kind == "networkEndpointGroups":
-        check(request.store.get(ref), field, link, "There is no such instance in the zone.")
+        check(request.find(ref, "use"), field, link, "There is no such instance in the zone.")
     return request.use(field, ref.link, "instances")
 
 
@@ -197,13 +219,19 @@ def _is_member(group: Record, endpoint: Endpoint) -> bool:
 
 
 def _join(store: Store, group: Record, endpoints: list[Endpoint]) -> Change:
+    group.joining.update(endpoints)
+
+    def end() -> None:
+        group.joining -= Counter(endpoints)
+
     def commit() -> None:
+        end()
         for endpoint in endpoints:
             alive = store.get(instance_ref(group.ref, endpoint.instance))
             if alive and not _is_member(group, endpoint):
                 group.members[endpoint] = Member(store.now + store.delays.health)
 
-    return Change(commit)
+    return Change(commit, end)
 
 
 def _leave(store: Store, group: Record, endpoints: list[Endpoint]) -> Change:
