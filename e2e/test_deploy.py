@@ -86,11 +86,10 @@ async def cluster(real_cluster, make_world):
     if not real_cluster:
         pytest.skip("kubectl needs GLBC_E2E_KUBE=real")
     world = await make_world(default_backend=False)
-    for file in ("base/rbac.yaml", "components/alongside/rbac.yaml"):
-        # The ServiceAccount stays, since the controller's token is bound to it.
-        for doc in read_manifests(MANIFESTS / file):
-            if doc["kind"] != "ServiceAccount":
-                await kubectl(world, "delete", "-f", "-", stdin=json.dumps(doc))
+    # The ServiceAccount stays, since the controller's token is bound to it.
+    for doc in read_manifests(MANIFESTS / "base/rbac.yaml"):
+        if doc["kind"] != "ServiceAccount":
+            await kubectl(world, "delete", "-f", "-", stdin=json.dumps(doc))
     return world
 
 

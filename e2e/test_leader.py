@@ -31,8 +31,8 @@ async def test_sigterm_hands_over_without_waiting_for_the_lease(make_world):
     leader, standby = await start_pair(world, "--leader-elect-lease-duration=1h")
     await world.apply(app("web"), ingress("shop", default="web"))
     await world.until_serves("shop", "web")
-    first, second = await holders(world)
-    assert first == second and f"is held by {first}" in standby.output
+    (first,) = await holders(world)
+    assert f"is held by {first}" in standby.output
     assert not any("ingress" in line for line in standby.logs)
 
     async with world.traffic("shop") as answers:

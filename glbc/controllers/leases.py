@@ -18,12 +18,13 @@ def leases(settings: Settings) -> list[Key]:
     name = settings.lease_name or mode_of(settings.alongside).lease
     if not settings.alongside:
         return [Key(settings.lease_namespace or "kube-system", name)]
-    home = Key(settings.lease_namespace or os.environ.get("POD_NAMESPACE", "glbc-system"), name)
+    home = os.environ.get("POD_NAMESPACE")
     if settings.lease_namespace or settings.lease_name:
-        return [home]
+        return [Key(settings.lease_namespace or home or "glbc-system", name)]
     # Every install must want the same Lease. Autopilot refuses writes to Kubernetes' own
     # namespaces, which leaves `default`. Release 0.1.0 takes only the one in its pod's namespace.
-    return list(dict.fromkeys((Key(settings.options.namespace or "default", name), home)))
+    namespaces = filter(None, (settings.options.namespace or "default", home))
+    return [Key(each, name) for each in dict.fromkeys(namespaces)]
 
 
 def neg_lease(settings: Settings) -> Key:

@@ -51,9 +51,7 @@ async def install_rbac(kube: Admin) -> bool:
     if not (MANIFESTS / "base").exists():
         return False
     await kube.apply(namespace(NAMESPACE))
-    # Apply the roles of both modes, since a controller may start with or without --alongside.
-    files = "base/rbac.yaml", "components/alongside/rbac.yaml"
-    for doc in read_manifests(*(MANIFESTS / each for each in files)):
+    for doc in read_manifests(MANIFESTS / "base/rbac.yaml"):
         await kube.apply(doc)
     return True
 

@@ -128,15 +128,20 @@ async def test_max_ig_size_caps_each_instance_group(make_world):
     assert [len(hand.members(path)) for path in hand.resources("instanceGroups")] == [2, 2, 2]
 
 
+OWN_LEASES = {"default/glbc-alongside-lock", "glbc-system/glbc-alongside-lock"}
+
+
 @pytest.mark.parametrize(
     ("flags", "leases"),
     [
-        ([], {"kube-system/ingress-gce-lock", "kube-system/ingress-gce-neg-lock"}),
+        ([], {"kube-system/ingress-gce-lock", *OWN_LEASES}),
         (["--leader-elect=false"], set()),
-        (["--alongside"], {"glbc-system/glbc-alongside-lock"}),
+        (["--alongside"], OWN_LEASES),
+        (["--alongside", "--lock-object-name=mine"], {"glbc-system/mine"}),
+        (["--alongside", "--watch-namespace=glbc-system"], {"glbc-system/glbc-alongside-lock"}),
         (
             ["--lock-object-namespace=default", "--lock-object-name=mine"],
-            {"default/mine", "default/ingress-gce-neg-lock"},
+            {"default/mine", *OWN_LEASES},
         ),
     ],
 )

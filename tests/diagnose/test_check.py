@@ -191,8 +191,10 @@ async def test_an_l4_service_fails_only_before_the_takeover(make_world):
     l4["metadata"]["finalizers"] = ["gke.networking.io/l4-ilb-v2"]
     await world.apply(l4)
     assert [each.level for each in await check(world)] == [Level.FAILED]
-    await world.apply(lease("pod_glbc-a1b2", name="ingress-gce-neg-lock"))
+    await world.apply(lease("pod_glbc-a1b2"))
     assert [each.level for each in await check(world)] == [Level.WARNING]
+    await world.apply(lease("master_1", name="ingress-gce-neg-lock"))
+    assert await check(world) == []
 
 
 async def test_what_only_the_other_mode_tends_is_named(make_world):
@@ -203,7 +205,6 @@ async def test_what_only_the_other_mode_tends_is_named(make_world):
 
     world = await make_world()
     await world.apply(app("glbc-system/glbc-default-backend"), pod("theirs", gate=True))
-    await world.apply([pod(name, gate="glbc.dev/load-balancer-neg-ready") for name in "abcd"])
     for name, finalizer in {
         "trial": "glbc.dev/alongside-finalizer",
         "by-class-name": "glbc.dev/ingress-finalizer",
@@ -212,5 +213,5 @@ async def test_what_only_the_other_mode_tends_is_named(make_world):
         held = ingress(name, default="web")
         held["metadata"]["finalizers"] = [finalizer]
         await world.apply(held)
-    assert await named() == ["default/trial", "default/a, default/b, default/c and 1 more"]
+    assert await check(world) == []
     assert await named("--alongside") == ["default/by-class-name"]

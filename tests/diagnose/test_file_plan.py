@@ -294,7 +294,6 @@ def test_a_managed_certificate_is_planned_for_with_a_warning(plan):
 @pytest.mark.parametrize(
     ("name", "flags", "reason", "meant"),
     [
-        ("glbc", [], "needs --alongside", None),
         ("gce-internal", ["--alongside"], "not served with --alongside", None),
         ("gce-interal", [], "is not glbc's", "gce-internal"),
         ("gcee", [], "is not glbc's", "gce"),
@@ -344,3 +343,14 @@ async def test_the_resources_are_those_that_a_real_run_builds(make_world):
     cloud = world.cloud
     placed = [p.replace("REGION", cloud.region).replace("ZONE", cloud.zones[0]) for p in paths]
     assert sorted(placed) == world.leftovers()
+
+
+def test_the_default_mode_plans_both_sets_of_classes(plan):
+    both = [service("web"), *(ingress(each, default="web", cls=each) for each in ("gce", "glbc"))]
+    code, report = plan(both)
+    assert code == 0 and [each["ingress_class"] for each in report["load_balancers"]] == [
+        "gce",
+        "glbc",
+    ]
+    assert report["load_balancers"][1] == plan(both, "--alongside")[1]["load_balancers"][0]
+    assert sum(each["kind"] == "firewalls" for each in report["shared"]) == 2

@@ -185,10 +185,9 @@ async def test_a_refusal_to_run_is_the_plan(make_world, connect, printed):
     await world.apply(config_map("kube-system/ingress-uid", {"uid": ""}))
     await world.apply(app("web"), ingress("shop", default="web"))
     plan = await live.plan_live(*connect(world))
-    controller = await world.start_controller(may_exit=True)
-    with pytest.raises(SetupError) as refusal:
-        await controller.wait()
-    assert plan.refusal == str(refusal.value) and plan.refusal in printed(live.show, plan)
+    takeover = (await world.start_controller()).instance.roles[0]
+    await world.until(lambda: takeover.failure)
+    assert plan.refusal == str(takeover.failure) and plan.refusal in printed(live.show, plan)
     assert plan.fails(strict=False) and not plan.cloud and not plan.cluster
 
 
@@ -307,11 +306,12 @@ async def test_a_security_policy_that_is_missing_or_unreadable_is_told(
     assert not plan.fails(strict=True)
 
 
-async def test_a_trial_that_the_takeover_would_strand_is_named(make_world, connect, printed):
+async def test_the_takeover_would_change_nothing_of_a_trial(make_world, connect):
     world = await make_world()
     await world.apply(app("web"), ingress("trial", default="web", class_name="glbc"))
     controller = await world.start_controller("--alongside")
     await world.until_serves("trial", "web")
     await controller.stop()
     assert (await live.plan_live(*connect(world, "--alongside"))).cautions == []
-    assert "default/trial" in printed(live.show, await live.plan_live(*connect(world)))
+    plan = await live.plan_live(*connect(world))
+    assert (plan.cautions, plan.cloud, plan.warnings) == ([], [], [])

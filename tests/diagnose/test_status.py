@@ -92,7 +92,7 @@ async def test_with_no_controller_it_says_so(make_world, connect):
         (("pod_glbc-1", "pod_glbc-1"), 0, None),
         (("pod_glbc-1", "pod_glbc-1"), 700, "has expired"),
         (("master_1", "master_1"), 0, 'held by "master_1"'),
-        (("", "master_1"), 0, 'neg-lock is held by "master_1"'),
+        (("pod_glbc-1", "master_1"), 0, None),
     ],
 )
 async def test_a_lease_that_no_live_glbc_holds_is_noted(make_world, connect, holders, age, told):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from glbc.model.identity import DOMAIN, Identity
+from glbc.model.identity import ALONGSIDE, DOMAIN, TAKEOVER
 from glbc.model.inputs import crds
 from glbc.settings import parse_settings
 from glbc.sim.install import MANIFESTS, read_manifests
@@ -70,10 +70,9 @@ def test_the_controller_is_probed_where_it_listens():
     assert [probe["path"] for probe in probes] == ["/healthz", "/healthz", "/readyz"]
 
 
-@pytest.mark.parametrize(("where", "alongside"), [("base", False), ("components/alongside", True)])
-def test_each_class_has_an_ingress_class_and_none_is_the_default(where, alongside):
-    classes = of_kind("IngressClass", MANIFESTS / where)
-    served = Identity.derived("any", alongside).mode.classes
+def test_each_class_has_an_ingress_class_and_none_is_the_default():
+    classes = of_kind("IngressClass", MANIFESTS / "base")
+    served = [*TAKEOVER.classes, *ALONGSIDE.classes]
     assert {name: each["spec"]["controller"] for name, each in classes.items()} == {
         name: f"{DOMAIN}/{name}" for name in served
     }

@@ -63,9 +63,7 @@ async def test_the_roles_are_exactly_what_the_controller_asks_of_kubernetes(
         flags, granted, gate = [], grants("base/rbac.yaml"), True
     else:
         flags, gate = ["--alongside"], "glbc.dev/load-balancer-neg-ready"
-        granted = grants(
-            "base/rbac.yaml", "components/alongside/rbac.yaml", without="glbc-takeover"
-        )
+        granted = grants("base/rbac.yaml", without="glbc-takeover")
     world = await make_world()
     kind = "ServiceNetworkEndpointGroup"
     record = manifest("networking.gke.io/v1beta1", kind, "old")

@@ -10,15 +10,7 @@ from fakegce import errors
 from glbc.sim import ServedWorld
 from glbc.sim.neg_controller import INGRESS_LOCK, NEG_LOCK, NegController, Write
 from glbc.sim.neg_controller.names import Names
-from glbc.sim.objects import (
-    READINESS_GATE,
-    config_map,
-    deployment,
-    ingress,
-    manifest,
-    pod,
-    service,
-)
+from glbc.sim.objects import READINESS_GATE, config_map, deployment, ingress, manifest, pod, service
 
 SVCNEG = "ServiceNetworkEndpointGroup"
 STATUS = "cloud.google.com/neg-status"

@@ -279,7 +279,7 @@ def show(plan: LivePlan, screen: Screen) -> None:
     for failure in plan.unread:
         screen.line(("The plan is incomplete", "bold red"), f": cannot {failure}")
     if plan.refusal:
-        screen.line(("`glbc run` would not start", "bold red"), f": {plan.refusal}")
+        screen.line(("`glbc run` would be refused", "bold red"), f": {plan.refusal}")
         return
     if plan.lease_holder:
         holder = f"{plan.lease_holder} holds Lease {plan.lease}"

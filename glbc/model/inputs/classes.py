@@ -79,8 +79,14 @@ def claim(
         return Diagnostic(reason, "Ingress", ingress.key, field, message)
 
     before = ingress.annotations.get(annotations.CLAIMED_AS)
-    was = next((each for each in classes.values() if before == f"{name}:{each.scheme}"), None)
-    if was and was is not lb_type and ingress.is_held(identity.mode):
+    # While both identities hold an Ingress that is changing class, the record says whose it is.
+    shared, held = ingress.is_held(mode_of(not identity.alongside)), ingress.is_held(identity.mode)
+    mark = f":{identity.mode.name}"
+    recorded = (before or "").removesuffix(mark)
+    was = next((each for each in classes.values() if recorded == f"{name}:{each.scheme}"), None)
+    if was and shared and not held:
+        return None  # The class has changed its meaning, so the other identity has frozen it.
+    if was and was is not lb_type and held:
         controller = next(each for each, known in controllers.items() if known is was)
         source = (
             f"its IngressClass (controller {controller})" if by_class_name else "--ingress-class"
@@ -101,6 +107,7 @@ def claim(
         unknown = replace(frozen("ClassUnknown", message), advisory=True)
         return Claim(identity, GLOBAL_CLASSIC, by_class_name, before, unknown)
     claimed_as = f"{name}:{lb_type.scheme}" if by_class_name or name not in classes else None
+    claimed_as = claimed_as and claimed_as + (mark if shared else "")
     refusal = None
     if lb_type in options.disabled:
         message = (

@@ -1,8 +1,6 @@
 # On Autopilot only GKE can fill endpoint groups, so the 404 Service asks it for some.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-components:
-  - ../alongside
 patches:
   - target: {kind: Service, name: glbc-default-backend}
     patch: |

@@ -3,4 +3,5 @@ kind: Kustomization
 resources:
   - ../../base
 components:
+  - ../../components/alongside
   - ../../components/autopilot

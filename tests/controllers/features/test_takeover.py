@@ -2,12 +2,12 @@
 
 import asyncio
 import json
+import re
 from contextlib import AsyncExitStack
 
 import pytest
 
 from fakegce import Delays, Quirks, self_signed, uniform
-from glbc.errors import SetupError
 from glbc.sim import install
 from glbc.sim.objects import (
     app,
@@ -328,19 +328,19 @@ async def test_instance_groups_that_an_l4_load_balancer_uses_stay_whole(make_wor
 
 
 @pytest.mark.parametrize("finalizer", ["l4-ilb-v2", "l4-netlb-v3"])
-async def test_l4_services_with_endpoint_groups_refuse_the_takeover(make_world, finalizer):
+async def test_l4_services_with_endpoint_groups_refuse_the_takeover(make_world, finalizer, caplog):
     world = await make_world()
     l4 = service("l4", type="LoadBalancer")
     l4["metadata"]["finalizers"] = [f"gke.networking.io/{finalizer}"]
     await world.apply(l4, app("web"), ingress("shop", default="web", class_name="glbc"))
-    refused = await world.start_controller(may_exit=True)
-    with pytest.raises(SetupError, match=r"default/l4.*--alongside"):
-        await refused.wait()
-    assert world.cloud.writes == []
-    assert await world.kube.list("Lease") == []
-
-    await world.start_controller("--alongside")
+    await world.apply(ingress("theirs", default="web"))
+    await world.start_controller()
     await world.until_serves("shop", "web")
+    await asyncio.sleep(150)
+    assert re.search("cannot serve the gce.*default/l4.*--alongside", caplog.text)
+    assert not any("k8s" in call.path for call in world.cloud.writes)
+    lease = await world.kube.get("Lease", "kube-system/ingress-gce-lock")
+    assert lease["spec"]["holderIdentity"] == ""
 
 
 async def test_an_l4_service_that_comes_after_the_takeover_only_gets_a_warning(world):

@@ -27,11 +27,11 @@ async def same_names(second, **options):
 
 async def refusal(world, *flags):
     world.cloud.calls.clear()
-    controller = await world.start_controller(*flags, may_exit=True)
-    with pytest.raises(SetupError) as refused:
-        await asyncio.wait_for(controller.wait(), 120)
-    assert world.cloud.writes == []
-    return str(refused.value)
+    takeover = (await world.start_controller(*flags)).instance.roles[0]
+    await world.until(lambda: takeover.failure)
+    await asyncio.sleep(120)
+    assert world.cloud.writes == [] and isinstance(takeover.failure, SetupError)
+    return str(takeover.failure)
 
 
 @pytest.mark.parametrize("mode", ["gce", "glbc"])
