@@ -135,6 +135,7 @@ async def test_glbcs_gate_waits_for_a_backend_of_the_gce_classes(world):
     await world.start_controller()
     await world.apply(app("web", gate=GATE), ingress("shop", default="web"))
     await world.until_serves("shop", "web")
+    await world.until_rolled_out("web")
     await world.apply(deployment("web", gate=GATE, image="app:2", status=500))
     await world.until_warned("web", "RolloutStalled", kind="Service", timeout=700)
     assert (await world.request("shop")).status == 200
