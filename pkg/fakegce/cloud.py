@@ -110,7 +110,10 @@ class Cloud:
     def call(
         self, collection: str, method: str, params: Mapping[str, Any], body: Json | None = None
     ) -> tuple[int, Json]:
-        """Answer an API call, named as in the discovery document, with a status and a body."""
+        """Answer an API call, named as in the discovery document, with a status and a body.
+
+        The API is that of a current dated version, unless the parameter `apiVersion` is empty.
+        """
         known = COLLECTIONS.get(collection)
         if known is None or method not in known.methods:
             return 404, errors.not_found(f"{collection}.{method}").reply()
@@ -141,6 +144,8 @@ class Cloud:
             self.limits.charge(ref, call.write)
             request.authorize(ref, collection.permission(call.method))
         reply = self._write(call, request) if call.write else reads.read(self, request)
+        if "list" in call.method.lower() and self.faults.strike("partial", call):
+            reply = {"kind": reply["kind"], **reads.warning("PARTIAL_SUCCESS")}
         if error := self.faults.error("lost", call):
             raise error.with_traceback(None)
         return reply

@@ -8,7 +8,7 @@ from typing import Literal, Self, TypedDict, Unpack
 from fakegce.errors import ApiError
 
 Channel = Literal["reply", "operation", "lost"]
-Effect = Channel | Literal["hold", "forget", "not ready"]
+Effect = Channel | Literal["hold", "forget", "not ready", "partial"]
 
 
 @dataclass
@@ -104,6 +104,10 @@ class Faults:
     def not_ready(self, path: str = "*") -> Rule:
         """Refuse to change, delete or refer to the resources at matching paths."""
         return self._add(Rule("not ready", {"path": path}, self._remove))
+
+    def partial(self, times: int | None = None, **match: Unpack[Match]) -> Rule:
+        """Answer matching listings with a warning in place of their items."""
+        return self._add(Rule("partial", match, self._remove, times=times))
 
     def clear(self) -> None:
         for rule in list(self._rules):

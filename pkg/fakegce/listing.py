@@ -45,6 +45,19 @@ def select(names: Iterable[str], read: Callable[[str], Json | None], text: str) 
     return [name for name in names if (body := read(name)) and passes(body)]
 
 
+def sort_keys(
+    names: Iterable[str], read: Callable[[str], Json | None], order: str
+) -> dict[str, str]:
+    """The names, by keys that sort in the order asked for."""
+    if order in ("", "name"):
+        return {name: name for name in names}
+    if order != "creationTimestamp desc":
+        raise bad_parameter("orderBy", order)
+    # IDs rise with time, and unlike timestamps they never tie.
+    ids = {name: int((read(name) or {}).get("id", 0)) for name in names}
+    return {f"{2**64 - number:020} {name}": name for name, number in ids.items()}
+
+
 def page(
     keys: Iterable[str], params: Mapping[str, Any], cap: int, empty_first: bool
 ) -> tuple[list[str], Json]:

@@ -18,6 +18,8 @@ class Metadata:
         """Answer like GKE's metadata server, which hides the node's network and tags."""
         self.cluster: GkeCluster | None = None
         self.tags: list[str] = []
+        self.starting: dict[str, int] = {}
+        """For paths that end in each key, how many more requests get no answer."""
         self.token_lifetime = 3600
         self.tokens_issued = 0
         self._cloud = cloud
@@ -39,6 +41,12 @@ class Metadata:
     async def handle(self, request: web.Request) -> web.Response:
         if request.headers.get("Metadata-Flavor") != "Google":
             return web.Response(status=403, text="Missing Metadata-Flavor header.", headers=_FLAVOR)
+        for ending, left in self.starting.items():
+            if left and request.path.endswith(ending):
+                self.starting[ending] -= 1
+                if request.transport:
+                    request.transport.abort()
+                return web.Response(status=503)
         value = self._lookup(request.match_info.get("path", "").strip("/"))
         if value is None:
             return web.Response(status=404, text="Not found.", headers=_FLAVOR)

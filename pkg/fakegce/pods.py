@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from fakegce.store import Lagging, Store
 
@@ -20,7 +21,7 @@ class Listener:
         """The status of a request; None if the two sides speak different protocols."""
         if protocol != self.protocol and (protocol, self.protocol) != ("HTTPS", "HTTP2"):
             return None
-        return self.paths.get(path.partition("?")[0], self.default)
+        return self.paths.get(unquote(path.partition("?")[0]), self.default)
 
 
 NOT_FOUND_BACKEND = Listener(default=404, paths={"/healthz": 200})

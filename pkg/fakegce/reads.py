@@ -1,6 +1,6 @@
 """Reads: resources, listings, operations, members and their health."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from fakegce import errors, listing
@@ -41,7 +41,7 @@ def read(cloud: Readable, request: Request) -> Json:
             granted = [each for each in asked if cloud.iam.allows(each, request.ref.project)]
             return {"permissions": granted} if granted else {}
         case "projects", _:
-            return _project(cloud, request.ref.project)
+            return _project(cloud, request)
         case "regions" | "zones", _:
             return _read_table(cloud, request, *_places(cloud, request))
         case "clusters", _:
@@ -53,7 +53,10 @@ def read(cloud: Readable, request: Request) -> Json:
                 cloud, request, shelf, lambda name: shelf[name].body if name in shelf else None
             )
         case _, "list":
-            chosen, more = _page(cloud, request, _select(request, request.ref.scope))
+            shelf = request.store.shelf(request.ref.project, request.ref.scope, request.ref.kind)
+            chosen, more = _choose(
+                cloud, request, shelf, lambda name: visible(request.store, shelf.get(name))
+            )
             items = [
                 view(request.store, request.store[request.ref._replace(name=name)])
                 for name in chosen
@@ -68,6 +71,10 @@ def read(cloud: Readable, request: Request) -> Json:
         case _, "listNetworkEndpoints":
             return _endpoints(cloud, request)
     return view(request.store, _record(request))
+
+
+def warning(code: str) -> Json:
+    return {"warning": {"code": code, "message": code.replace("_", " ").capitalize() + "."}}
 
 
 def _record(request: Request) -> Record:
@@ -86,6 +93,23 @@ def _listing(request: Request, items: list[Json], more: Json) -> Json:
     return {"kind": kind, **({"items": items} if items else {}), **more}
 
 
+def _choose(
+    cloud: Readable, request: Request, names: Collection[str], get: Callable[[str], Json | None]
+) -> tuple[list[str], Json]:
+    """The names on one page of a plain listing, and the field that leads to the next."""
+    selected = listing.select(names, get, request.params.get("filter", ""))
+    others = cloud.limits.other_operations if request.ref.kind == "operations" else 0
+    _charge_filter(cloud, request, others + len(names) - len(selected))
+    keys = listing.sort_keys(selected, get, request.params.get("orderBy", ""))
+    chosen, more = _page(cloud, request, keys)
+    return [keys[key] for key in chosen], more
+
+
+def _charge_filter(cloud: Readable, request: Request, discarded: int) -> None:
+    if request.params.get("filter"):
+        cloud.limits.charge_filter(request.ref, discarded)
+
+
 def _select(request: Request, scope: str) -> list[str]:
     store = request.store
     shelf = store.shelf(request.ref.project, scope, request.ref.kind)
@@ -94,12 +118,11 @@ def _select(request: Request, scope: str) -> list[str]:
 
 
 def _read_table(
-    cloud: Readable, request: Request, names: Iterable[str], get: Callable[[str], Json | None]
+    cloud: Readable, request: Request, names: Collection[str], get: Callable[[str], Json | None]
 ) -> Json:
     """Get or list things that are not in the store."""
     if request.method == "list":
-        selected = listing.select(names, get, request.params.get("filter", ""))
-        chosen, more = _page(cloud, request, selected)
+        chosen, more = _choose(cloud, request, names, get)
         return _listing(request, [body for name in chosen if (body := get(name))], more)
     if body := get(request.ref.name):
         return body
@@ -110,31 +133,45 @@ def _aggregate(cloud: Readable, request: Request) -> Json:
     store, kind = request.store, request.ref.kind
     zonal = kind in ("instances", "instanceGroups", "networkEndpointGroups")
     down = [f"zones/{zone}" for zone in sorted(cloud.unreachable_zones) if zonal]
-    if down and str(request.params.get("returnPartialSuccess")).lower() != "true":
+    undated = request.params.get("apiVersion") == ""
+    if down and undated and str(request.params.get("returnPartialSuccess")).lower() != "true":
         raise errors.unavailable()
     scopes = [s for s in cloud.scopes if s.startswith("zones/") == zonal and s not in down]
     keys = [f"{scope} {name}" for scope in scopes for name in _select(request, scope)]
+    held = sum(len(store.shelf(request.ref.project, scope, kind)) for scope in scopes)
+    _charge_filter(cloud, request, held - len(keys))
     chosen, more = _page(cloud, request, keys)
     found: Json = {}
     for scope, name in map(str.split, chosen):
         record = store[request.ref._replace(scope=scope, name=name)]
         found.setdefault(scope, {kind: []})[kind].append(view(store, record))
-    nothing = {"warning": {"code": "NO_RESULTS_ON_PAGE", "message": "No results on this page."}}
-    return {
-        "kind": f"compute#{singular(kind)}AggregatedList",
-        "items": {scope: found.get(scope, nothing) for scope in scopes},
-        **({"unreachables": down} if down else {}),
-        **more,
-    }
+    items = {scope: found.get(scope, warning("NO_RESULTS_ON_PAGE")) for scope in scopes}
+    page = {"kind": f"compute#{singular(kind)}AggregatedList", "items": items, **more}
+    # Only the last page shows what was missed, so a client has to look at every one.
+    if down and not more:
+        page |= warning("PARTIAL_SUCCESS")
+        if store.quirks.list_unreachables:
+            base = f"{BASE}projects/{request.ref.project}/" * store.quirks.unreachables_as_urls
+            page["unreachables"] = [base + scope for scope in down]
+        if store.quirks.warn_in_unreachable_scope:
+            items |= dict.fromkeys(down, warning("UNREACHABLE"))
+    return page
 
 
-def _project(cloud: Readable, project: str) -> Json:
+def _quotas(cloud: Readable, request: Request, region: str) -> Json:
+    if not request.store.quirks.report_quotas:
+        return {}
+    return {"quotas": cloud.limits.report(request.ref.project, region)}
+
+
+def _project(cloud: Readable, request: Request) -> Json:
+    project = request.ref.project
     return {
         "kind": "compute#project",
         "name": project,
         "selfLink": f"{BASE}projects/{project}",
         "defaultNetworkTier": "PREMIUM",
-        "quotas": cloud.limits.report(project, ""),
+        **_quotas(cloud, request, ""),
     }
 
 
@@ -146,8 +183,7 @@ def _places(cloud: Readable, request: Request) -> tuple[list[str], Callable[[str
         places = {zone: {"region": f"{base}/regions/{cloud.region}"} for zone in cloud.zones}
     else:
         zones = [f"{base}/zones/{zone}" for zone in cloud.zones]
-        quotas = cloud.limits.report(project, cloud.region)
-        places = {cloud.region: {"zones": zones, "quotas": quotas}}
+        places = {cloud.region: {"zones": zones, **_quotas(cloud, request, cloud.region)}}
     for name, body in places.items():
         body |= {"kind": f"compute#{singular(kind)}", "name": name, "status": "UP"}
         body["selfLink"] = f"{base}/{kind}/{name}"

@@ -83,6 +83,8 @@ class Server:
         except ApiError as error:
             return web.json_response(error.reply(), status=error.status)
         params = {**request.query, **request.match_info}
+        if "x-goog-api-version" not in request.headers:
+            params["apiVersion"] = ""
         status, reply = self.cloud.call(collection, method, params, body)
         if status == 200 and method == "wait" and not self.cloud.quirks.wait_returns_early:
             reply = await self._wait(reply)

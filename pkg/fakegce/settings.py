@@ -97,6 +97,22 @@ class Quirks:
     """A caller may attach an endpoint on a hidden VM. GKE always may."""
     node_tag_has_uid: bool = True
     """The hash in GKE's node tag is the start of the metadata server's `cluster-uid`."""
+    small_discards_add_up: bool = False
+    """A filter that discards 10,000 resources or fewer costs its fraction of a unit."""
+    list_unreachables: bool = True
+    """A partial listing names the zones that it missed in `unreachables`."""
+    unreachables_as_urls: bool = False
+    warn_in_unreachable_scope: bool = False
+    """A partial listing has an entry with a warning for each zone that it missed."""
+    put_keeps_oauth_client: bool = True
+    """An update that gives no IAP client, or an empty one, keeps the old client."""
+    cleared_client_reads_empty: bool = False
+    """An IAP client that was cleared reads back as no ID, and not as a space."""
+    refuse_regional_headers: bool = True
+    """A regional backend service refuses custom headers. Otherwise it ignores them."""
+    refuse_unescaped_check_paths: bool = True
+    report_quotas: bool = True
+    """Projects and regions have their `quotas`, which a preview of the API drops."""
 
     def flipped(self) -> "Quirks":
         return Quirks(**{name: not value for name, value in asdict(self).items()})

@@ -144,6 +144,7 @@ def test_listings_are_filtered_and_paged(project, cloud, text, expected):
         {"filter": "name eq (a"},
         {"filter": "name ="},
         {"maxResults": 501},
+        {"orderBy": "address"},
         {"pageToken": "nonsense"},
     ],
 )
@@ -153,8 +154,10 @@ def test_a_bad_listing_is_refused(project, query):
 
 def test_an_aggregated_listing_names_the_zones_it_could_not_reach(project, cloud, ip):
     cloud.unreachable_zones.add("us-central1-b")
-    assert project.outcome("aggregatedList", project.NEG) == "backendError"
-    _, reply = project.call("aggregatedList", project.NEG, returnPartialSuccess=True)
+    assert project.outcome("aggregatedList", project.NEG, apiVersion="") == "backendError"
+    _, reply = project.call("aggregatedList", project.NEG)
+    undated = project.call("aggregatedList", project.NEG, apiVersion="", returnPartialSuccess=True)
+    assert undated == (200, reply)
     assert reply["unreachables"] == ["zones/us-central1-b"]
     assert reply["items"]["zones/us-central1-a"]["networkEndpointGroups"][0]["size"] == 1
     assert list(reply["items"]["zones/us-central1-c"]) == ["warning"]

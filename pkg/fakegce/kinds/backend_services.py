@@ -55,6 +55,9 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     draining = body["connectionDraining"]["drainingTimeoutSec"]
     check_range("connectionDraining.drainingTimeoutSec", draining, 0, 3600)
     for field in ("customRequestHeaders", "customResponseHeaders"):
+        if request.ref.region and body.pop(field, None):
+            ignored = not request.store.quirks.refuse_regional_headers
+            check(ignored, field, "", "Custom headers are for global backend services.")
         check_size(field, body.get(field, ()), 16)
         for header in body.get(field, ()):
             check(":" in header, field, header, "A header is a name, a colon and a value.")
@@ -63,7 +66,7 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     if old and "securityPolicy" in old:
         body["securityPolicy"] = old["securityPolicy"]
     _build_logging(body.get("logConfig", {}))
-    _build_iap(body, (old or {}).get("iap", {}))
+    _build_iap(request, body, (old or {}).get("iap", {}))
     _build_cdn(request, body, (old or {}).get("cdnPolicy", {}))
     _build_backends(request, body)
     if request.store.quirks.echo_defaults:
@@ -107,7 +110,12 @@ def _build_logging(config: Json) -> None:
         check(not rate, "logConfig.sampleRate", rate, "Logging must be enabled.")
 
 
-def _build_iap(body: Json, old: Json) -> None:
+def _build_iap(request: Request, body: Json, old: Json) -> None:
+    quirks, given = request.store.quirks, body.get("iap", {})
+    left_out = not (given.get("oauth2ClientId") or given.get("oauth2ClientSecret"))
+    if left_out and old.get("oauth2ClientId"):
+        if quirks.put_keeps_oauth_client or request.method == "patch":
+            body["iap"] = given | {"oauth2ClientId": old["oauth2ClientId"]}
     if (iap := body.get("iap")) is None:
         return
     fill(iap, enabled=False)
@@ -121,6 +129,8 @@ def _build_iap(body: Json, old: Json) -> None:
         paired = bool(client) == (digest != _NO_SECRET)
         check(paired, "iap.oauth2ClientId", client, "A client ID and its secret go together.")
         check(not body.get("enableCDN"), "iap", "", "IAP and Cloud CDN cannot both be enabled.")
+    if client == " " and quirks.cleared_client_reads_empty:
+        iap |= {"oauth2ClientId": "", "oauth2ClientSecretSha256": _NO_SECRET}
 
 
 def _build_cdn(request: Request, body: Json, old: Json) -> None:

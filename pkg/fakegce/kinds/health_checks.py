@@ -1,10 +1,13 @@
 """Health checks."""
 
+import re
+
 from fakegce import errors
 from fakegce.errors import Json
 from fakegce.request import Request, check, check_choice, check_range, fill
 
 _DEFAULT_PORTS = {"HTTP": 80, "HTTPS": 443, "HTTP2": 443, "TCP": 80, "SSL": 443}
+_RFC_3986 = re.compile(r"([-\w.~!$&'()*+,;=:@/?]|%[0-9a-fA-F]{2})*", re.ASCII)
 
 
 def block_name(protocol: str) -> str:
@@ -34,6 +37,9 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     blocks = [field for field in body if field.endswith("HealthCheck")]
     check(blocks == [name], "type", body["type"], f"Exactly one block, {name}, must be set.")
     _build_block(name, body[name])
+    if request.store.quirks.refuse_unescaped_check_paths:
+        path = body[name].get("requestPath", "/")
+        check(_RFC_3986.fullmatch(path), f"{name}.requestPath", path, "Must follow RFC 3986.")
     if request.store.quirks.echo_defaults:
         fill(body, logConfig={"enable": False})
         if port := fixed_port(body):

@@ -5,7 +5,7 @@ import re
 
 from fakegce import errors
 from fakegce.errors import Json
-from fakegce.kinds import chains, route_rules
+from fakegce.kinds import chains, header_actions, route_rules
 from fakegce.links import parse
 from fakegce.request import Request, check, check_choice, check_name, check_size, check_unique, fill
 
@@ -45,6 +45,7 @@ def build(request: Request, body: Json, old: Json | None) -> None:
         raise errors.too_large("urlMap", limit, size, "byte(s)")
     # The scheme is inferred from the services, and a map with none is judged as classic.
     route_rules.check_scheme(matchers, classic or not schemes, bool(request.ref.region))
+    header_actions.check_map(body, classic)
     for proxy in request.store.users(request.ref):
         chains.check_proxy(request.store, proxy, body)
 
