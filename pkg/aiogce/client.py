@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -10,6 +10,7 @@ from opentelemetry.trace import SpanContext, SpanKind, StatusCode, Tracer
 
 from aiogce.budget import EVERYONE, Budget, Caller, Lanes, Window
 from aiogce.errors import CloudError, NotFound, Throttled, Unavailable
+from aiogce.listings import missed, refuse_partial
 from aiogce.refs import GLOBAL, Json, Ref
 from aiogce.replies import checked
 
@@ -72,18 +73,23 @@ class Compute:
     async def items(
         self, ref: Ref, method: str = "list", body: Json | None = None, **query: object
     ) -> list[Json]:
-        pages = self._pages(ref, method, body, query)
-        return [item async for page in pages for item in page.get("items", [])]
+        return [item async for page in self.pages(ref, method, body, **query) for item in page]
+
+    async def pages(
+        self, ref: Ref, method: str = "list", body: Json | None = None, **query: object
+    ) -> AsyncGenerator[list[Json], None]:
+        """The items of a plain listing, page by page. Raises if the cloud calls it partial."""
+        async for page in self._pages(ref, method, body, query):
+            refuse_partial(ref, page)
+            yield page.get("items", [])
 
     async def items_everywhere(self, project: str, kind: str) -> tuple[list[Json], set[str]]:
-        """All resources of a zonal kind, and the zones that did not answer."""
-        found, silent = [], set()
+        """All resources of a zonal kind, and the zones that did not answer (see `missed`)."""
+        # A dated version of the API has no such parameter, and is partial without being asked.
         everywhere, query = Ref(project, GLOBAL, kind), {"returnPartialSuccess": True}
-        async for page in self._pages(everywhere, "aggregatedList", None, query):
-            silent |= {scope.rpartition("/")[2] for scope in page.get("unreachables", ())}
-            for scoped in page.get("items", {}).values():
-                found += scoped.get(kind, [])
-        return found, silent
+        pages = [page async for page in self._pages(everywhere, "aggregatedList", None, query)]
+        entries = (entry for page in pages for entry in page.get("items", {}).values())
+        return [each for entry in entries for each in entry.get(kind, ())], missed(pages)
 
     async def traced_call(
         self, ref: Ref, method: str, body: Json | None, urgent: bool, query: Json
@@ -143,7 +149,8 @@ class Compute:
                 span.set_attributes({"error.type": label, "gcp.reason": error.reason})
                 if write or not isinstance(error, NotFound):
                     span.set_status(StatusCode.ERROR, str(error))
-                if isinstance(error, Throttled):
+                # Filters have a small quota of their own, which says nothing of other reads.
+                if isinstance(error, Throttled) and "filter" not in params:
                     window.slow_down()
                 raise
             finally:

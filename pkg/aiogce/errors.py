@@ -61,7 +61,7 @@ class Unavailable(CloudError):
 
 
 class Forgotten(CloudError):
-    """The cloud no longer knows the operation, so only the resource can tell how it ended."""
+    """The operation is unknown or may not be read, so only the resource can tell its end."""
 
     label = "forgotten"
 

@@ -13,7 +13,8 @@ from opentelemetry.trace import Link, Span, StatusCode, use_span
 
 from aiogce.budget import EVERYONE, Caller, Slots
 from aiogce.client import Compute, caller
-from aiogce.errors import CloudError, Denied, Forgotten, NotFound, Throttled, Unavailable, classify
+from aiogce.effects import until_shown
+from aiogce.errors import CloudError, Denied, Forgotten, NotFound, Throttled, classify
 from aiogce.refs import Json, Ref
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,11 @@ GROWTH = 1.25
 LONGEST_POLL = 5.0
 # How many operations one filtered listing asks for. It keeps the URL near 4 KB.
 _BATCH = 60
+# After a listing fails, a scope's operations are asked for one by one for this long. The quota for
+# filters is small, cannot be raised, and is shared with the project's other callers.
+_LISTING_REST = 300.0
+# How far back to look for running operations without a filter.
+_NEWEST_PAGES = 10
 # Google runs 500 operations of a type at once. A refusal beyond that still costs a write.
 _CONCURRENT = 400
 
@@ -50,6 +56,7 @@ class Operations:
         self._scopes: dict[Ref, list[_Pending]] = {}
         self._slots: dict[tuple[str, str, str], Slots] = defaultdict(lambda: Slots(_CONCURRENT))
         self._stirred: dict[Ref, asyncio.Event] = {}
+        self._list_from: dict[Ref, float] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self._scopes.values()))
@@ -69,7 +76,17 @@ class Operations:
                 ref, method, body, urgent, query or {}
             )
             accepted()
-            await self.follow(ref, operation, method, [Link(call)])
+            try:
+                await self.follow(ref, operation, method, [Link(call)])
+            except Denied as error:
+                # The role that Google advises in a Shared VPC's host project can write a rule, and
+                # cannot poll. Elsewhere the missing permission is a mistake, and is passed on.
+                if not (error.unseen and ref.kind == "firewalls"):
+                    raise
+                await until_shown(self._compute, ref, body)
+                unknown = Forgotten(f"the change was accepted, and its outcome is unknown: {error}")
+                unknown.unseen = True
+                raise unknown from error
 
     async def follow(
         self, target: Ref, operation: Json, method: str, links: list[Link] | None = None
@@ -93,7 +110,24 @@ class Operations:
 
     async def running(self, scope: Ref) -> list[Json]:
         """The operations that have not ended in a scope, whoever started them."""
-        return await self._compute.items(scope.sibling("operations", ""), filter="status != DONE")
+        operations = scope.sibling("operations", "")
+        with contextlib.suppress(Throttled):
+            return await self._compute.items(operations, filter="status != DONE")
+        return await self._running_among_newest(operations)
+
+    async def _running_among_newest(self, scope: Ref) -> list[Json]:
+        """Read from the newest operation back to a page on which all have ended."""
+        found: list[Json] = []
+        left = _NEWEST_PAGES
+        newest = self._compute.pages(scope, orderBy="creationTimestamp desc")
+        async with contextlib.aclosing(newest) as pages:
+            async for page in pages:
+                running = [each for each in page if each["status"] != "DONE"]
+                found += running
+                left -= 1
+                if not left or (page and not running):
+                    break
+        return found
 
     async def _wait(self, scope: Ref, operation: Json, span: Span) -> Json:
         loop = asyncio.get_running_loop()
@@ -129,7 +163,8 @@ class Operations:
             # Spare room in a batch goes to operations that are not due yet, at no extra cost.
             idle = sorted((each for each in waiting if each.due < math.inf), key=lambda e: e.due)
             due = max(1, sum(each.due <= now for each in idle))
-            for batch in (idle[start : start + _BATCH] for start in range(0, due, _BATCH)):
+            size = _BATCH if now >= self._list_from.get(scope, now) else 1
+            for batch in (idle[start : start + size] for start in range(0, due, size)):
                 for each in batch:
                     each.due = math.inf
                 self._spawn(self._poll(scope, batch, now))
@@ -138,22 +173,20 @@ class Operations:
     async def _poll(self, scope: Ref, batch: list[_Pending], now: float) -> None:
         listed = await self._list(scope, batch) if len(batch) > 1 else {}
         for each in batch:
-            if listed is None or each.name in listed:
-                self._settle(scope, each, listed and listed[each.name], now)
+            if each.name in listed:
+                self._settle(scope, each, listed[each.name], now)
             else:
                 self._spawn(self._get(scope, each, now))
 
-    async def _list(self, scope: Ref, batch: list[_Pending]) -> dict[str, Json] | None:
-        """The batch's operations by name, or None if the cloud is throttling or unavailable."""
+    async def _list(self, scope: Ref, batch: list[_Pending]) -> dict[str, Json]:
+        """The batch's operations by name, as far as a listing gives them."""
         names = "|".join(re.sub(r"[^\w-]", ".", each.name) for each in batch)
         try:
             with use_span(batch[0].span, record_exception=False, set_status_on_exception=False):
                 found = await self._compute.items(scope, filter=f"name eq ({names})")
-        except (Throttled, Unavailable) as error:
-            log.warning("cannot poll %s: %s", scope, error)
-            return None
         except Exception as error:
             log.warning("cannot list %s, so asking for each: %s", scope, error)
+            self._list_from[scope] = asyncio.get_running_loop().time() + _LISTING_REST
             return {}
         return {operation["name"]: operation for operation in found}
 

@@ -31,6 +31,9 @@ _RESOURCE = {
     "users": [str],
     "zones": [str],
     "quotas": [{"metric": str}],
+    "secondaryIpRanges": [{"ipCidrRange!": str}],
+    "networkConfig": {"network": str, "subnetwork": str},
+    "ipAllocationPolicy": {"clusterIpv4CidrBlock": str},
     "tags": {"items": [str]},
     "networkInterfaces": [{"network!": str, "aliasIpRanges": [{"ipCidrRange!": str}]}],
 }
@@ -71,12 +74,12 @@ def _is_whole(ref: Ref, method: str, reply: Json) -> bool:
     if method == "get":
         return _fits(reply, _OPERATION if operations else _RESOURCE)
     if method == "aggregatedList":
-        items = {"*": {ref.kind: [_LISTED]}}
+        items = {"*": {ref.kind: [_LISTED], "warning": dict}}
     elif method.startswith("list"):
         items = [_MEMBERS.get(method, _OPERATION if operations else _LISTED)]
     else:
         return _fits(reply, _OTHERS.get(method, _OPERATION))
-    page = {"items": items, "nextPageToken": str, "unreachables": [str]}
+    page = {"items": items, "nextPageToken": str, "unreachables": [str], "warning": dict}
     # An empty listing has no `items`, so only its `kind` distinguishes it from a blank reply.
     return _fits(reply, page) and (operations or "items" in reply or "kind" in reply)
 

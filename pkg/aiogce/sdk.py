@@ -21,6 +21,7 @@ from aiogce.refs import Json
 _TIMEOUT = 30.0
 _COMPUTE = "https://compute.googleapis.com"
 _RESOURCE_MANAGER = "https://cloudresourcemanager.googleapis.com"
+_GKE = "https://container.googleapis.com"
 
 
 def _upper(name: str) -> str:
@@ -69,6 +70,8 @@ class SdkTransport:
                 return self._patch(collection, params, body)
             if method == "testIamPermissions":
                 return self._test_permissions(params["project"], body)
+            if collection == "regionClusters":
+                return self._get_cluster(params)
             return 200, self._call(collection, method, params, body)
         except GoogleAPICallError as error:
             return _answer(error.response)
@@ -112,9 +115,17 @@ class SdkTransport:
 
     def _test_permissions(self, project: str, body: Json | None) -> tuple[int, Json]:
         """Only Resource Manager can say what a caller may do in a whole project."""
-        origin = _RESOURCE_MANAGER if self._origin.endswith(".googleapis.com") else self._origin
-        url = f"{origin}/v1/projects/{project}:testIamPermissions"
+        url = f"{self._origin_of(_RESOURCE_MANAGER)}/v1/projects/{project}:testIamPermissions"
         return _answer(self._session.post(url, json=body, timeout=_TIMEOUT))
+
+    def _get_cluster(self, params: Json) -> tuple[int, Json]:
+        path = f"projects/{params['project']}/locations/{params['region']}/clusters"
+        url = f"{self._origin_of(_GKE)}/v1/{path}/{params['name']}"
+        return _answer(self._session.get(url, timeout=_TIMEOUT))
+
+    def _origin_of(self, service: str) -> str:
+        """An endpoint that is not Google's stands in for every service."""
+        return service if self._origin.endswith(".googleapis.com") else self._origin
 
     def _client(self, collection: str) -> Any:
         with self._lock:

@@ -79,6 +79,17 @@ async def test_throttling_slows_the_calls_that_follow(rig, virtual_time):
     assert 20 < virtual_time() - start < 60
 
 
+async def test_a_throttled_filter_slows_no_other_read(rig):
+    compute = Compute(rig, rig.compute.tracer, Budget(reads=10))
+    rig.cloud.limits.filter_units_per_minute = 0
+    with pytest.raises(Throttled):
+        await compute.items(rig.address(""), filter="name = ip")
+    for _ in range(9):
+        rig.spawn(compute.get(rig.address()))
+    await asyncio.sleep(1)
+    assert len(rig.sent) == 10
+
+
 async def test_an_urgent_call_passes_a_pool_full_of_stuck_ones(rig):
     class Stuck:
         entered = 0

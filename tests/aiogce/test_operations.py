@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from aiogce.errors import Denied, Forgotten, QuotaExceeded
-from fakegce import errors, uniform
+from fakegce import Quirks, errors, uniform
 
 
 async def test_polls_grow_from_a_fifth_of_a_second_by_a_quarter_to_five(rig):
@@ -61,6 +61,27 @@ async def test_a_poll_that_fails_does_not_fail_the_operation(rig, error, names):
     await asyncio.gather(*map(rig.reserve, names))
     assert fault.hits == 10
     assert len(rig.cloud.writes) == len(names)
+
+
+@pytest.mark.parametrize(("history", "add_up"), [(400_000, False), (9000, True)])
+async def test_once_filters_are_throttled_operations_are_followed_one_by_one(rig, history, add_up):
+    cloud = rig.cloud
+    cloud.latency, cloud.quirks = uniform(20), Quirks(small_discards_add_up=add_up)
+    cloud.limits.other_operations, cloud.limits.filter_units_per_minute = history, 2
+    await asyncio.gather(*map(rig.reserve, "abc"))
+    polls = [(call.method, call.status) for call in rig.polls]
+    assert set(polls[polls.index(("list", 403)) + 1 :]) == {("get", 200)}
+
+
+async def test_running_operations_are_found_among_the_newest_without_a_filter(rig):
+    rig.cloud.page_size, rig.cloud.limits.filter_units_per_minute = 2, 0
+    await asyncio.gather(*map(rig.reserve, "abcdefgh"))
+    for name in "xyz":
+        await rig.compute.call(rig.address(name), "insert", {"name": name})
+    rig.cloud.calls.clear()
+    running = await rig.operations.running(rig.address())
+    assert [each["targetLink"][-1] for each in running] == [*"zyx"]
+    assert [call.status for call in rig.polls] == [403, 200, 200, 200]
 
 
 async def test_a_role_that_cannot_list_operations_gets_them_one_by_one(rig):

@@ -271,3 +271,21 @@ async def test_a_listing_costs_one_request_and_leaves_the_next_page_to_the_calle
     assert [each["name"] for each in page["items"]] == ["a"]
     assert page["nextPageToken"]
     assert len(project.cloud.calls) == 1
+
+
+@pytest.mark.parametrize("quirks", [Quirks(), Quirks().flipped()], ids=["likely", "flipped"])
+async def test_the_sdk_passes_on_which_zones_a_listing_missed(project, quirks):
+    project.cloud.quirks = quirks
+    project.cloud.unreachable_zones.add("us-central1-b")
+    listing = await project.compute.items_everywhere(project.cloud.project, "instanceGroups")
+    assert listing == ([], {"us-central1-b"})
+
+
+async def test_the_sdk_lists_the_newest_operations_first(project):
+    project.cloud.limits.filter_units_per_minute = 0
+    project.cloud.faults.hold()
+    refs = [project.ref("global", "addresses", name) for name in "ab"]
+    for ref in refs:
+        await project.compute.call(ref, "insert", {"name": ref.name})
+    running = await project.operations.running(refs[0])
+    assert [Ref.parse(each["targetLink"]) for each in running] == refs[::-1]
