@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from aiogce.client import Compute
 from aiogce.errors import Unavailable
+from aiogce.listings import UNNAMED
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.model.kinds import FIREWALLS, LISTED, Scope, references
 from glbc.model.live.cloud import Cloud
@@ -67,7 +68,7 @@ class Inventory(Cloud):
             *map(self.compute.items, scopes), *map(zonal, in_zones), return_exceptions=True
         )
         known = (ref for kind in LISTED for ref in self._kinds[kind])
-        found: dict[Ref, Json | None] = {ref: None for ref in known if ref.location not in silent}
+        found: dict[Ref, Json | None] = {ref: None for ref in known if not _is_in(ref, silent)}
         for listing in listings:
             if isinstance(listing, BaseException):
                 raise listing
@@ -124,6 +125,12 @@ class Inventory(Cloud):
         """Cache a read, unless a write has overtaken it or is under way."""
         if ref not in self.changing and self._written.get(ref, 0) < began:
             self.put(ref, resource)
+
+
+def _is_in(ref: Ref, silent: set[str]) -> bool:
+    """Whether the listing that would have shown a resource missed its zone, or may have."""
+    zonal = LISTED[ref.kind].scope is Scope.ZONE
+    return zonal and not silent.isdisjoint((ref.location, ref.region, UNNAMED))
 
 
 @contextlib.contextmanager
