@@ -25,6 +25,7 @@ class LoadBalancerType:
     cdn: bool = False
     iap: bool = False
     cloud_armor: bool = False
+    custom_headers: bool = False  # on its backend services
     host_regexes: bool = False
 
 
@@ -38,6 +39,7 @@ GLOBAL_CLASSIC = LoadBalancerType(
     cdn=True,
     iap=True,
     cloud_armor=True,
+    custom_headers=True,
 )
 REGIONAL_INTERNAL = LoadBalancerType(
     "-internal",

@@ -11,6 +11,7 @@ from glbc.model.diagnostics import BadInput, quote
 from glbc.model.inputs import specs
 from glbc.model.inputs.errors import parse
 from glbc.model.inputs.objects import Config, Secret
+from glbc.model.inputs.request_paths import escaped
 from glbc.model.inputs.schema import Model, schema_of
 from glbc.model.inputs.spelling import nearest
 from glbc.model.types import LoadBalancerType
@@ -82,10 +83,14 @@ def backend_settings(
     spec = parse(specs.BackendSpec, {} if raw is None else raw, "spec")
     cdn = spec.cdn if spec.cdn and spec.cdn.enabled else None
     policy = spec.securityPolicy.name if spec.securityPolicy else None
+    request_headers = spec.customRequestHeaders and spec.customRequestHeaders.headers
+    response_headers = spec.customResponseHeaders and spec.customResponseHeaders.headers
     for section, asked, available in (
         ("cdn", cdn, lb_type.cdn),
         ("iap", spec.iap and spec.iap.enabled, lb_type.iap),
         ("securityPolicy", policy, lb_type.cloud_armor),
+        ("customRequestHeaders", request_headers, lb_type.custom_headers),
+        ("customResponseHeaders", response_headers, lb_type.custom_headers),
     ):
         if asked and not available:
             raise BadInput(f"spec.{section}", "is not available in this Ingress class; remove it")
@@ -95,16 +100,19 @@ def backend_settings(
         "sessionAffinity": affinity and (affinity.affinityType or None),
         "affinityCookieTtlSec": affinity and affinity.affinityCookieTtlSec,
         "connectionDraining": spec.connectionDraining and spec.connectionDraining.model_dump(),
-        "customRequestHeaders": spec.customRequestHeaders and spec.customRequestHeaders.headers,
-        "customResponseHeaders": spec.customResponseHeaders and spec.customResponseHeaders.headers,
+        "customRequestHeaders": request_headers,
+        "customResponseHeaders": response_headers,
         "logConfig": logging and (logging.model_dump() if logging.enable else {"enable": False}),
         "iap": spec.iap and _iap(spec.iap, secret),
         "enableCDN": spec.cdn and spec.cdn.enabled,
         "cdnPolicy": cdn and _cdn_policy(cdn),
     }
+    check = spec.healthCheck.model_dump(exclude_defaults=True) if spec.healthCheck else {}
+    if "requestPath" in check:
+        check["requestPath"] = escaped(check["requestPath"])
     return BackendSettings(
         fields={name: value for name, value in fields.items() if value is not None},
-        health_check=spec.healthCheck.model_dump(exclude_defaults=True) if spec.healthCheck else {},
+        health_check=check,
         security_policy=policy if lb_type.cloud_armor else None,
         signed_url_keys=dict(_signed_url_keys(cdn, secret)) if cdn else {},
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from glbc.model.identity import Mode
+from glbc.model.inputs.request_paths import escaped
 from kubeloop.api import Json, Key, Kind, Target
 
 INGRESSES = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
@@ -217,7 +218,7 @@ class Container(NamedTuple):
             HttpGet(
                 get["port"],
                 get.get("scheme") or "HTTP",
-                "/" + (get.get("path") or "").removeprefix("/"),
+                "/" + escaped(get.get("path") or "").removeprefix("/"),
                 headers.get("host", ""),
                 probe.get("periodSeconds") or 10,
                 probe.get("timeoutSeconds") or 1,

@@ -19,6 +19,8 @@ _REVERTED: Json = {"logConfig": _LOGGING_ON, "iap": {"enabled": False}}
 _SCALING = {"maxRatePerEndpoint": 1.0, "capacityScaler": 1.0}
 _POLICY = "securityPolicy"
 _CLIENT = "iap.oauth2ClientId"
+# Google keeps an OAuth client that is left out or empty. A space in both fields clears it.
+_NO_CLIENT = {"oauth2ClientId": " ", "oauth2ClientSecret": " "}
 _KEY = "signedUrlKey:"
 
 
@@ -176,6 +178,9 @@ class BackendService(Resource):
     def _put(self, current: Json, fields: Json, own_client: bool) -> Write | None:
         if "iap" in fields and not own_client:  # An OAuth client that others set survives.
             fields = fields | {"iap": current.get("iap", {}) | fields["iap"]}
+        elif "iap" in fields and not _has_client(fields):
+            clearing = _NO_CLIENT if _has_client(current) else {}
+            fields = fields | {"iap": {"enabled": fields["iap"]["enabled"]} | clearing}
         stored = fields | ({"iap": _stored_iap(fields["iap"])} if "iap" in fields else {})
         if current and is_stored_as(stored, current):
             return None
@@ -250,6 +255,11 @@ def _key_names(service: Json) -> list[str]:
 
 def _with_keys(service: Json, names: list[str]) -> Json:
     return service | {"cdnPolicy": service.get("cdnPolicy", {}) | {"signedUrlKeyNames": names}}
+
+
+def _has_client(service: Json) -> bool:
+    """Whether IAP has an OAuth client of the user's. A cleared one reads as a space, or as none."""
+    return bool(service.get("iap", {}).get("oauth2ClientId", "").strip())
 
 
 def _stored_iap(iap: Json) -> Json:
