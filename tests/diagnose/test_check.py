@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fakegce import errors
+from fakegce import Quirks, errors
 from glbc.controllers.manager import Controller
 from glbc.diagnose.check import Level, run_checks
 from glbc.model.site import Site
@@ -15,18 +15,23 @@ from glbc.sim.objects import app, config_map, ingress, ingress_class, manifest, 
 from glbc.telemetry import Telemetry
 
 
-async def check(world, *flags, **site):
-    """The findings that are not OK. Whatever it finds, it must not write."""
+async def findings(world, *flags, **site):
+    """Whatever it finds, it must not write."""
     wires, site = Wires(world), Site(**{"project": "demo-project", "region": "us-central1"} | site)
     controller = Controller(parse_settings(flags), site, wires, wires, Telemetry())
     world.cloud.calls.clear()
     for informer in controller.cluster.informers:
         await informer.load()
-    findings = await run_checks(controller)
+    found = await run_checks(controller)
     assert not world.cloud.writes
     assert {request.method for request in world.kube_faults.requests} == {"GET"}
-    assert all(each.remedy for each in findings if each.level is not Level.OK)
-    return [each for each in findings if each.level is not Level.OK]
+    assert all(each.remedy for each in found if each.level is not Level.OK)
+    return found
+
+
+async def check(world, *flags, **site):
+    """The findings that are not OK."""
+    return [each for each in await findings(world, *flags, **site) if each.level is not Level.OK]
 
 
 def lease(holder, age=0, name="ingress-gce-lock"):
@@ -131,6 +136,21 @@ async def test_a_quota_warns_before_it_is_full(make_world, scope, limit, levels)
     found = await check(world)
     assert [each.level for each in found] == levels
     assert all(f"4 of {limit}" in each.message for each in found)
+
+
+async def test_quotas_that_are_not_reported_are_unknown(make_world):
+    world = await make_world()
+    world.cloud.quirks = Quirks(report_quotas=False)
+    (found,) = await check(world)
+    assert (found.check, found.level) == ("quotas", Level.WARNING) and "unknown" in found.message
+
+
+async def test_a_quota_without_a_limit_is_not_full(make_world, monkeypatch):
+    world = await make_world()
+    quotas = [{"metric": "URL_MAPS", "usage": 3.0}, {"metric": "FIREWALLS", "usage": 0, "limit": 9}]
+    monkeypatch.setattr(world.cloud.limits, "report", lambda *_: quotas)
+    (found,) = [each for each in await findings(world) if each.check == "quotas"]
+    assert found.level is Level.OK and "URL map" in found.message.partition("unknown")[2]
 
 
 @pytest.mark.parametrize(
