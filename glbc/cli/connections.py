@@ -6,7 +6,6 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import aiohttp
 import google.auth
 import yaml
 from google.auth.credentials import Credentials
@@ -16,13 +15,13 @@ from kubernetes_asyncio.config import ConfigException
 
 from aiogce.sdk import SdkTransport
 from glbc.cli.gceconf import GceConf, read_conf
+from glbc.cli.metadata import Metadata
 from glbc.errors import SetupError
 from glbc.model.site import Site
 from glbc.settings import Settings
 from kubeloop.http import HttpTransport, configure
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
-_METADATA_TIMEOUT = aiohttp.ClientTimeout(total=5)
 
 
 def in_pod() -> bool:
@@ -54,13 +53,21 @@ async def open_cluster(settings: Settings, read_only: bool = False) -> AsyncIter
 @contextlib.asynccontextmanager
 async def open_cloud(settings: Settings) -> AsyncIterator[tuple[Site, SdkTransport]]:
     conf = read_conf(settings.config_file) if settings.config_file else GceConf()
-    project = conf.project or await _metadata("project/project-id", "project-id")
-    zone = conf.zone or await _metadata("instance/zone", "local-zone")
+    # Without a key file, a pod's only source of credentials is the metadata server.
+    relied_on = in_pod() and not os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
+    metadata = Metadata(patient=in_pod())
+    project = conf.project or await metadata.setting("project/project-id", "project-id")
+    zone = conf.zone or await metadata.setting("instance/zone", "local-zone")
     region = zone.rpartition("/")[2].rpartition("-")[0]
+    credentials = await (metadata.persist(_credentials) if relied_on else _credentials())
+    # A user's own machine has no metadata server to ask, and a full gce.conf leaves no need.
+    present = relied_on or not (conf.project and conf.zone) or "GCE_METADATA_HOST" in os.environ
+    needed = not (conf.network and conf.subnetwork and conf.node_tags)
+    gke = await metadata.gke_cluster() if present and needed else None
     site = Site(
-        project, region, conf.network, conf.subnetwork, conf.node_tags, conf.network_project
+        project, region, conf.network, conf.subnetwork, conf.node_tags, conf.network_project, gke
     )
-    transport = SdkTransport(await asyncio.to_thread(_credentials), conf.api_endpoint)
+    transport = SdkTransport(credentials, conf.api_endpoint)
     try:
         yield site, transport
     finally:
@@ -82,25 +89,10 @@ def _any_exists(paths: str) -> bool:
     return any(Path(each).expanduser().is_file() for each in paths.split(os.pathsep))
 
 
-async def _metadata(path: str, key: str) -> str:
-    host = os.environ.get("GCE_METADATA_HOST", "metadata.google.internal")
-    url, headers = f"http://{host}/computeMetadata/v1/{path}", {"Metadata-Flavor": "Google"}
+async def _credentials() -> Credentials:
     try:
-        async with aiohttp.request(
-            "GET", url, headers=headers, timeout=_METADATA_TIMEOUT, raise_for_status=True
-        ) as response:
-            return await response.text()
-    except (aiohttp.ClientError, TimeoutError):
-        raise SetupError(
-            f"the metadata server did not give {path}; set {key} in a gce.conf, "
-            "and pass it with --config-file-path"
-        ) from None
-
-
-def _credentials() -> Credentials:
-    try:
-        credentials, _ = google.auth.default(scopes=[_SCOPE])
-        credentials.refresh(Request())
+        credentials, _ = await asyncio.to_thread(google.auth.default, scopes=[_SCOPE])
+        await asyncio.to_thread(credentials.refresh, Request())
     except (GoogleAuthError, OSError, AttributeError) as error:  # The last two: a bad key file.
         cause = str(error.args[0] if isinstance(error, GoogleAuthError) else error).split(". ")[0]
         raise SetupError(
