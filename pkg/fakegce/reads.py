@@ -53,9 +53,9 @@ def read(cloud: Readable, request: Request) -> Json:
                 cloud, request, shelf, lambda name: shelf[name].body if name in shelf else None
             )
         case _, "list":
-            shelf = request.store.shelf(request.ref.project, request.ref.scope, request.ref.kind)
+            held = request.store.shelf(request.ref.project, request.ref.scope, request.ref.kind)
             chosen, more = _choose(
-                cloud, request, shelf, lambda name: visible(request.store, shelf.get(name))
+                cloud, request, held, lambda name: visible(request.store, held.get(name))
             )
             items = [
                 view(request.store, request.store[request.ref._replace(name=name)])

@@ -289,3 +289,10 @@ async def test_the_sdk_lists_the_newest_operations_first(project):
         await project.compute.call(ref, "insert", {"name": ref.name})
     running = await project.operations.running(refs[0])
     assert [Ref.parse(each["targetLink"]) for each in running] == refs[::-1]
+
+
+async def test_a_cluster_is_read_from_gkes_own_api(project):
+    project.cloud.gke.create("shop")
+    found = await project.compute.get(project.ref(REGION, "clusters", "shop"))
+    assert Ref.parse(found["networkConfig"]["network"]).name == "default"
+    assert await project.compute.get(project.ref(REGION, "clusters", "blog")) is None
