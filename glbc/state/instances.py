@@ -3,19 +3,18 @@
 import asyncio
 import contextlib
 import ipaddress
-import re
 from dataclasses import replace
 
 from aiogce.client import Compute
 from aiogce.errors import Denied, Invalid, Unavailable
 from aiogce.refs import Json, Ref
-from glbc.model.inputs.objects import Node
+from glbc.model.gke import NODE_TAG
+from glbc.model.inputs.objects import AUTOPILOT, Node
 from glbc.model.site import Site
+from glbc.state.gke import Gke
 
 _FRESH_FOR = 300.0
-_AUTOPILOT = "gk3-"  # how the names of its VMs begin
 _MOST_TRIES = 3
-_GKE_TAG = re.compile(r"gk[e3]-.+-node")
 
 
 def tags_of(instance: Json) -> list[str]:
@@ -27,8 +26,11 @@ class Instances:
         self._compute = compute
         self.site = site
         self._cache: dict[Ref, tuple[float, Json]] = {}
+        self._hidden_at: dict[str, float] = {}
+        self.gke = Gke(compute, site)
 
     async def get(self, zone: str, name: str) -> Json | None:
+        """None if the cloud shows no such VM. That does not prove it gone: it may be hidden."""
         ref, now = self.site.zonal(zone, "instances", name), asyncio.get_running_loop().time()
         self._cache = {each: old for each, old in self._cache.items() if now - old[0] < _FRESH_FOR}
         if ref not in self._cache:
@@ -44,20 +46,38 @@ class Instances:
 
     async def are_hidden(self, nodes: list[Node]) -> bool:
         """Whether Autopilot keeps the VMs from us. Other errors than 403 and 404 are raised."""
-        for node in [node for node in nodes if node.instance.startswith(_AUTOPILOT)][:_MOST_TRIES]:
+        sample = [node for node in nodes if node.autopilot][:_MOST_TRIES]
+        for node in sample:
+            if await self._unless_hidden(node.zone, node.instance):
+                return False
+        return bool(sample)
+
+    async def _unless_hidden(self, zone: str, name: str) -> Json | None:
+        """Like `get`, but a VM of Autopilot's gives None for 403 too, and is seldom asked for."""
+        if not name.startswith(AUTOPILOT):
+            return await self.get(zone, name)
+        now = asyncio.get_running_loop().time()
+        self._hidden_at = {vm: at for vm, at in self._hidden_at.items() if now - at < _FRESH_FOR}
+        if name not in self._hidden_at:
             with contextlib.suppress(Denied):
-                if await self.get(node.zone, node.instance):
-                    return False
-        return any(node.instance.startswith(_AUTOPILOT) for node in nodes)
+                if instance := await self.get(zone, name):
+                    return instance
+            self._hidden_at[name] = now
+        return None
 
     async def complete(self, nodes: list[Node]) -> Site | None:
-        """The site with its network and subnetwork filled in. None if no Node can tell them."""
+        """The site with its network and subnetwork filled in. None if no Node can tell them.
+
+        Raises UnknownNetwork if the VMs are hidden and no other source tells them.
+        """
         site = self.site
         if site.network and site.subnetwork:
             return site
-        for node in nodes:
+        autopilot = [node for node in nodes if node.autopilot]
+        others = [node for node in nodes if node.zone and not node.autopilot]
+        for node in (*others, *autopilot[:_MOST_TRIES]):
             try:
-                instance = await self.get(node.zone, node.instance) if node.zone else None
+                instance = await self._unless_hidden(node.zone, node.instance)
             except Unavailable:  # Another zone may answer.
                 continue
             if instance:
@@ -67,14 +87,14 @@ class Instances:
                     network=site.network or interface["network"],
                     subnetwork=site.subnetwork or interface.get("subnetwork"),
                 )
-        return None
+        return await self.gke.complete(autopilot) if autopilot else None
 
     async def tag(self, node: Node) -> str | None:
-        """The network tag that singles out a node's pool. None if its VM is gone."""
+        """The network tag that singles out a node's pool. None if its VM is not found."""
         if not (instance := await self.get(node.zone, node.instance)):
             return None
         tags = tags_of(instance)
-        own = [tag for tag in tags if node.instance.startswith(tag) or _GKE_TAG.fullmatch(tag)]
+        own = [tag for tag in tags if node.instance.startswith(tag) or NODE_TAG.fullmatch(tag)]
         if not own:
             raise Invalid(
                 f"instance {node.instance} has no network tag that begins its name; "
@@ -83,10 +103,10 @@ class Instances:
         return max(own, key=len)
 
     async def misfit(self, zone: str, name: str, ip: str) -> str:
-        """Why this VM cannot have this endpoint. Empty if it can."""
-        instance = await self.get(zone, name)
+        """Why this VM cannot have this endpoint. Empty if it can, or if the VM is hidden."""
+        instance = await self._unless_hidden(zone, name)
         if instance is None:
-            return f"instance {name} does not exist"
+            return "" if name.startswith(AUTOPILOT) else f"instance {name} was not found"
         interface = instance["networkInterfaces"][0]
         ranges = [each["ipCidrRange"] for each in interface.get("aliasIpRanges", ())]
         try:

@@ -21,8 +21,11 @@ class NetworkRules:
         self._machines: dict[str, tuple[float, Machine]] = {}
         self._verdicts: dict[tuple[Opening, bool], bool] = {}
 
-    async def read(self, now: float) -> None:
-        """Read the rules and the VMs. If the cloud fails to answer, the last reading stands."""
+    async def read(self, now: float, tags: frozenset[str]) -> None:
+        """Read the rules and the VMs. If the cloud fails to answer, the last reading stands.
+
+        Each VM is known to have one of `tags`.
+        """
         try:
             listing = await self._inventory.compute.items(
                 self._inventory.firewall._replace(name="")
@@ -36,7 +39,8 @@ class NetworkRules:
         every = any(rule.destinations for rule in self._rules)
         nodes = [node for pool in self._cluster.pools() for node in (pool if every else pool[:1])]
         self._machines = {
-            node.name: await self._machine(node, now) for node in (nodes if self._rules else ())
+            node.name: await self._machine(node, now, tags)
+            for node in (nodes if self._rules else ())
         }
         self._verdicts = {}
 
@@ -49,7 +53,11 @@ class NetworkRules:
             self._verdicts[key] = admits(self._rules, need, machines, to_pods=not on_nodes)
         return self._verdicts[key]
 
-    async def _machine(self, node: Node, now: float) -> tuple[float, Machine]:
+    async def _machine(self, node: Node, now: float, tags: frozenset[str]) -> tuple[float, Machine]:
+        # Of several tags, it is not known which one this VM has.
+        tags = tags if len(tags) == 1 else frozenset()
+        if node.autopilot:
+            return now, Machine(tags, None, node.ip, node.pod_ranges)
         known = self._machines.get(node.name)
         if known and now - known[0] < _MACHINES_FRESH_FOR:
             return known
@@ -57,6 +65,4 @@ class NetworkRules:
             ref = self._inventory.site.zonal(node.zone, "instances", node.instance)
             if instance := await self._inventory.compute.get(ref):
                 return now, Machine.of(instance)
-        # Of several tags in gce.conf, it is not known which one this VM has.
-        tags = self._inventory.site.node_tags if len(self._inventory.site.node_tags) == 1 else ()
-        return known or (now - _MACHINES_FRESH_FOR, Machine(frozenset(tags)))
+        return known or (now - _MACHINES_FRESH_FOR, Machine(tags))

@@ -1,14 +1,15 @@
 """The firewall reconciler: one rule that opens what all backends together need."""
 
+import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from aiogce.errors import CloudError
 from aiogce.refs import Json, Ref
 from glbc.controllers.firewall.needs import Need, Needs
 from glbc.controllers.firewall.node_tags import NodeTags, find_tags
-from glbc.controllers.firewall.warnings import Findings, FirewallWarnings
+from glbc.controllers.firewall.warnings import TAG_TO_FILL_IN, Findings, FirewallWarnings
 from glbc.engine.changes import Changes
 from glbc.engine.loop import Loop, Reporter
 from glbc.engine.sync import Sync
@@ -88,19 +89,25 @@ class FirewallRule:
         held = Opening(
             present.sources if no_subnet else frozenset(),
             self._held_ports(every, present.ports - opening.ports),
-            present.tags if tags.missed or not tags.found else frozenset(),
+            tags.held(present.tags),
+            frozenset() if tags.pod_ranges else present.destinations,
         )
-        opening = Opening.union([opening, held, Opening(tags=tags.found)])
+        target = Opening(tags=tags.found, destinations=tags.pod_ranges)
+        opening = Opening.union([opening, held, target])
+        record, network = Record(inventory.ownership.identity, CLUSTER), inventory.site.network_ref
+        command = ""
         rule = outcome = None
         if opening.complete:
             # Until the rule has been read, `held` may miss some of what must stay open.
-            doubts = no_subnet or tags.missed or not all(each.complete for each in every.values())
+            unknown = no_subnet or tags.missed or not tags.found
+            doubts = unknown or not all(each.complete for each in every.values())
             only_add = bool(self.settings.options.namespace or (doubts and ref in inventory.unsure))
-            record = Record(inventory.ownership.identity, CLUSTER)
-            rule = Firewall(ref, record, inventory.site.network_ref, opening, only_add)
+            rule = Firewall(ref, record, network, opening, only_add)
             outcome = self.changes.ensure(rule, sync)
+        elif (draft := replace(opening, tags=frozenset([TAG_TO_FILL_IN]))).complete:
+            command = Firewall(ref, record, network, draft).command(inventory.get(ref))
         subnet = None if self.needs.proxy_ranges else no_subnet
-        await self.warnings.tell(Findings(needs, tags, subnet, rule, outcome), sync)
+        await self.warnings.tell(Findings(needs, tags, subnet, rule, outcome, command), sync)
 
     def _backends(self) -> dict[Ref, Backend]:
         members = self.members
@@ -110,7 +117,12 @@ class FirewallRule:
         """The target tags and the proxy-only subnet, if there is any backend to need them."""
         services = [*self._backends(), *garbage.built_backends(self._inventory)]
         cluster, instances = self.members.cluster, self.warnings.instances
-        tags = await find_tags(cluster, instances, sync) if services else NodeTags()
+        network = self._inventory.site.network_ref
+        tags = await find_tags(cluster, instances, network, sync) if services else NodeTags()
+        if tags.missed and not (tags.found or tags.pod_ranges):
+            # The rule may have a target from an earlier run, or from whoever ran our command.
+            with contextlib.suppress(CloudError):
+                await self._inventory.reread(self._ref)
         try:
             if not self._proxy_ranges_fresh and any(ref.location for ref in services):
                 await self.needs.find_proxy_ranges()

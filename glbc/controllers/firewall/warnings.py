@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from aiogce.errors import Denied
@@ -23,6 +23,7 @@ from glbc.state.inventory import Inventory
 from glbc.state.members import Members
 from kubeloop.api import Key, Target
 
+TAG_TO_FILL_IN = "NODE_TAG"
 _RULES_FRESH_FOR = 60.0
 
 
@@ -35,6 +36,7 @@ class Findings:
     subnet: Outcome | None  # why the proxy-only subnet is unknown
     rule: Firewall | None
     write: Outcome | None  # why the rule is not yet as it should be
+    untargeted: str = ""  # the command for the rule, if it lacks only a target
 
 
 class _Warning(NamedTuple):
@@ -85,7 +87,7 @@ class FirewallWarnings:
             # Read the network's other rules afresh before giving any new Warning.
             stale = sync.now - self._read_at >= _RULES_FRESH_FOR
             if stale or warnings.keys() - self._told.keys():
-                await self._network.read(sync.now)
+                await self._network.read(sync.now, findings.tags.found)
                 self._read_at = sync.now
                 warnings = dict(self._warnings(findings, unreached))
         # A pending write may fail as the last one did, and its Warning must not be repeated then.
@@ -126,7 +128,7 @@ class FirewallWarnings:
         if findings.subnet and backend.ref.scope != GLOBAL and opened.sources <= need.sources:
             causes.append(findings.subnet)
         if unreached and findings.rule is None:
-            causes.append(unreached[min(unreached)])
+            causes.append(_with_command(unreached[min(unreached)], findings.untargeted))
         elif unreached and not need.node_port:
             nodes = unreached.keys() & {node for _, node in self._endpoints(backend)}
             causes += [unreached[min(nodes)]] if nodes else []
@@ -141,7 +143,7 @@ class FirewallWarnings:
         lacking = set()
         for backend in backends:
             need = findings.needs[backend.ref]
-            opening = Opening(need.sources, need.ports, rule.opening.tags)
+            opening = replace(rule.opening, sources=need.sources, ports=need.ports)
             endpoints = (ip for ip, _ in self._endpoints(backend))
             if need.ports and not (
                 opened.covers(opening)
@@ -168,8 +170,17 @@ class FirewallWarnings:
             )
             # Here glbc would not see that an outdated command had closed somebody's port.
             news = command
+        if rule.opening.destinations:
+            preface += " Each new Node needs another, unless gce.conf has node-tags."
         yield _Warning("XPN", f"{preface} Run: {command}", "", news)
 
     def _endpoints(self, backend: Backend) -> Iterator[tuple[str, str]]:
         for each in self.cluster.slices.find(backend.key).values():
             yield from ((endpoint.ip, endpoint.node) for endpoint in each.endpoints)
+
+
+def _with_command(cause: Outcome, command: str) -> Outcome:
+    if not command:
+        return cause
+    remedy = f"Or make the firewall rule yourself, with the nodes' network tag for {TAG_TO_FILL_IN}"
+    return replace(cause, message=f"{cause.message}. {remedy}. Run: {command}")

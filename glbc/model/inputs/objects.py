@@ -4,6 +4,7 @@ import base64
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from ipaddress import IPv4Network
 from typing import NamedTuple
 
 from glbc.model.identity import Mode
@@ -25,6 +26,11 @@ SERVICE_NEGS = Kind(
     "networking.gke.io/v1beta1", "ServiceNetworkEndpointGroup", "servicenetworkendpointgroups"
 )
 
+AUTOPILOT = "gk3-"  # how the names of its VMs begin
+
+_GKE_POOL = "cloud.google.com/gke-nodepool"
+# A Node's pod range is far smaller. A wider one could open a whole network in a firewall rule.
+_WIDEST_POD_RANGE = 16
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _L4_NEG_FINALIZERS = {"gke.networking.io/l4-ilb-v2", "gke.networking.io/l4-netlb-v3"}
 _L4_NEG_CLASSES = {
@@ -274,6 +280,13 @@ class Node:
     instance: str
     worker: bool
     eligible: bool  # whether it may join an instance group
+    gke: bool = False
+    ip: str = ""
+    pod_ranges: tuple[str, ...] = ()  # IPv4 only
+
+    @property
+    def autopilot(self) -> bool:
+        return self.instance.startswith(AUTOPILOT)
 
     @classmethod
     def parse(cls, obj: Json) -> "Node":
@@ -282,6 +295,8 @@ class Node:
         located = provider == "gce" and place.count("/") == 2
         _, zone, instance = place.split("/") if located else ("", "", "")
         conditions = (obj.get("status") or {}).get("conditions") or ()
+        addresses = (obj.get("status") or {}).get("addresses") or ()
+        internal = (each["address"] for each in addresses if each["type"] == "InternalIP")
         return cls(
             name=obj["metadata"]["name"],
             zone=zone,
@@ -294,7 +309,17 @@ class Node:
                 taint["key"] != "ToBeDeletedByClusterAutoscaler"
                 for taint in spec.get("taints") or ()
             ),
+            gke=_GKE_POOL in labels,
+            ip=next((each for each in internal if ":" not in each), ""),
+            pod_ranges=tuple(filter(_is_pod_range, spec.get("podCIDRs") or ())),
         )
+
+
+def _is_pod_range(text: str) -> bool:
+    try:
+        return IPv4Network(text).prefixlen >= _WIDEST_POD_RANGE
+    except ValueError:
+        return False
 
 
 class Endpoint(NamedTuple):

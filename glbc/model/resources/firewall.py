@@ -18,6 +18,8 @@ class Opening:
     sources: frozenset[str] = frozenset()
     ports: frozenset[str] = frozenset()  # TCP: "8080" or "30000-32767"
     tags: frozenset[str] = frozenset()
+    # The target in place of tags. A rule with both would apply only where both do.
+    destinations: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, rule: Json) -> "Opening":
@@ -26,20 +28,23 @@ class Opening:
             frozenset(rule.get("sourceRanges", ())),
             frozenset(port for each in tcp for port in each.get("ports", ["0-65535"])),
             frozenset(rule.get("targetTags", ())),
+            frozenset(() if rule.get("targetTags") else rule.get("destinationRanges", ())),
         )
 
     @property
     def complete(self) -> bool:
         """To Google, a missing part means every source, every port or every VM."""
-        return bool(self.sources and self.ports and self.tags)
+        return bool(self.sources and self.ports and (self.tags or self.destinations))
 
     @classmethod
     def union(cls, openings: Iterable["Opening"]) -> "Opening":
         distinct = set(openings)
+        tags = frozenset(tag for each in distinct for tag in each.tags)
         return cls(
             frozenset(source for each in distinct for source in each.sources),
             frozenset(port for each in distinct for port in each.ports),
-            frozenset(tag for each in distinct for tag in each.tags),
+            tags,
+            frozenset(() if tags else (to for each in distinct for to in each.destinations)),
         )
 
     def covers(self, other: "Opening") -> bool:
@@ -47,6 +52,7 @@ class Opening:
         return (
             self.sources >= other.sources
             and self.tags >= other.tags
+            and self.destinations >= other.destinations
             and all(
                 any(low <= start and end <= high for low, high in spans)
                 for start, end in map(port_span, other.ports)
@@ -79,19 +85,22 @@ class Firewall(Resource):
 
     def __post_init__(self) -> None:
         if not self.opening.complete:
-            raise ValueError("a firewall rule needs sources, ports and target tags")
+            raise ValueError("a firewall rule needs sources, ports and a target")
 
     def next_write(self, current: Json) -> Write | None:
         opening = self._opening(current)
         if current and Opening.of(current) == opening and len(current["allowed"]) == 1:
             return None
-        fields = {
+        fields: Json = {
             "description": self.record.description(),
             "network": self.network.link,
             "sourceRanges": sorted(opening.sources),
             "allowed": [{"IPProtocol": "tcp", "ports": sorted(opening.ports, key=port_span)}],
-            "targetTags": sorted(opening.tags),
+            "targetTags": sorted(opening.tags) or None,
         }
+        # Ranges that somebody added to narrow a rule with tags are left alone.
+        if opening.destinations or Opening.of(current).destinations:
+            fields["destinationRanges"] = sorted(opening.destinations) or None
         return Write.whole(self.ref, current, fields)
 
     def command(self, current: Json) -> str:
@@ -106,7 +115,13 @@ class Firewall(Resource):
             ",".join(f"tcp:{port}" for port in sorted(opening.ports, key=port_span)),
         ]
         words += ["--source-ranges", ",".join(sorted(opening.sources))]
-        return shlex.join([*words, "--target-tags", ",".join(sorted(opening.tags))])
+        present = Opening.of(current)
+        # An empty value clears the kind of target that the rule no longer has.
+        if opening.destinations or present.destinations:
+            words += ["--destination-ranges", ",".join(sorted(opening.destinations))]
+        if opening.tags or present.tags:
+            words += ["--target-tags", ",".join(sorted(opening.tags))]
+        return shlex.join(words)
 
     def _opening(self, current: Json) -> Opening:
         opening = Opening.union([self.opening, Opening.of(current if self.only_add else {})])
