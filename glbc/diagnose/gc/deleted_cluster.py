@@ -5,15 +5,21 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 from typing import Unpack
 
+from aiogce.errors import Denied
 from aiogce.refs import Json, Ref
 from glbc.controllers.runtime import Runtime
 from glbc.controllers.takeover import UID_CONFIG_MAP
 from glbc.errors import SetupError
-from glbc.model.inputs.objects import CONFIG_MAPS, NAMESPACES
-from glbc.model.kinds import ENDPOINT_GROUPS, KINDS, Scope, references
+from glbc.model import gke
+from glbc.model.inputs.objects import AUTOPILOT, CONFIG_MAPS, NAMESPACES
+from glbc.model.kinds import ENDPOINT_GROUPS, KINDS, Scope, linked, references
 from glbc.model.records import described
+from glbc.model.resources.firewall import Opening
+from glbc.model.resources.health_check import HEALTHY
 from glbc.model.site import Site
 from kubeloop import api
+
+_USE_KUBECONFIG = "Pass its --kubeconfig in place of --kube-system-uid"
 
 
 class DeletedCluster:
@@ -48,15 +54,53 @@ def without_nodes(site: Site) -> Site:
 
 
 async def refuse_living(runtime: Runtime) -> None:
-    """Refuse if a VM in the cluster's groups exists, since everything would look like garbage."""
+    """Refuse unless the cluster is gone, since everything would look like garbage.
+
+    A VM that cannot be read proves nothing, so endpoints and GKE's firewall rules count as well.
+    """
     for group in sorted(_groups(runtime)):
         await runtime.groups.read(group)
         for name in sorted({member.instance for member in runtime.groups.of(group) or ()}):
+            if name.startswith(AUTOPILOT):
+                raise SetupError(
+                    f"the cluster may exist: VM {name} is in {group}, and Autopilot hides its VMs. "
+                    f"{_USE_KUBECONFIG}. If it is gone, first empty the group with "
+                    "`gcloud compute network-endpoint-groups update --remove-endpoint`"
+                )
             if await runtime.instances.get(group.location, name):
                 raise SetupError(
-                    f"the cluster seems to exist: VM {name} is in {group}. Pass its "
-                    "--kubeconfig in place of --kube-system-uid, or delete its nodes first"
+                    f"the cluster seems to exist: VM {name} is in {group}. {_USE_KUBECONFIG}, "
+                    "or delete its nodes first"
                 )
+        if any(HEALTHY in states.values() for states in runtime.groups.health(group).values()):
+            raise SetupError(
+                f"the cluster seems to exist: an endpoint in {group} passes its health check. "
+                f"{_USE_KUBECONFIG}"
+            )
+    if rule := await _rule_of_gke(runtime):
+        raise SetupError(
+            f"the cluster may exist: GKE's firewall rule {rule} is for the same nodes as "
+            f"{runtime.identity.firewall}. {_USE_KUBECONFIG}. If it is gone, first delete "
+            f"{runtime.identity.firewall}"
+        )
+
+
+async def _rule_of_gke(runtime: Runtime) -> str:
+    """GKE's rule for the nodes that ours is for. It outlasts the last pod, but not the cluster."""
+    ref = runtime.inventory.firewall
+    try:
+        rules = await runtime.inventory.compute.items(ref._replace(name=""))
+    except Denied:
+        return ""
+    ours = next((rule for rule in rules if rule["name"] == ref.name), {})
+    target = Opening.of(ours)
+    for rule in filter(gke.tag_of, rules):
+        pods = rule.get("sourceRanges", ())
+        shares_pods = any(gke.is_within(each, pods) for each in target.destinations)
+        if linked(rule, "network") == linked(ours, "network"):
+            if shares_pods or gke.tag_of(rule) in target.tags:
+                return str(rule["name"])
+    return ""
 
 
 def _groups(runtime: Runtime) -> set[Ref]:
