@@ -46,6 +46,8 @@ ALL = LOAD_BALANCERS | NETWORK | FIREWALL
 
 # --alongside only lists instance groups.
 _TAKEOVER_ONLY = _of_kind(INSTANCE_GROUPS) - {"compute.instanceGroups.list"}
+# On Autopilot no permission makes a VM readable or usable.
+_ON_MACHINES = _TAKEOVER_ONLY | _permissions({"instances": "get use"})
 
 
 async def check(compute: Compute, machines: Machines, settings: Settings) -> list[Finding]:
@@ -55,6 +57,8 @@ async def check(compute: Compute, machines: Machines, settings: Settings) -> lis
     except CloudError:  # The checks of the VMs report this, and the list below may explain it.
         host = machines.site.network_ref.project
     own = LOAD_BALANCERS - _TAKEOVER_ONLY if settings.alongside else LOAD_BALANCERS
+    if machines.all_autopilot:
+        own -= _ON_MACHINES
     firewall = FIREWALL if settings.manage_firewall else frozenset()
     grant = "grant the role in docs/install.md"
     if host == project:
