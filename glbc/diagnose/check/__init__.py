@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 
 from aiogce.errors import CloudError, Denied, NotFound
 from glbc.controllers.manager import Controller
-from glbc.diagnose.check import cluster, nodes, permissions, quotas
+from glbc.diagnose.check import cluster, kind, nodes, permissions, quotas
 from glbc.diagnose.check.findings import Finding, Level
 from kubeloop.api import ApiError
 
@@ -20,15 +20,17 @@ async def run_checks(controller: Controller) -> list[Finding]:
     settings, site, compute = controller.settings, controller.site, controller.compute
     machines = nodes.Machines(controller.cluster, compute, site)
     checks = {
+        "cluster kind": kind.check(controller.cluster),
         "identity": cluster.identity(controller.cluster, settings),
         "leases": cluster.lease_holders(controller.cluster, settings),
         "classes": cluster.classes(controller.cluster, settings),
         "other mode": cluster.other_mode(controller.cluster, settings),
         "404 backend": cluster.default_backend(controller.cluster, settings),
         "permissions": permissions.check(compute, machines, settings),
+        "network": machines.check_network(),
         "node tags": machines.check_tags(settings),
         "alias IPs": machines.check_alias_ips(settings),
-        "quotas": quotas.check(compute, site),
+        "quotas": quotas.check(compute, site, machines.all_autopilot),
     }
     results = await asyncio.gather(*(_attempt(*each) for each in checks.items()))
     return [finding for findings in results for finding in findings]
