@@ -18,6 +18,7 @@ from aiogce.budget import Window
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.diagnose import clock
 from glbc.diagnose.readonly import CLOUD_READS, ReadOnlyCloud, ReadOnlyCluster
+from glbc.model.inputs.objects import AUTOPILOT
 from glbc.model.kinds import ADDRESSES
 from glbc.settings import Settings
 from kubeloop import api
@@ -78,8 +79,13 @@ class _Reads:
         self._answers: dict[Hashable, Reply] = {}
 
     async def read(
-        self, request: Hashable, what: str, send: Callable[[], Awaitable[Reply]]
+        self,
+        request: Hashable,
+        what: str,
+        send: Callable[[], Awaitable[Reply]],
+        optional: bool = False,
     ) -> Reply:
+        """A refusal of an `optional` read is an answer, as the controller does without it."""
         if request in self._answers:
             return self._answers[request]
         first = request not in self.asked
@@ -94,7 +100,7 @@ class _Reads:
         finally:
             self.in_flight -= 1
             self.first_tries -= first
-        if status < 400 or status == 404:
+        if status < 400 or status == 404 or (optional and status == 403):
             self._answers[request] = reply
             self.failures.pop(request, None)
         else:
@@ -150,7 +156,9 @@ class DryRunCloud:
             return await self._real.send(collection, method, params, body)
 
         request = collection, method, json.dumps([params, body], sort_keys=True)
-        return await self._reads.read(request, f"{method} {ref}".rstrip("/"), send)
+        hidden = ref.kind == "instances" and ref.name.startswith(AUTOPILOT)
+        optional = hidden or ref.kind == "clusters"
+        return await self._reads.read(request, f"{method} {ref}".rstrip("/"), send, optional)
 
     async def _write(self, ref: Ref, method: str, params: Json, body: Json) -> Reply:
         if method in (*_ADDING, *_REMOVING):
