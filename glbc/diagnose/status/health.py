@@ -112,8 +112,9 @@ class HealthCauses:
         """The remedy, if the firewall closes these ports or, with none given, the serving ones."""
         serving = self.cluster.target_ports(backend.key, backend.port) if backend.port else set()
         names, ranges = sorted(map(str, ports or serving)), self.live.options.health_check_ranges
-        # Any rule's tag is taken to be the nodes', so only a port that is surely closed is named.
-        rules = [replace(each, tags=frozenset()) for each in self.rules or () if each.allows]
+        # Any rule's target is taken to be the nodes, so only a port that is surely closed is named.
+        allowing = (each for each in self.rules or () if each.allows)
+        rules = [replace(each, tags=frozenset(), destinations=()) for each in allowing]
         if self.rules is None or admits(rules, Opening(frozenset(ranges), frozenset(names))):
             return ""
         ours = backend.service.record.identity.firewall
