@@ -33,8 +33,13 @@ def obey(world, message):
     body = {
         "allowed": [{"IPProtocol": "tcp", "ports": ports}],
         "sourceRanges": flags["--source-ranges"].split(","),
-        "targetTags": flags["--target-tags"].split(","),
     }
+    for flag, field in {
+        "--target-tags": "targetTags",
+        "--destination-ranges": "destinationRanges",
+    }.items():
+        if flag in flags:
+            body[field] = flags[flag].split(",") if flags[flag] else None
     scope = f"projects/{flags['--project']}/global"
     if verb == "update":
         world.cloud.hand.edit(f"{scope}/firewalls/{name}", body)
