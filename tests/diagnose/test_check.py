@@ -234,3 +234,48 @@ async def test_what_only_the_other_mode_tends_is_named(make_world):
         await world.apply(held)
     assert await named() == ["default/trial", "default/a, default/b, default/c and 1 more"]
     assert await named("--alongside") == ["default/by-class-name"]
+
+
+async def by_check(world, **site):
+    return {each.check: each for each in await findings(world, **vars(world.site) | site)}
+
+
+async def test_the_kind_of_cluster_is_named(make_world):
+    world = await make_world()
+    assert (await by_check(world))["cluster kind"].message.startswith("self-managed: ")
+    await world.add_node(labels={"cloud.google.com/gke-nodepool": "default-pool"})
+    assert (await by_check(world))["cluster kind"].message.startswith("GKE Standard: ")
+
+
+@pytest.mark.parametrize("forbidden", [False, True])
+async def test_a_sound_autopilot_cluster_passes_without_rights_on_vms(make_world, forbidden):
+    world = await make_world(autopilot=True)
+    world.cloud.quirks = Quirks(hidden_instances_forbidden=forbidden)
+    world.cloud.iam.deny("compute.instances.use", "compute.instanceGroups.create", "container.*")
+    world.cloud.limits.quotas["INSTANCE_GROUPS"] = 0
+    found = await by_check(world)
+    assert {each.level for each in found.values()} == {Level.OK}
+    kind = found["cluster kind"].message
+    assert kind.startswith("GKE Autopilot: ") and "glbc*" in kind and "exposed_ports" in kind
+    assert world.gke.node_tag in found["node tags"].message
+    assert found["network"].message == "default in demo-project, subnet default"
+
+
+async def test_on_autopilot_the_permission_that_would_find_the_network_is_named(make_world):
+    world = await make_world(autopilot=True, network_project="host-project")
+    assert "host-project" in (await by_check(world, network_project=None))["network"].message
+    world.cloud.iam.deny("container.*")
+    found = (await by_check(world, network_project=None))["network"]
+    assert found.level is Level.FAILED and "container.clusters.get" in found.remedy
+
+
+async def test_on_autopilot_the_firewalls_target_is_told_as_it_is(make_world):
+    world = await make_world(autopilot=True, nodes=0)
+    name, other = await world.add_node(), world.cloud.gke.create("shop")
+    typo = (await by_check(world, node_tags=("typo",)))["node tags"]
+    assert typo.level is Level.WARNING and world.gke.node_tag in typo.remedy
+    elsewhere = world.site.gke._replace(name=other.name, uid=other.digest)
+    assert "pod ranges" in (await by_check(world, gke=elsewhere))["node tags"].message
+    await world.kube.patch("Node", name, {"spec": {"podCIDRs": None}})
+    found = (await by_check(world, gke=None))["node tags"]
+    assert found.level is Level.FAILED and "gcloud" in found.remedy
