@@ -24,7 +24,7 @@ GROWTH = 1.25
 LONGEST_POLL = 5.0
 # How many operations one filtered listing asks for. It keeps the URL near 4 KB.
 _BATCH = 60
-# After a listing fails, a scope's operations are asked for one by one for this long. The quota for
+# Once only listings fail, a scope's operations are polled one by one for this long. The quota for
 # filters is small, cannot be raised, and is shared with the project's other callers.
 _LISTING_REST = 300.0
 # How far back to look for running operations without a filter.
@@ -172,26 +172,38 @@ class Operations:
 
     async def _poll(self, scope: Ref, batch: list[_Pending], now: float) -> None:
         listed = await self._list(scope, batch) if len(batch) > 1 else {}
+        if listed is None:
+            # One poll shows whether only listings fail. If all reads do, more would make it worse.
+            first, *batch = batch
+            if not await self._get(scope, first, now, EVERYONE):
+                for each in batch:
+                    self._settle(scope, each, None, now)
+                return
+            listed, self._list_from[scope] = {}, now + _LISTING_REST
         for each in batch:
             if each.name in listed:
                 self._settle(scope, each, listed[each.name], now)
             else:
-                self._spawn(self._get(scope, each, now))
+                self._spawn(self._poll_alone(scope, each, now))
 
-    async def _list(self, scope: Ref, batch: list[_Pending]) -> dict[str, Json]:
-        """The batch's operations by name, as far as a listing gives them."""
+    async def _poll_alone(self, scope: Ref, pending: _Pending, now: float) -> None:
+        if not await self._get(scope, pending, now, pending.caller):
+            self._list_from.pop(scope, None)  # Reads are scarce, and a listing takes fewer.
+
+    async def _list(self, scope: Ref, batch: list[_Pending]) -> dict[str, Json] | None:
+        """The batch's operations by name, or None if the listing fails."""
         names = "|".join(re.sub(r"[^\w-]", ".", each.name) for each in batch)
         try:
             with use_span(batch[0].span, record_exception=False, set_status_on_exception=False):
                 found = await self._compute.items(scope, filter=f"name eq ({names})")
         except Exception as error:
             log.warning("cannot list %s, so asking for each: %s", scope, error)
-            self._list_from[scope] = asyncio.get_running_loop().time() + _LISTING_REST
-            return {}
+            return None
         return {operation["name"]: operation for operation in found}
 
-    async def _get(self, scope: Ref, pending: _Pending, now: float) -> None:
-        caller.set(pending.caller)
+    async def _get(self, scope: Ref, pending: _Pending, now: float, payer: Caller) -> bool:
+        """Poll one operation. False if the cloud gave no answer about it."""
+        caller.set(payer)
         news: Json | CloudError | None = None
         try:
             with use_span(pending.span, record_exception=False, set_status_on_exception=False):
@@ -203,6 +215,7 @@ class Operations:
         except Exception as error:
             log.warning("cannot poll operation %s: %s", pending.name, error)
         self._settle(scope, pending, news, now)
+        return news is not None
 
     def _settle(
         self, scope: Ref, pending: _Pending, news: Json | CloudError | None, polled: float
