@@ -288,10 +288,6 @@ class Node:
     def autopilot(self) -> bool:
         return self.instance.startswith(AUTOPILOT)
 
-    @property
-    def autopilot(self) -> bool:
-        return self.instance.startswith("gk3-")
-
     @classmethod
     def parse(cls, obj: Json) -> "Node":
         spec, labels = obj.get("spec") or {}, obj["metadata"].get("labels") or {}

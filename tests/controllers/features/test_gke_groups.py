@@ -18,8 +18,9 @@ GATE = "glbc.dev/load-balancer-neg-ready"
 SHOP = ingress("shop", default="web", class_name="glbc")
 
 
-def exposed(ref, **options):
-    return service(ref, annotations={NEG: json.dumps({"exposed_ports": {"80": options}})})
+def exposed(ref, target=8080, **options):
+    request = json.dumps({"exposed_ports": {"80": options}})
+    return service(ref, target=target, annotations={NEG: request})
 
 
 def groups(world, name="web"):
@@ -47,13 +48,15 @@ async def serve(world, *manifests):
 
 @pytest.mark.parametrize("gate", [True, GATE], ids=["GKE's gate", "own gate"])
 async def test_it_serves_through_a_rollout_and_never_writes_to_gkes_groups(world, connect, gate):
-    await serve(world, exposed("web"), deployment("web", 2, gate=gate, drain=20))
+    # GKE opens its gate too early for a pod that is alone in its zone, so that case has more pods.
+    pods = 2 if gate == GATE else 6
+    await serve(world, exposed("web"), deployment("web", pods, gate=gate, drain=20))
     async with world.traffic("shop", every=1) as answers:
-        await world.apply(deployment("web", 2, gate=gate, drain=20, image="app:2"))
+        await world.apply(deployment("web", pods, gate=gate, drain=20, image="app:2"))
         await world.until_rolled_out("web")
     assert {answer.status for answer in answers} == {200}
     (status,) = (await read_status(*connect(world))).ingresses
-    assert (status.state, status.healthy_endpoints) == ("ready", 2)
+    assert (status.state, status.healthy_endpoints) == ("ready", pods)
     assert "Synced" in {each["reason"] for each in await world.events("shop")}
     assert (await orphans.find(*connect(world))).orphans == []
 

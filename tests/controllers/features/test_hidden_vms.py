@@ -1,4 +1,4 @@
-"""Autopilot, whose VMs cannot be read. Here the cloud lets glbc attach its own endpoints."""
+"""Finding the network and the firewall's target on Autopilot, whose VMs cannot be read."""
 
 import asyncio
 from dataclasses import replace
@@ -10,8 +10,10 @@ from glbc.diagnose.gc import orphans
 from glbc.diagnose.gc.deleted_cluster import DeletedCluster, without_nodes
 from glbc.diagnose.plan.live import plan_live
 from glbc.errors import SetupError
-from glbc.sim.objects import app, deployment, ingress, node, service
+from glbc.sim.neg_controller import NegController
+from glbc.sim.objects import deployment, ingress, node, service
 from tests.controllers.features.reading import failures, messages, resync_writes, settle
+from tests.controllers.features.test_gke_groups import exposed
 from tests.controllers.features.test_shared_vpc import HOST, WRITES, deny, obey
 
 RANGES = ["10.4.0.0/24", "10.4.1.0/24"]
@@ -24,8 +26,8 @@ def autopilot(make_world):
         world = await make_world(
             autopilot=True, nodes=2, default_backend=False, network_project=network_project
         )
-        quirks = {"attach_hidden_instances": True} | quirks
         world.cloud.quirks = Quirks(hidden_instances_forbidden=forbidden, **quirks)
+        await NegController(world, for_ingress=True, ingress_lock=True).start()
         return world
 
     return autopilot
@@ -33,7 +35,8 @@ def autopilot(make_world):
 
 async def publish(world):
     await world.start_controller("--alongside")
-    await world.apply(app("web", 2), ingress("shop", default="web", cls="glbc"))
+    web = exposed("web") if world.options.autopilot else service("web")
+    await world.apply(web, deployment("web", 2), ingress("shop", default="web", cls="glbc"))
 
 
 async def serve(world):
@@ -44,6 +47,10 @@ async def serve(world):
 
 def rules(world):
     return [path for path in world.leftovers() if "/firewalls/" in path]
+
+
+def made_by_glbc(world):
+    return [path for path in world.leftovers() if "/k8s1-" not in path]
 
 
 def target(world):
@@ -81,7 +88,7 @@ async def test_gkes_own_rule_gives_the_network_and_the_tag(autopilot, forbidden,
     assert await world.all_warnings() == []
     assert "regionClusters" not in {call.collection for call in world.cloud.calls}
     await world.delete("Ingress", "shop")
-    await world.until_empty(timeout=200)
+    await world.until(lambda: not made_by_glbc(world), timeout=200)
 
 
 @pytest.mark.parametrize("case", ["no rules", "rules unlisted", "another hash", "a namesake's"])
@@ -98,7 +105,8 @@ async def test_without_a_tag_that_is_surely_ours_the_rule_follows_the_pod_ranges
     assert target(world) == (None, RANGES)
 
     name = await world.add_node()
-    await world.apply(app("api", node=name), ingress("api", default="api", cls="glbc"))
+    await world.apply(exposed("api"), deployment("api", node=name))
+    await world.apply(ingress("api", default="api", cls="glbc"))
     await world.until_serves("api", "api", timeout=60)
     await world.remove_node(name)
     await world.until(lambda: target(world) == (None, RANGES), timeout=60)
@@ -159,7 +167,7 @@ async def test_with_no_target_there_is_no_rule_but_a_command(autopilot, ranges):
     obey(world, event["message"].replace("NODE_TAG", world.gke.node_tag))
     await world.until_serves("shop", "web", timeout=60)
 
-    await world.apply(service("api", target=9000), deployment("api", ports={"http": 9000}))
+    await world.apply(exposed("api", target=9000), deployment("api", ports={"http": 9000}))
     await world.apply(ingress("api", default="api", cls="glbc"))
     await world.until_serves("api", "api", timeout=60)
     assert await world.warnings("api") == []
@@ -177,7 +185,7 @@ async def test_the_commands_for_a_host_project_work_with_either_target(autopilot
     await world.start_controller("--alongside")
     await asyncio.sleep(100)
     assert len(await messages(world, "shop", "XPN")) == 1
-    await world.apply(service("api", target=9000), deployment("api", ports={"http": 9000}))
+    await world.apply(exposed("api", target=9000), deployment("api", ports={"http": 9000}))
     await world.apply(ingress("api", default="api", cls="glbc"))
     obey(world, (await world.until_warned("api", "XPN", timeout=60))["message"])
     await world.until_serves("api", "api", timeout=60)
@@ -186,7 +194,7 @@ async def test_the_commands_for_a_host_project_work_with_either_target(autopilot
 
 @either_refusal
 async def test_vms_that_become_hidden_cost_nothing_that_serves(autopilot, forbidden):
-    world = await autopilot(forbidden, attach_hidden_instances=False, node_tag_has_uid=False)
+    world = await autopilot(forbidden, node_tag_has_uid=False)
     world.hide_vms(False)
     await serve(world)
     world.hide_vms()
@@ -208,8 +216,11 @@ async def test_a_pool_whose_vms_are_not_found_keeps_its_tag(make_world, monkeypa
 
 
 async def test_a_refused_attach_is_told_in_the_clouds_words(autopilot):
-    world = await autopilot(attach_hidden_instances=False)
-    await publish(world)
+    world = await autopilot()
+    world.hide_vms(False)
+    await serve(world)
+    world.hide_vms()
+    await world.apply(deployment("web", 3))
     event = await world.until_warned("web", kind="Service", timeout=60)
     assert "networkEndpoints.instance" in event["message"]
 
@@ -239,7 +250,7 @@ async def test_gc_takes_it_for_vanished_only_once_it_is(autopilot, connect, forb
 
     world.cloud.gke.delete("demo")
     await orphans.delete(await orphans.find(*vanished(world, connect)), *vanished(world, connect))
-    assert world.leftovers() == []
+    assert made_by_glbc(world) == []
 
 
 async def test_gc_believes_a_healthy_endpoint_over_a_vm_that_is_not_found(make_world, connect):
