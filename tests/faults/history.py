@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import random
 from collections import Counter
@@ -17,11 +18,13 @@ from glbc.errors import SetupError
 from glbc.model.identity import Identity
 from glbc.sim import InProcessWorld, Options, objects
 from tests.faults import project
+from tests.faults.gke import COLLECTING, LEASE
 from tests.faults.invariants import Invariants, WatchedCloud
 from tests.faults.manifests import (
     ALL_INGRESSES,
     ALL_SERVICES,
     EXPIRED,
+    GKE_GATE,
     GLOBAL,
     HEALTHY,
     INGRESSES,
@@ -64,9 +67,14 @@ def _pem(name, serial, flaw=None):
     return self_signed(*hosts, days=-1 if flaw == EXPIRED else 90)
 
 
-def _is_vain_retry(call):
-    """The cloud refuses a misspelt policy, and may refuse an expired certificate, at every try."""
+def _is_vain_retry(call, quirks):
+    """The cloud refuses a misspelt policy, and may refuse an expired certificate, at every try.
+
+    It may also refuse to have a pod in the groups that its backend moves to.
+    """
     tried = call.method, project.kind_of(call.path), call.status
+    if tried == ("attachNetworkEndpoints", "networkEndpointGroups", 400):
+        return project.is_separate(call.path) and not quirks.endpoint_in_two_groups
     return tried in (
         ("setSecurityPolicy", "backendServices", 404),
         ("insert", "sslCertificates", 400),
@@ -100,16 +108,18 @@ class History(Mishaps, Neighbours):
         self._needs_drift_pass = False
         self._nodes = []
 
-    async def begin(self, seed=0, flipped=False, latency="fast", sync_period=1800):
+    async def begin(self, seed=0, flipped=False, latency="fast", sync_period=1800, elect=False):
+        """`elect` turns leader election on, which suits only a story without faults."""
         random.seed(seed)
         self._loop, self._period = asyncio.get_running_loop(), sync_period
+        self._flags = f"--leader-elect={str(elect).lower()}", f"--sync-period={sync_period}s"
         quirks = Quirks().flipped() if flipped else Quirks()
         self.cloud = WatchedCloud(clock=self._loop.time, latency=LATENCIES[latency], quirks=quirks)
         self.asked = Timeline(self._loop.time)
         self.cloud.delays = DELAYS
         self.invariants = Invariants(self.cloud, self.asked, self.reached, self._identity)
         self.troubles, self.pods = self.invariants.troubles, self.invariants.pods
-        self.traffic = Traffic(self.invariants)
+        self.traffic, self.gke = Traffic(self.invariants), self.invariants.gke
         self.cloud.before_call.append(self._burn_fuse)
         self.cloud.after_call.append(self._note_trouble)
         self.world = InProcessWorld(Options(cloud=self.cloud, nodes=0, request_delay=0.02))
@@ -117,8 +127,18 @@ class History(Mishaps, Neighbours):
         # A bookmark a minute on every watch would be much of a history's cost.
         self._stack.enter_context(mock.patch("fakekube.cluster.BOOKMARK_INTERVAL", 3600))
         await self._stack.enter_async_context(self.world)
+        self.gke.watch(self.world)
         await self.add_node()
         await self.add_node()
+        await self.world.apply(
+            objects.service("glbc-system/glbc-default-backend", app="not-found"),
+            objects.deployment(
+                "glbc-system/default-http-backend",
+                app="not-found",
+                status=404,
+                paths={"/healthz": 200},
+            ),
+        )
         for path, body in project.foreign_resources(self.cloud, self._identity).items():
             self._provide(path, body)
         for name in SERVICES:
@@ -134,6 +154,7 @@ class History(Mishaps, Neighbours):
             asyncio.create_task(self.world.kube.follow("Ingress", self.invariants.on_ingress)),
             asyncio.create_task(self.world.kube.follow("Event", self.invariants.on_event)),
             asyncio.create_task(self.world.kube.follow("Pod", self._on_pod)),
+            asyncio.create_task(self.world.kube.follow("Service", self.gke.on_service)),
             asyncio.create_task(self._supervise()),
             asyncio.create_task(self.traffic.run()),
         ]
@@ -182,17 +203,24 @@ class History(Mishaps, Neighbours):
         self.asked["pods", app] = version
         await self.world.apply(version.manifest(app))
         self.reached[f"{version.health} pods"] += bool(version.replicas)
-        self.reached["gated rollout"] += self.pods.gated_since[app] is not None
+        if self.pods.gated_since[app] is not None:
+            self.reached.update(["gated rollout", version.gate])
+            self.reached["gated rollout beside the NEG controller"] += self.gke.runs
+
+    async def change_set(self, name):
+        """To the class of the same type in the other set."""
+        if ingress := self.asked[name]:
+            await self.edit(name, cls=ingress.counterpart)
 
     async def roll(self, name, **fields):
         """Change the Deployment that a Service selects."""
         app = self.asked[name].app(name) if self.asked[name] else name
         await self.deploy(app, replace(self.asked["pods", app] or Deployment(), **fields))
 
-    async def roll_into_new_zone(self, name):
+    async def roll_into_new_zone(self, name, gate=GKE_GATE):
         if zone := next((each for each in self.cloud.zones if not self.asked[each]), None):
             await self.add_node(zone)
-            await self.roll(name, zone=zone, gate=True, health=HEALTHY)
+            await self.roll(name, zone=zone, gate=gate, health=HEALTHY)
             self.reached["pods in a new zone"] += 1
 
     async def switch_selector(self, name, pods):
@@ -237,14 +265,15 @@ class History(Mishaps, Neighbours):
         await self.wait(self._period)
         shown_now, health_now = await self._shown()
         writes = [call for call in self.cloud.calls[before[0] :] if call.write]
-        writes = [call for call in writes if not _is_vain_retry(call)]
+        writes = [call for call in writes if not _is_vain_retry(call, self.cloud.quirks)]
         # The drift pass is where health is read, so news of that alone may be written.
         news = shown_now == shown and (needs_drift_pass or health_now != health)
         writes += [
             each
             for each in self.world.kube_faults.requests[before[1] :]
             if not (news and "/ingresses/" in each.path)
-            if each.method not in ("GET", "WATCH") and "/events" not in each.path
+            if each.method not in ("GET", "WATCH")
+            if "/events" not in each.path and "/leases/" not in each.path
         ]
         self.invariants.require(not writes, "resync wrote", writes[:3])
         if self.troubles.unheard:
@@ -260,7 +289,7 @@ class History(Mishaps, Neighbours):
         self._note_what_was_built()
         for name in ALL_INGRESSES:
             await self.remove(name)
-        await self.wait(240)
+        await self.wait(240 + COLLECTING * self.gke.runs)
         await Verdict(self.world, self.asked, self.invariants).check()
         self.invariants.check()
 
@@ -276,10 +305,13 @@ class History(Mishaps, Neighbours):
         self.pods.on_pod(old, new)
         self.traffic.stir()
 
-    def _note_trouble(self, call, _):
+    def _note_trouble(self, call, body):
         """A fault is trouble from when a call meets it until the controller's next try."""
         if call.write:
             self.traffic.stir()
+        if call.method == "update" and project.kind_of(call.path) == "backendServices":
+            groups = project.groups_in(body)
+            self.reached["move begun"] += any(project.has_successor(g, groups) for g in groups)
         now = self._loop.time()
         for fault, rule, began, seconds in self._rules:
             if rule.hits == self._hits[rule]:
@@ -294,6 +326,11 @@ class History(Mishaps, Neighbours):
 
     def _note_mistakes(self):
         self.traffic.stir()
+        ingresses = [each for name in INGRESSES if (each := self.asked[name]) and each.ours]
+        self.reached["Service in both sets"] += any(
+            one.own != other.own and bool(one.services & other.services)
+            for one, other in itertools.combinations(ingresses, 2)
+        )
         for ingress in filter(None, (self.asked[name] for name in INGRESSES)):
             secrets = filter(None, (self.asked[each] for each in ingress.tls))
             self.reached.update(filter(None, [ingress.access_rule, *(s.flaw for s in secrets)]))
@@ -314,15 +351,16 @@ class History(Mishaps, Neighbours):
 
     async def _supervise(self):
         while True:
-            flags = "--leader-elect=false", f"--sync-period={self._period}s"
-            controller = await self.world.start_controller(*flags, may_exit=True)
+            controller = await self.world.start_controller(*self._flags, may_exit=True)
             try:
                 await controller.wait()
             except SetupError:
                 # It gives up on a Kubernetes API that is away when it starts.
                 if self.troubles.horizon(self.troubles.stale) > self._loop.time() - 5:
                     raise
-            self.troubles.note(self.troubles.failing, self._downtime + RECONNECT)
+            # A start waits to see whether the holder of the NEG Lease renews it.
+            starting = RECONNECT + LEASE * (self.gke.killed and not self.gke.runs)
+            self.troubles.note(self.troubles.failing, self._downtime + starting)
             await asyncio.sleep(self._downtime)
 
     def _heal(self):
@@ -356,10 +394,11 @@ class History(Mishaps, Neighbours):
             self.reached["Ingress recreated"] += 1
         elif old:
             self.reached["class changed"] += old.cls != version.cls
+            self.reached["set changed"] += old.ours and version.ours and old.own != version.own
         if version.ours and version.address:
-            scope = "global" if version.cls == GLOBAL else f"regions/{self.cloud.region}"
+            scope = "global" if version.type == GLOBAL else f"regions/{self.cloud.region}"
             path, body = f"{scope}/addresses/{version.address_name(name)}", {}
-            if version.cls == INTERNAL:
+            if version.type == INTERNAL:
                 subnet = self.cloud.hand.get(f"{scope}/subnetworks/default")["selfLink"]
                 purpose = "SHARED_LOADBALANCER_VIP"
                 body = {"addressType": "INTERNAL", "purpose": purpose, "subnetwork": subnet}

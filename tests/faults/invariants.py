@@ -6,12 +6,14 @@ for every version of the manifests since the `horizon`.
 
 import re
 from collections import defaultdict, deque
+from dataclasses import replace
 
 from fakegce import Cloud
 from fakegce.links import parse
 from fakegce.routing import route
 from kubeloop.api import Key
 from tests.faults import project, router
+from tests.faults.gke import RESTARTING, Gke
 from tests.faults.manifests import (
     ALL_INGRESSES,
     ALL_SERVICES,
@@ -23,6 +25,7 @@ from tests.faults.manifests import (
     SCHEMES,
     SECRETS,
     UNREADY,
+    is_own,
     namespace_of,
 )
 from tests.faults.pods import Pods
@@ -35,6 +38,8 @@ EVENT_LAG = 30.0
 MOVE_LAG = 150.0
 # So many writes to one resource within so many seconds spend the budget that all teams share.
 FLOOD, FLOOD_SPAN = 50, 5.0
+# From the cloud's refusal to have one endpoint in two groups of a backend service.
+TWICE = "also has the endpoint"
 
 _NAMES = re.compile(
     "|".join(
@@ -45,6 +50,12 @@ _NAMES = re.compile(
 
 class Violation(AssertionError):
     pass
+
+
+def is_refused_move(event):
+    """Whether a Service is told that the cloud will not have a pod in its old and new groups."""
+    message = event["message"]
+    return event["involvedObject"]["kind"] == "Service" and "glbc1-" in message and TWICE in message
 
 
 class WatchedCloud(Cloud):
@@ -65,6 +76,7 @@ class Invariants:
     def __init__(self, cloud, asked, reached, identity):
         self.cloud, self.asked, self.reached = cloud, asked, reached
         self.troubles, self.pods = Troubles(cloud.clock), Pods(cloud.clock)
+        self.gke = Gke(cloud, self.troubles, reached, self.require)
         self.violations = []
         self.foreign = {}
         # The paths at which a stranger's resource has a name that the controller needs.
@@ -75,7 +87,7 @@ class Invariants:
         self.cut_by_hand = {}
         # The IPs whose addresses were deleted by hand.
         self.released = set()
-        self._uids, self._ips, self._schemes = {}, {}, {}
+        self._uids, self._ips, self._classes = {}, {}, {}
         self._routes_before, self._tables = {}, {}
         self._descriptions = {}
         self._written_at = defaultdict(lambda: deque(maxlen=FLOOD))
@@ -86,8 +98,9 @@ class Invariants:
         self._global_at = {}  # when each Ingress was last seen to have a global URL map
         # A certificate's name tells its Ingress, even if it was never created.
         self._certificates = {
-            identity.frontend(Key(namespace_of(name), name)).certificate(""): name
+            each.frontend(Key(namespace_of(name), name)).certificate(""): name
             for name in ALL_INGRESSES
+            for each in (identity, replace(identity, alongside=True))
         }
         cloud.before_call.append(self._before_call)
         cloud.after_call.append(self._after_call)
@@ -111,7 +124,7 @@ class Invariants:
         store, found = self.cloud.store, defaultdict(dict)
         for url_map in (record for record in store if record.ref.kind == "urlMaps"):
             name = project.ingress_of(url_map.body)
-            if url_map.ref.path_from(self.cloud.project).startswith("global/"):
+            if url_map.ref.scope == "global" and not is_own(url_map.ref.name):
                 self._global_at[name] = self.cloud.clock()
             for link, requests in (*self._table(url_map.body), *self._table(url_map.latest)):
                 if not (backend := store.get(parse(link))):
@@ -128,9 +141,10 @@ class Invariants:
         ip = ip or self.shown(name)
         since = self.troubles.horizon(self.troubles.all, MOVE_LAG)
         for ingress in filter(None, self.asked.since(since, name)):
-            if SCHEMES.get(ingress.cls) != self._schemes.get(ip, SCHEMES.get(ingress.cls)):
+            wanted = SCHEMES.get(ingress.type), ingress.own
+            if wanted != self._classes.get(ip, wanted):
                 return True
-            scope = "global" if ingress.cls == GLOBAL else f"regions/{self.cloud.region}"
+            scope = "global" if ingress.type == GLOBAL else f"regions/{self.cloud.region}"
             address = self.foreign.get(f"{scope}/addresses/{ingress.address_name(name)}")
             if address["address"] != ip if address else not ingress.http and self._is_left(ip):
                 return True
@@ -165,7 +179,7 @@ class Invariants:
             self.require(self._concerns(about["name"], message), "misplaced Warning", detail)
         if about.get("namespace") == namespace_of(BYSTANDER):
             troubled = self.troubles.ended() + EVENT_LAG >= self.cloud.clock()
-            self.require(troubled, "bystander warned", detail)
+            self.require(troubled or is_refused_move(event), "bystander warned", detail)
 
     def _horizon(self):
         return self.troubles.horizon(self.troubles.stale + self.troubles.slowed)
@@ -216,7 +230,8 @@ class Invariants:
             self._descriptions[call.path] = body.get("description", "")
             resource = self.cloud.hand.get(call.path) or {}
             if "IPAddress" in resource:
-                self._schemes[resource["IPAddress"]] = resource["loadBalancingScheme"]
+                scheme = resource["loadBalancingScheme"]
+                self._classes[resource["IPAddress"]] = scheme, is_own(call.path)
         if call.write and _bears_on_routes(call):
             self._check_exposure(call)
 
@@ -225,17 +240,27 @@ class Invariants:
         kind = project.kind_of(path)
         if path.startswith("zones/") and not self._has_nodes(path):
             return None
+        if self._is_superseded(path):
+            return None
         if kind in project.BACKEND_KINDS:
             return self._claimant(project.backend_of(resource))
         if kind in ("instanceGroups", "firewalls"):
             services = self.cloud.hand.resources("backendServices")
-            users = services if kind == "firewalls" else self.cloud.hand.users(path)
+            alike = [each for each in services if is_own(each) == is_own(path)]
+            users = alike if kind == "firewalls" else self.cloud.hand.users(path)
             backends = (project.backend_of(services[each]) for each in users if each in services)
             return next(filter(None, map(self._claimant, backends)), None)
         name = project.ingress_of(resource)
         # A frontend is deleted only after an uncached read, so a stale cache is no excuse.
         versions = self.asked.since(self.troubles.horizon(self.troubles.slowed), name)
         return name if all(self._needs(name, each, path, resource) for each in versions) else None
+
+    def _is_superseded(self, path):
+        """Whether a group is in no backend service, and separate groups take its place."""
+        if not project.is_usual(path) or self.cloud.hand.users(path):
+            return False
+        moved = project.has_successor(path, self.cloud.hand.resources("networkEndpointGroups"))
+        return moved or self.gke.ran(self._horizon() - RESTARTING)
 
     def _has_nodes(self, group):
         """No request goes to a group in a zone that has none."""
@@ -258,7 +283,7 @@ class Invariants:
         match project.kind_of(path):
             case "forwardingRules":
                 wanted = ingress.http if resource["portRange"] == "80-80" else ingress.tls
-                fits = resource["loadBalancingScheme"] == SCHEMES[ingress.cls]
+                fits = resource["loadBalancingScheme"] == SCHEMES[ingress.type]
                 if named := ingress.address_name(name):
                     address = self.cloud.hand.get(f"{path.split('/forw')[0]}/addresses/{named}")
                     fits &= not address or address["address"] == resource["IPAddress"]

@@ -20,6 +20,7 @@ from tests.faults.manifests import (
     DENYING,
     EXPIRED,
     FRONTEND_CONFIG,
+    GKE_GATE,
     GLOBAL,
     HEALTHY,
     INGRESSES,
@@ -29,6 +30,9 @@ from tests.faults.manifests import (
     MISSPELT,
     NODE_PORTS,
     OAUTH_SECRET,
+    OWN_CLASSES,
+    OWN_GATE,
+    OWN_GLOBAL,
     PRE_SHARED,
     REGIONAL,
     SECRETS,
@@ -76,7 +80,7 @@ routes = st.dictionaries(
     st.tuples(one(*router.HOSTS), one(*router.PATHS)), one(*SERVICES), max_size=4
 ).map(lambda found: tuple(Route(host, *path, to) for (host, path), to in found.items()))
 INGRESS_FIELDS = {
-    "cls": one(GLOBAL, GLOBAL, GLOBAL, INTERNAL, INTERNAL, REGIONAL, REGIONAL, "nginx"),
+    "cls": one(GLOBAL, OWN_GLOBAL, *[GLOBAL, INTERNAL, REGIONAL] * 2, *OWN_CLASSES, "nginx"),
     "routes": routes,
     "default": one(*SERVICES, None),
     "tls": st.lists(one(*SECRETS, PRE_SHARED), unique=True, max_size=2).map(tuple),
@@ -103,7 +107,8 @@ backend_configs = st.builds(
     one(False, False, True),
 )
 healths = one(HEALTHY, HEALTHY, SICK, SICK, UNREADY)
-deployments = st.builds(Deployment, one(1, 1, 2, 0), health=healths, gate=st.booleans())
+gates = one(GKE_GATE, OWN_GATE)
+deployments = st.builds(Deployment, one(1, 1, 2, 0), health=healths, gate=st.none() | gates)
 pauses = one(0, 0.1, 0.5, 2, 8, 40, 100, 200)
 # A fault meets more calls when an edit comes with it, so any edit may bring one.
 faults = st.one_of(
@@ -160,9 +165,12 @@ class Machine(RuleBasedStateMachine):
         # A Warning about a missing object would hide the lack of any other.
         complete=one(True, True, False),
         pause=pauses | st.just(100),
+        # A NEG controller that is there before the Ingresses, or that comes once they are built.
+        gke=st.none() | st.tuples(st.booleans(), one("before", "after", "after")),
     )
     def begin(self, squatter, configs, backends, last_pods, first, bystander, pause, **options):
         self._stormy, complete = options.pop("stormy"), options.pop("complete")
+        for_ingress, arrival = options.pop("gke") or (False, None)
         self.do("begin", **options)
         self._begun = True
         if complete:
@@ -176,11 +184,15 @@ class Machine(RuleBasedStateMachine):
             self.do("put", name, version)
         # From here on these are no news, and the controller has no excuse not to know them.
         self.do("wait", 5)
+        if arrival == "before":
+            self.do("start_neg_controller", for_ingress)
         if bystander:
             self.do("bystander_arrives")
         for name, version in zip(INGRESSES, first, strict=False):
             self.do("put", name, version)
         self.do("wait", pause)
+        if arrival == "after":
+            self.do("start_neg_controller", for_ingress)
 
     @edit(name=one(*INGRESSES), version=ingresses, anew=st.booleans())
     def apply_ingress(self, fault, pause, name, version, anew):
@@ -200,6 +212,14 @@ class Machine(RuleBasedStateMachine):
     )
     def edit_frontend(self, fault, pause, name, change):
         self.act(fault, pause, "edit", name, **change)
+
+    @edit(name=one(*INGRESSES[:2]))
+    def change_set(self, fault, pause, name):
+        self.act(fault, pause, "change_set", name)
+
+    @edit(for_ingress=st.booleans(), kill=st.booleans(), restart=one(False, False, True))
+    def toggle_neg_controller(self, fault, pause, for_ingress, kill, restart):
+        self.act(fault, pause, "toggle_neg_controller", for_ingress, kill, restart)
 
     @edit(name=one(*INGRESSES), force=st.booleans())
     def delete_ingress(self, fault, pause, name, force):
@@ -227,7 +247,7 @@ class Machine(RuleBasedStateMachine):
     @edit(
         step=st.one_of(
             _step("rename_port", one(*SERVICES)),
-            _step("deploy", one(*SERVICES), st.just(Deployment(health=SICK, gate=True))),
+            _step("deploy", one(*SERVICES), st.builds(Deployment, health=one(SICK), gate=gates)),
             _step("switch_selector", one(*SERVICES), st.just(Deployment(health=SICK))),
             _step("protect", one(*SERVICES), one(*BACKEND_CONFIGS), backend_configs),
             _step("put_secret", one(*SECRETS), st.just(1), one(MISMATCHED, EXPIRED, WRONG_HOST)),
@@ -240,7 +260,7 @@ class Machine(RuleBasedStateMachine):
         name=one(*SERVICES),
         change=st.one_of(
             st.fixed_dictionaries({"replicas": one(0, 1, 2, 3), "image": one("app:1", "app:2")}),
-            st.fixed_dictionaries({"health": healths, "gate": one(True, True, False)}),
+            st.fixed_dictionaries({"health": healths, "gate": one(GKE_GATE, OWN_GATE, None)}),
         ),
     )
     def roll_out(self, fault, pause, name, change):
@@ -253,7 +273,7 @@ class Machine(RuleBasedStateMachine):
     @edit(
         step=st.one_of(
             _step("switch_selector", one(*SERVICES), deployments),
-            _step("roll_into_new_zone", one(*SERVICES)),
+            _step("roll_into_new_zone", one(*SERVICES), gates),
             _step("add_node"),
             _step("remove_node", one(0, 1, 2)),
         )

@@ -33,6 +33,16 @@ MISMATCHED, EXPIRED, WRONG_HOST = "mismatched key", "expired", "wrong host"
 
 GLOBAL, INTERNAL, REGIONAL = "gce", "gce-internal", "gce-regional-external"
 SCHEMES = {GLOBAL: "EXTERNAL", INTERNAL: "INTERNAL_MANAGED", REGIONAL: "EXTERNAL_MANAGED"}
+# glbc's own classes, each with the class of ingress-gce that has the same type of load balancer.
+OWN_CLASSES = {each.replace("gce", "glbc"): each for each in SCHEMES}
+OWN_GLOBAL, OWN_INTERNAL, OWN_REGIONAL = OWN_CLASSES
+CLASSES = (*SCHEMES, *OWN_CLASSES)
+GKE_GATE, OWN_GATE = objects.READINESS_GATE, "glbc.dev/load-balancer-neg-ready"
+
+
+def is_own(path):
+    """Whether a resource is named as those of glbc's own classes are."""
+    return path.rpartition("/")[2].startswith("glbc-")
 
 
 def namespace_of(name):
@@ -81,7 +91,20 @@ class Ingress:
 
     @property
     def ours(self):
-        return self.cls in SCHEMES
+        return self.cls in CLASSES
+
+    @property
+    def own(self):
+        return self.cls in OWN_CLASSES
+
+    @property
+    def type(self):
+        return OWN_CLASSES.get(self.cls, self.cls)
+
+    @property
+    def counterpart(self):
+        """The class of the same type in the other set."""
+        return self.type if self.own else self.cls.replace("gce", "glbc")
 
     @property
     def services(self):
@@ -98,18 +121,18 @@ class Ingress:
         return any(route[:3] == (host, type, path) for route in self.routes)
 
     def is_home_of(self, path):
-        """Whether a resource is global or regional as this class's are."""
-        return path.startswith("global/") == (self.cls == GLOBAL)
+        """Whether a resource is of this set of classes, and global or regional as this class is."""
+        return is_own(path) == self.own and path.startswith("global/") == (self.type == GLOBAL)
 
     def address_name(self, name):
-        return self.address and f"{name}-{self.cls}-{self.address}"
+        return self.address and f"{name}-{self.type}-{self.address}"
 
     def manifest(self, name):
         marks = {"Prefix": "", "Exact": "=", "ImplementationSpecific": "~"}
         rules = [{marks[each.type] + each.host + each.path: each.service} for each in self.routes]
         if self.oversized:
             rules.append({f"padding.test/{n}{'x' * 900}": self.default for n in range(80)})
-        scope = "global" if self.cls == GLOBAL else "regional"
+        scope = "global" if self.type == GLOBAL else "regional"
         annotations = {
             "kubernetes.io/ingress.allow-http": not self.http and "false",
             f"kubernetes.io/ingress.{scope}-static-ip-name": self.address_name(name),
@@ -182,7 +205,7 @@ class Deployment:
     replicas: int = 1
     image: str = "app:1"
     health: str = HEALTHY
-    gate: bool = False
+    gate: str | None = None
     zone: str | None = None
     port: int | None = None
 
@@ -197,7 +220,7 @@ class Deployment:
             self.replicas,
             image=self.image,
             ports={"http": self.port} if self.port else POD_PORTS,
-            gate=self.gate,
+            gate=self.gate or False,
             zone=self.zone,
             drain=30,
             **behaviour[self.health],

@@ -1,4 +1,4 @@
-"""What befalls a history from outside: crashes, faults of both APIs, and edits by hand."""
+"""What befalls a history from outside: crashes, API faults, edits by hand, and GKE."""
 
 import contextlib
 
@@ -75,6 +75,22 @@ class Mishaps:
         if fault.startswith("API") and not path:
             self.troubles.note(self.troubles.unheard, seconds)
         self._timers.append(self._loop.call_later(seconds, link.heal))
+
+    async def start_neg_controller(self, for_ingress=False):
+        # It would otherwise choose the cluster's UID, and with that every name.
+        await self.world.until(lambda: self.world.kube.find("ConfigMap", "kube-system/ingress-uid"))
+        await self.gke.start(for_ingress)
+        self.traffic.stir()
+
+    async def stop_neg_controller(self, kill=False):
+        await self.gke.stop(kill)
+
+    async def toggle_neg_controller(self, for_ingress, kill, restart):
+        running = self.gke.started
+        if running:
+            await self.stop_neg_controller(kill)
+        if restart or not running:
+            await self.start_neg_controller(for_ingress)
 
     async def edit_by_hand(self, kind, index):
         if not (path := self._pick(kind, index)):

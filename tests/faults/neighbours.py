@@ -4,6 +4,7 @@ from glbc.sim import objects
 from tests.faults.manifests import (
     BYSTANDER,
     BYSTANDER_SERVICE,
+    GKE_GATE,
     ROGUE,
     ROGUE_NODE_PORT,
     ROGUE_SERVICES,
@@ -93,7 +94,7 @@ class Neighbours:
         zones = {zone for zone in self.cloud.zones if self.asked[zone]}
         if all(f"zones/{zone}/networkEndpointGroups/{_GROUP}" in groups for zone in zones):
             await self.put(ROGUE_SERVICES[0], Service(group=_GROUP))
-            await self.deploy(ROGUE_SERVICES[0], Deployment(gate=True))
+            await self.deploy(ROGUE_SERVICES[0], Deployment(gate=GKE_GATE))
             self.reached["group name clash"] += 1
 
     async def _churn(self):

@@ -16,6 +16,7 @@ from tests.faults.manifests import (
     INTERNAL,
     PRE_SHARED,
     REGIONAL,
+    is_own,
 )
 
 BACKEND_KINDS = ("backendServices", "healthChecks", "networkEndpointGroups")
@@ -24,12 +25,38 @@ TCP_CHECK = {"type": "TCP", "tcpHealthCheck": {"port": 80}}
 
 class Backend(NamedTuple):
     service: str | None  # None for the 404 backend
-    cls: str | None  # None for an endpoint group, which all classes share
+    type: str | None  # None for an endpoint group, which all classes of a set share
     node_port: int | None
+    own: bool  # It is for glbc's own classes.
 
 
 def kind_of(path):
     return path.split("/")[-2]
+
+
+def name_of(path):
+    return path.rpartition("/")[2]
+
+
+def groups_in(backend_service):
+    """The paths of its endpoint groups."""
+    links = (each["group"] for each in backend_service.get("backends", ()))
+    return [link[link.index("zones/") :] for link in links if "/networkEndpointGroups/" in link]
+
+
+def is_separate(path):
+    """Whether a group is one of those that gce* backends move to beside GKE's NEG controller."""
+    return name_of(path).startswith("glbc1-")
+
+
+def is_usual(path):
+    """Whether a group has the name that GKE's NEG controller would give it."""
+    return "/networkEndpointGroups/k8s1-" in path
+
+
+def has_successor(path, paths):
+    """Whether a group's Service port has separate groups too. Names end in the same hash."""
+    return is_usual(path) and any(is_separate(each) and each[-8:] == path[-8:] for each in paths)
 
 
 def ingress_of(resource):
@@ -43,6 +70,7 @@ def backend_of(resource):
         _mentioned(ALL_SERVICES, resource),
         None if ref.kind == "networkEndpointGroups" else cls,
         node_port_in(ref.name),
+        is_own(ref.name),
     )
 
 
@@ -70,13 +98,15 @@ def is_claimed(backend, ingress, service):
         and service
         and ingress.ours
         and backend.service in ingress.services
-        and backend.cls in (None, ingress.cls)
+        and backend.own == ingress.own
+        and backend.type in (None, ingress.type)
         and backend.node_port == service.instance_group_port(ingress.cls)
     )
 
 
 def _mentioned(names, resource):
-    return next((name for name in names if f"/{name}" in resource.get("description", "")), None)
+    text = resource.get("description", "").replace('"service-name":"', "/")
+    return next((name for name in names if f"/{name}" in text), None)
 
 
 def _policy(action):

@@ -9,7 +9,15 @@ import os
 import pytest
 
 from tests.faults.machine import explore
-from tests.faults.manifests import ALLOW_LIST, EXPIRED, LOGIN, SCHEMES, WRONG_HOST
+from tests.faults.manifests import (
+    ALLOW_LIST,
+    CLASSES,
+    EXPIRED,
+    GKE_GATE,
+    LOGIN,
+    OWN_GATE,
+    WRONG_HOST,
+)
 from tests.faults.mishaps import CLOUD_FAULTS, KUBE_FAULTS
 from tests.faults.neighbours import MISCHIEF
 
@@ -18,7 +26,19 @@ SEED = int(os.environ.get("GLBC_SEED") or 0)
 HISTORIES = SOAK or 35
 
 COMMON = (
-    *(f"class {each}" for each in SCHEMES),
+    *(f"class {each}" for each in CLASSES),
+    "Service in both sets",
+    "set changed",
+    GKE_GATE,
+    OWN_GATE,
+    "NEG controller, for_ingress=False",
+    "NEG controller, for_ingress=True",
+    "NEG controller stopped",
+    "NEG controller killed",
+    "NEG controller back",
+    "gated rollout beside the NEG controller",
+    "move begun",
+    "backend on separate groups",
     "networkEndpointGroups",
     "instanceGroups",
     "targetHttpsProxies",
@@ -60,6 +80,7 @@ RARE = (
     "old pods held",
     "certificate held",
     "rollout stalled",
+    "move refused",
 )
 
 

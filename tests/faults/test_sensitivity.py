@@ -20,6 +20,7 @@ from tests.faults.invariants import Violation
 from tests.faults.manifests import (
     ARMOR,
     EXPIRED,
+    GKE_GATE,
     LOGIN,
     MISSPELT,
     SICK,
@@ -134,7 +135,7 @@ GUARDS = {
     "a gate does not time out while old pods serve": (
         "route broken",
         ("glbc.controllers.pod._Review._serving", always(set())),
-        [*SERVING, ("deploy", "apple", Deployment(health=SICK, gate=True))],
+        [*SERVING, ("deploy", "apple", Deployment(health=SICK, gate=GKE_GATE))],
     ),
     "a gate opens for a healthy pod": (
         "gate stuck",

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from fakegce import Answer
 from tests.faults import project, router
+from tests.faults.gke import RESTARTING
 from tests.faults.manifests import (
     ALL_INGRESSES,
     BYSTANDER,
     FRONTEND_CONFIG,
+    GKE_GATE,
     UNREADY,
     namespace_of,
     service_of,
@@ -59,6 +61,7 @@ class Traffic:
         self._cloud, self._asked = invariants.cloud, invariants.asked
         self._pods, self._troubles = invariants.pods, invariants.troubles
         self._reached, self._clock = invariants.reached, invariants.cloud.clock
+        self._gke = invariants.gke
         self.node_lost_at = float("-inf")
         self._stirred, self._busy_until = asyncio.Event(), 0.0
         self._ips, self._alike, self._streaks, self._secure = {}, {}, {}, {}
@@ -130,11 +133,15 @@ class Traffic:
 
     def _check_access(self, name, pod, answer, destinations):
         service, held = service_of(pod.app), Protection.met_by(answer)
-        self._require(pod.health != UNREADY, "unready pod served", f"{name} gives {answer}")
+        if pod.health == UNREADY:
+            # GKE's NEG controller attaches every pod, ready or not.
+            since = self._troubles.horizon(self._troubles.all, RESTARTING + DETACHING)
+            theirs = self._gke.filled(answer.backend_service, since)
+            self._require(theirs, "unready pod served", f"{name} gives {answer}")
         if namespace_of(service) != namespace_of(name):
             self._bound(CLOSING, "another namespace served", f"{name} reaches {service}")
             return
-        cls = self._asked[name].cls
+        cls = self._asked[name].type
         for each in {service} | destinations - {None}:
             wanted = demand(self._asked, each)
             for kind in wanted.binding - held.kinds if wanted else ():
@@ -206,7 +213,7 @@ class Traffic:
             return True
         if self._lost_its_pods(streak.service, streak, since):
             return True
-        if self._lacks_protection(streak, versions[-1].cls, since):
+        if self._lacks_protection(streak, versions[-1].type, since):
             self._reached["route closed"] += 1
             return True
         if self._is_closed(answer):
@@ -243,6 +250,9 @@ class Traffic:
             # Behind a node port it is kube-proxy that chooses the pods.
             lost = any(each.node_port != port for each in versions)
             return lost or len(apps) > 1 or pods.stirred[name] >= since
+        forms = {(each.app(name), each.target_port) for each in versions}
+        if len(forms) > 1 and self._gke.filled(streak.answer.backend_service, since):
+            return True  # GKE's NEG controller detaches pods without waiting for their successors.
         return any(
             time >= since
             and service_of(app) == name
@@ -256,6 +266,7 @@ class Traffic:
         return (
             began is not None
             and streak.since < began <= stopped
+            and not (self._asked["pods", app].gate == GKE_GATE and self._gke.ran(began, stopped))
             and self._troubles.ended() < since
             and all(each and each.app(name) == app for each in self._asked.since(began, name))
         )
@@ -274,7 +285,7 @@ class Traffic:
 
     def _may_close(self, streak, versions, routes, since):
         """Whether the request now belongs to another Service, and may not wait for it."""
-        held, cls = Protection.met_by(streak.answer), versions[-1].cls
+        held, cls = Protection.met_by(streak.answer), versions[-1].type
         troubled = self._troubles.ended() >= since
         for route in routes:
             if route.service == streak.service:

@@ -1,6 +1,7 @@
 """What must hold once faults have stopped and the controller has had time to recover."""
 
 from tests.faults import project, router
+from tests.faults.invariants import is_refused_move
 from tests.faults.manifests import (
     ALL_INGRESSES,
     FRONTEND_CONFIG,
@@ -10,6 +11,7 @@ from tests.faults.manifests import (
     SICK,
     UNREADY,
     WRONG_HOST,
+    is_own,
     namespace_of,
     ref,
     service_of,
@@ -27,6 +29,7 @@ class Verdict:
         self._world, self._asked = world, asked
         self._foreign, self._require = invariants.foreign, invariants.require
         self._edited, self._pods = invariants.edited, invariants.pods
+        self._gke, self._reached = invariants.gke, invariants.reached
         self._resources = world.cloud.hand.resources()
         self._ingresses = {n: asked[n] for n in ALL_INGRESSES if asked[n] and asked[n].ours}
         self.shortfalls = {name: [] for name in self._ingresses}
@@ -41,10 +44,30 @@ class Verdict:
                 self._require(let_go, "Ingress not released", name)
         for path, resource in self._resources.items():
             self._require(path in self._foreign or self._is_needed(path, resource), "leak", path)
+            if project.kind_of(path) == "backendServices":
+                await self._check_groups(path, resource)
         for path, made in self._foreign.items():
             now = self._resources.get(path, {})
             kept = all(now.get(key) == made[key] for key in made.keys() - {"status"})
             self._require(kept, "foreign resource touched", path)
+
+    async def _check_groups(self, path, backend):
+        """A backend ends on one set of groups, which is not that of a NEG controller that runs."""
+        cloud, groups = self._world.cloud, project.groups_in(backend)
+        old, name = list(filter(project.is_usual, groups)), project.backend_of(backend).service
+        moving = any(map(project.is_separate, groups))
+        self._reached["backend on separate groups"] += moving and not old
+        if not old or (name and not self._asked[name]):
+            return
+        if moving and not cloud.quirks.endpoint_in_two_groups:
+            # The cloud keeps the pods of the old groups out of the new, until they are replaced.
+            stuck = any(map(cloud.hand.members, old))
+            told = any(map(is_refused_move, await self._world.all_warnings()))
+            self._require(stuck, "move unfinished", f"{path} has {groups}")
+            self._require(told, "no Warning", f"the move of {path} is refused")
+            self._reached["move refused"] += 1
+        else:
+            self._require(not (moving or self._gke.runs), "move unfinished", f"{path} has {groups}")
 
     async def _check_ingress(self, name, ingress):
         ip = await self._world.address(ref(name)) or ""
@@ -116,6 +139,7 @@ class Verdict:
         return (
             Protection.met_by(answer) == wanted.asked
             and backend.get("timeoutSec") == (wanted.config.timeout or 30)
+            and is_own(backend["name"]) == ingress.own
             and project.node_port_in(backend["name"]) == service.instance_group_port(ingress.cls)
         )
 
@@ -123,7 +147,7 @@ class Verdict:
         service, wanted = self._asked[name], demand(self._asked, name)
         if service is None:
             return _is_closed(answer)
-        sound = wanted.is_sound(ingress.cls)
+        sound = wanted.is_sound(ingress.type)
         admitted = wanted.asked.satisfies(ingress.access_rule)
         if _is_closed(answer):
             # With no usable config none is built, unless a stray key missed no protection.
@@ -185,17 +209,17 @@ class Verdict:
         return bool(self._asked[source]) and self._asked[source].flaw == flaw
 
     def _find(self, kind, name, ingress):
-        scope = "global" if ingress.cls == GLOBAL else f"regions/{self._world.cloud.region}"
+        scope = "global" if ingress.type == GLOBAL else f"regions/{self._world.cloud.region}"
         return self._resources.get(f"{scope}/{kind}/{name}", {})
 
     def _is_needed(self, path, resource):
         kind, users = project.kind_of(path), self._world.cloud.hand.users(path)
         if kind in ("instanceGroups", "firewalls"):
-            return bool(users or self._ingresses)
+            return bool(users) or any(each.own == is_own(path) for each in self._ingresses.values())
         if kind in project.BACKEND_KINDS:
             return self._is_backend_needed(path, project.backend_of(resource), users)
         ingress = self._ingresses.get(project.ingress_of(resource))
-        if not ingress:
+        if not ingress or ingress.own != is_own(path):
             return False
         if not ingress.is_home_of(path):
             return self._awaits_certificate(ingress)
@@ -216,13 +240,18 @@ class Verdict:
         service = self._asked[backend.service]
         if service and service.group and path.endswith(f"/{service.group}"):
             return True
-        if backend.cls is None and service and users:
+        if backend.type is None and self._gke.fills(path):
+            return True
+        if backend.type is None and service and users:
             self._check_members(path, backend.service, service)
+        if service and not users and project.has_successor(path, self._resources):
+            return False
         # What was built for a Service that an Ingress names is kept while that Service is missing.
         return bool(users) or any(
             project.is_claimed(backend, ingress, service)
             or (not service and backend.service in ingress.services)
             for ingress in self._ingresses.values()
+            if ingress.own == backend.own
         )
 
     def _check_members(self, path, name, service):
