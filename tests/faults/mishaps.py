@@ -77,6 +77,8 @@ class Mishaps:
         self._timers.append(self._loop.call_later(seconds, link.heal))
 
     async def start_neg_controller(self, for_ingress=False):
+        if self.gke.started:
+            return
         # It would otherwise choose the cluster's UID, and with that every name.
         await self.world.until(lambda: self.world.kube.find("ConfigMap", "kube-system/ingress-uid"))
         await self.gke.start(for_ingress)

@@ -7,6 +7,9 @@ import pytest
 
 from glbc.controllers.endpoints import Endpoints
 from glbc.controllers.firewall.needs import Needs
+from glbc.controllers.group_moves import GroupMoves
+from glbc.controllers.leases import leases, neg_lease
+from glbc.controllers.neg_controller import NegControllerWatch
 from glbc.model import garbage
 from glbc.model.access import Access
 from glbc.model.stack.addressing import Addressing
@@ -29,6 +32,7 @@ from tests.faults.manifests import (
     Deployment,
     Ingress,
     Route,
+    Service,
 )
 
 SHOP = ("put", "shop", Ingress(default="apple"))
@@ -167,6 +171,30 @@ GUARDS = {
         (Addressing, "_current", forgetful),
         [("put", "shop", Ingress(address="first")), ("wait", 300), SHOP],
     ),
+    "neg-status is left to a NEG controller": (
+        "NEG controller's work done.*neg-status",
+        (NegControllerWatch, "_note", always(None)),
+        [*SERVING, ("start_neg_controller",), ("wait", 10)],
+    ),
+    "a group is left to the NEG controller that fills it": (
+        "NEG controller's work done.*attachNetworkEndpoints",
+        ("glbc.controllers.runtime.is_filled_by_gke", always(False)),
+        [
+            ("put", "apple", Service(neg=True)),
+            *SERVING,
+            ("cloud_fault", "quota", "networkEndpointGroups", None, 100),
+            ("start_neg_controller", True),
+            ("wait", 20),
+            ("deploy", "apple", Deployment(2)),
+            ("wait", 20),
+            ("stop_neg_controller",),
+        ],
+    ),
+    "a move ends": (
+        "move unfinished",
+        (GroupMoves, "replaced", always(frozenset())),
+        [*SERVING, ("start_neg_controller",), ("wait", 20), ("stop_neg_controller",)],
+    ),
 }
 
 
@@ -177,3 +205,13 @@ def test_a_story_passes_with_its_guard_and_fails_without(guard, monkeypatch):
     monkeypatch.setattr(*sabotage)
     with pytest.raises(Violation, match=invariant):
         live_through(*story)
+
+
+def test_taking_the_neg_lease_is_noticed(monkeypatch):
+    def greedy(settings):
+        return leases(settings) + ([] if settings.alongside else [neg_lease(settings)])
+
+    live_through(*SERVING, elect=True, sync_period=400)
+    monkeypatch.setattr("glbc.controllers.roles.leases", greedy)
+    with pytest.raises(Violation, match="NEG Lease written"):
+        live_through(*SERVING, elect=True, sync_period=400)

@@ -234,7 +234,7 @@ class Verdict:
             return wanted and {each["IPAddress"] for each in twins} == {resource["IPAddress"]}
         if kind == "addresses":
             return bool(resource.get("users")) or not ingress.http or ingress.oversized
-        return bool(users) or "k8s2-um-" in path
+        return bool(users) or project.name_of(path).startswith(("k8s2-um-", "glbc-um-"))
 
     def _is_backend_needed(self, path, backend, users):
         service = self._asked[backend.service]
