@@ -43,7 +43,7 @@ class Backends(NamedTuple):
 
 @dataclass(eq=False)
 class Gates:
-    """glbc's own gate waits for the backends of every identity that this replica serves."""
+    """A gate that glbc opens waits for the backends of every identity that this replica serves."""
 
     settled: Callable[[], bool]  # False while an identity is starting
     sources: list[Backends] = field(default_factory=list)
@@ -80,10 +80,10 @@ class Pods:
         return pod if ours and pod and self._gate in pod.closed_gates and not pod.ending else None
 
     async def _reconcile(self, key: Key, sync: Sync) -> None:
-        if self._identity.alongside and not self.gates.settled():
+        if not self.gates.settled():
             sync.again_in(POLL)
             return
-        sources = list(self.gates.sources) if self._identity.alongside else [self.own]
+        sources = list(self.gates.sources)
         for source in sources:
             await source.members.settle()
         pod = self._waiting(key)

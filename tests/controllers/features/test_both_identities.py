@@ -185,3 +185,13 @@ async def test_a_class_that_is_given_to_the_other_identity_freezes_its_load_bala
     await world.until_warned("shop", "ClassGone")
     await asyncio.sleep(200)
     assert world.cloud.writes == [] and (await world.request("shop")).status == 200
+
+
+async def test_gkes_gate_waits_for_a_backend_of_the_glbc_classes(world):
+    await world.start_controller()
+    await world.apply(app("web", gate=True), ingress("shop", default="web", cls="glbc"))
+    await world.until_serves("shop", "web")
+    await world.until_rolled_out("web")
+    await world.apply(deployment("web", gate=True, image="app:2", status=500))
+    await world.until_warned("web", "RolloutStalled", kind="Service", timeout=700)
+    assert (await world.request("shop")).status == 200
