@@ -38,10 +38,16 @@ class Drift:
         self.loop = Loop("drift", self._look, self.reporter)
         self._period = self.sync_period * (1 - _REPAIR_SHARE)
         self._repaired_at = asyncio.get_running_loop().time()
+        self.cluster.listen_to_setup(self._on_setup)
 
     def join(self, repairer: Repairer, soon: bool) -> None:
         subscribe(self._repairers, repairer)
         self.loop.add("inventory", LISTING_RETRY if soon else self._period)
+
+    def _on_setup(self) -> None:
+        """A NEG controller that has stopped may have left groups that no listing has shown."""
+        if not self.cluster.neg_controller:
+            self.loop.add("inventory")
 
     async def _look(self, _: str, sync: Sync) -> None:
         if not self._repairers:

@@ -20,7 +20,7 @@ _POLL = 5.0
 _SLOW_POLL = 60.0
 # Google's proxies must have learnt of the new groups before the old ones go.
 _SETTLE = 30.0
-# A backend service that does not take the new groups in this time no longer holds up their filling.
+# How long a backend service that has yet to take the new groups may keep them empty for another.
 _PATIENCE = 120.0
 
 
@@ -42,7 +42,9 @@ class GroupMoves:
             return True
         joined = all(self._has_new_groups(each, group.location) for each in moving)
         if any(group in each.service.groups for each in moving):
-            return joined or not sync.allows(_PATIENCE, ("joining", group))
+            # The cloud may refuse to let a group join once it has an endpoint of an old one.
+            in_use = group in self.inventory.users
+            return joined or (in_use and not sync.allows(_PATIENCE, ("joining", group)))
         return not (joined and any(group in self._old_groups(each) for each in moving))
 
     def review(self, backend: Backend, sync: Sync) -> bool:

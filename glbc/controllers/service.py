@@ -173,6 +173,7 @@ class Services:
             )
             for ref, members in endpoints.members(groups).items():
                 if self._is_left_alone(ref):
+                    self.groups.leave(ref)
                     continue
                 if ref not in standalone and not self.moves.may_grow(ref, users, sync):
                     members &= self.groups.of(ref) or set()

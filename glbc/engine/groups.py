@@ -76,6 +76,7 @@ class _Group:
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     refreshing: bool = False
     doubted: bool = False  # a call of ours may or may not have taken effect
+    left: bool = False  # Somebody else has had charge of it since it was last converged.
     calls: dict[bool, _Calls] = field(default_factory=lambda: {True: _Calls(), False: _Calls()})
     moving: set[GroupMember] = field(default_factory=set)
     moved: set[GroupMember] = field(default_factory=set)  # changed since the last listing began
@@ -124,8 +125,13 @@ class Groups:
             self._groups[ref].doubted = True
             self.changed(ref)
 
+    def leave(self, ref: Ref) -> None:
+        """Somebody else fills the group for now, so have it listed when it is next converged."""
+        self._group(ref).left = True
+
     def converge(self, ref: Ref, wanted: set[GroupMember], sync: Sync) -> None:
         group = self._group(ref)
+        group.doubted, group.left = group.doubted or group.left, False
         self._refresh_if_due(ref, group, sync)
         if group.members is None:
             return

@@ -181,3 +181,45 @@ async def test_an_ingress_gce_that_stops_whole_is_not_taken_for_one_that_goes_on
     await gke.stop()
     await world.until_serves("shop", "web")
     assert group_prefixes(backend(world)) == {"k8s1"}
+
+
+async def test_groups_that_it_made_and_left_behind_are_collected_soon(world):
+    await serving(world, app("web"))
+    async with NegController(world):
+        await asyncio.sleep(10)
+        await world.apply(service("mesh", annotations=EXPOSED))
+        await world.until(lambda: "mesh" in str(world.leftovers()))
+    await world.delete("Service", "mesh")
+    await world.until(lambda: "mesh" not in str(world.leftovers()), 120)
+
+
+async def test_a_group_that_it_gives_up_is_listed_before_it_is_trusted(world):
+    await serving(world, service("web", neg=True), deployment("web"), deployment("next"))
+    full = errors.quota_exceeded()
+    with world.cloud.faults.fail(full, times=None, method="insert", path="*/glbc1-*"):
+        async with NegController(world, for_ingress=True):
+            await asyncio.sleep(10)
+            await world.apply(service("web", neg=True, app="next"))
+            await world.until_serves("shop", "next")
+            await asyncio.sleep(100)
+            await world.apply(service("web", neg=True))
+            await world.until_serves("shop", "web")
+            await asyncio.sleep(100)
+            await world.apply(service("web", neg=True, app="next"))
+            await asyncio.sleep(0.5)
+        await world.apply(service("web", neg=True))
+        await NegController(world).start()
+        await asyncio.sleep(30)
+        await world.until_serves("shop", "web", timeout=30)
+
+
+async def test_new_groups_stay_empty_for_as_long_as_no_backend_service_takes_them(world):
+    world.cloud.quirks = replace(world.cloud.quirks, endpoint_in_two_groups=False)
+    await serving(world, app("web", gate=GATE, drain=20))
+    down = errors.unavailable()
+    with world.cloud.faults.fail(down, times=None, method="update", path="*/backendServices/*"):
+        await NegController(world).start()
+        await asyncio.sleep(200)
+    await world.until(lambda: "glbc1" in group_prefixes(backend(world)), 100)
+    await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
+    await world.until(lambda: group_prefixes(backend(world)) == {"glbc1"})
