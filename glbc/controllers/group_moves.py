@@ -2,7 +2,8 @@
 
 The new groups join the backend service empty, and are then filled. An old group is taken out once
 each of its healthy endpoints is healthy in a new one too. If the cloud refuses to have one endpoint
-in two groups, the move therefore ends when the old pods have been replaced.
+in two groups, the move therefore ends when the old pods have been replaced. Until then, every
+backend service of the port needs the old groups, even one that is new.
 """
 
 from dataclasses import dataclass, field
@@ -30,6 +31,11 @@ class GroupMoves:
     inventory: Inventory
     groups: Groups
     _replaced: dict[Ref, frozenset[Ref]] = field(default_factory=dict)
+    _shared: dict[Ref, frozenset[Ref]] = field(default_factory=dict)
+
+    def shared(self, backend: Ref) -> frozenset[Ref]:
+        """The old groups of another backend service that this one is to have as well."""
+        return self._shared.get(backend, frozenset())
 
     def replaced(self, backend: Ref) -> frozenset[Ref]:
         """The groups that are now to be taken out of a backend service."""
@@ -48,31 +54,46 @@ class GroupMoves:
         return not (joined and any(group in self._old_groups(each) for each in moving))
 
     def review(self, backend: Backend, sync: Sync) -> bool:
-        """Returns whether the groups to take out of the backend have changed."""
-        before, now, old = (
-            self._replaced.pop(backend.ref, frozenset()),
-            set(),
-            self._old_groups(backend),
-        )
+        """Returns whether the old groups to add to the backend, or to take out, have changed."""
+        before = self.shared(backend.ref), self.replaced(backend.ref)
+        shared = self._to_share(backend, sync)
+        now = shared, self._to_replace(backend, sync) - shared
+        for known, groups in zip((self._shared, self._replaced), now, strict=True):
+            known.pop(backend.ref, None)
+            if groups:
+                known[backend.ref] = groups
+        return now != before
+
+    def _to_share(self, backend: Backend, sync: Sync) -> frozenset[Ref]:
+        """The old groups whose pods serve another backend service, and cannot join a new group."""
+        found = set()
+        for new in filter(self.groups.refuses_members, backend.service.groups):
+            for other in self.inventory.users.get(new, set()) - {backend.ref}:
+                for old in self._old_groups(backend, other):
+                    self.groups.poll(old, 2 * _SLOW_POLL, sync.wake)
+                    if old.location == new.location and self._healthy(other, old):
+                        found.add(old)
+        return frozenset(found)
+
+    def _to_replace(self, backend: Backend, sync: Sync) -> frozenset[Ref]:
+        before, now, old = self.replaced(backend.ref), set(), self._old_groups(backend)
         present = self.inventory.get(backend.ref)
         new = [each for each in groups_of(present) if each in backend.service.groups] if old else []
         if new:
             interval = _POLL if sync.allows(5 * _SLOW_POLL, ("moving", backend.ref)) else _SLOW_POLL
             sync.again_in(interval)
             stale = [g for g in (*old, *new) if not self.groups.poll(g, 2 * interval, sync.wake)]
-            covered = {endpoint for each in new for endpoint in self._healthy(backend, each)}
-            for group in (each for each in old if self._healthy(backend, each) <= covered):
+            covered = {endpoint for each in new for endpoint in self._healthy(backend.ref, each)}
+            for group in (each for each in old if self._healthy(backend.ref, each) <= covered):
                 # A reading that has only just gone stale does not restart the wait.
                 if not sync.allows(_SETTLE, ("covered", backend.ref, group)) and (
                     not stale or group in before
                 ):
                     now.add(group)
-        if now:
-            self._replaced[backend.ref] = frozenset(now)
-        return now != before
+        return frozenset(now)
 
-    def _old_groups(self, backend: Backend) -> list[Ref]:
-        """The groups in a backend service that came before those that it now asks for."""
+    def _old_groups(self, backend: Backend, service: Ref | None = None) -> list[Ref]:
+        """The groups in a backend's service, or in another, from before those that it asks for."""
         asked, owner = backend.service.groups, backend.service.record.owner
         ownership = self.inventory.ownership
         usual = ownership.identity.endpoint_group(owner.key, owner.port)
@@ -82,7 +103,8 @@ class GroupMoves:
             or (asked[0].name == usual and not backend.borrows)
         ):
             return []
-        others = (each for each in groups_of(self.inventory.get(backend.ref)) if each not in asked)
+        present = groups_of(self.inventory.get(service or backend.ref))
+        others = (each for each in present if each not in asked)
         if backend.borrows:
             return [
                 each for each in others if ownership.group_owner(self.inventory.get(each)) == owner
@@ -93,6 +115,6 @@ class GroupMoves:
         new = {each for each in backend.service.groups if each.location == zone}
         return bool(new) and new <= set(groups_of(self.inventory.get(backend.ref)))
 
-    def _healthy(self, backend: Backend, group: Ref) -> set[GroupMember]:
+    def _healthy(self, service: Ref, group: Ref) -> set[GroupMember]:
         health = self.groups.health(group).items()
-        return {endpoint for endpoint, states in health if states.get(backend.ref) == HEALTHY}
+        return {endpoint for endpoint, states in health if states.get(service) == HEALTHY}

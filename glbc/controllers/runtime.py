@@ -55,6 +55,7 @@ class Runtime:
             self.members,
             health_check=self.probing.check,
             replaced_groups=self.moves.replaced,
+            shared_groups=self.moves.shared,
             leaves_to_gke=cluster.leaves_to_gke,
         )
 

@@ -115,6 +115,10 @@ class Groups:
     def health(self, ref: Ref) -> Mapping[GroupMember, Mapping[Ref, str]]:
         return self._group(ref).health
 
+    def refuses_members(self, ref: Ref) -> bool:
+        """Whether the cloud has found a change to the group's members invalid."""
+        return any(isinstance(each.error, Invalid) for each in self._group(ref).setbacks.values())
+
     def expire(self) -> None:
         """Have each group that is not empty listed again when it is next converged."""
         self._expired_at = self._clock()

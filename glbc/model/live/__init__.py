@@ -46,4 +46,6 @@ class Live:
     health_check: Callable[[Backend], HealthCheck | None] = lambda backend: backend.health_check
     # The groups that a backend service has outgrown, as their successors are healthy.
     replaced_groups: Callable[[Ref], frozenset[Ref]] = lambda _: frozenset()
+    # The earlier groups that a backend service needs too, as the cloud keeps their pods in them.
+    shared_groups: Callable[[Ref], frozenset[Ref]] = lambda _: frozenset()
     leaves_to_gke: Callable[[Ref, Owner], bool] = lambda *_: False

@@ -56,10 +56,11 @@ class BackendSteps:
         if exists and not (groups_of(current) or is_guarded(current, backend.protection)):
             ready = ()  # The service was emptied because it lacks protection, and stays empty.
         if exists or (checked and not (coming or (groups and not ready))):
+            shared = self._draft.live.shared_groups(backend.ref) if ready else ()
             service = replace(
                 service,
                 frozen=service.frozen or not checked,
-                groups=ready,
+                groups=(*ready, *filter(self._writes.ready, sorted(shared))),
                 replaced=self._draft.live.replaced_groups(backend.ref),
                 utilization=self._by_utilization(),
                 migrated=migrated and not exists,

@@ -223,3 +223,18 @@ async def test_new_groups_stay_empty_for_as_long_as_no_backend_service_takes_the
     await world.until(lambda: "glbc1" in group_prefixes(backend(world)), 100)
     await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
     await world.until(lambda: group_prefixes(backend(world)) == {"glbc1"})
+
+
+async def test_a_new_backend_service_shares_the_old_groups_of_a_move_that_is_refused(world):
+    world.cloud.quirks = replace(world.cloud.quirks, endpoint_in_two_groups=False)
+    await serving(world, app("web", gate=GATE, drain=20))
+    await NegController(world).start()
+    await world.until_warned("web", "glbc1-", kind="Service")
+    await world.apply(ingress("admin", default="web", cls="gce-internal"))
+    await world.until_serves("admin", "web", timeout=100)
+    await asyncio.sleep(30)
+    async with world.traffic("shop", every=1) as shop, world.traffic("admin", every=1) as admin:
+        await asyncio.sleep(100)
+        await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
+        await world.until(lambda: all_prefixes(world) == {"glbc1"})
+    assert {answer.status for answer in (*shop, *admin)} == {200}
