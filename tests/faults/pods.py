@@ -24,6 +24,8 @@ class Pods:
         self.emptied = defaultdict(lambda: float("-inf"))
         # When each healthy pod stopped, with its app.
         self.stops = []
+        # When each was asked to stop, which is earlier.
+        self.dismissals = []
         # By app: when a gated rollout began, if it replaces pods that were all in good order.
         self.gated_since = {}
 
@@ -64,7 +66,9 @@ class Pods:
             return
         before = self._pods.pop(ref, None)
         if new:
-            self._pods[ref] = _read(app, new)
+            self._pods[ref] = pod = _read(app, new)
+            if before and before.running and not pod.running and pod.health == HEALTHY:
+                self.dismissals.append((now, app))
         elif before and before.health == HEALTHY:
             self.stops.append((now, app))
         self.changed_at = self.stirred[service] = now

@@ -250,14 +250,15 @@ class Traffic:
             # Behind a node port it is kube-proxy that chooses the pods.
             lost = any(each.node_port != port for each in versions)
             return lost or len(apps) > 1 or pods.stirred[name] >= since
-        forms = {(each.app(name), each.target_port) for each in versions}
-        if len(forms) > 1 and self._gke.filled(streak.answer.backend_service, since):
-            return True  # GKE's NEG controller detaches pods without waiting for their successors.
+        # GKE's NEG controller detaches a pod that is to go, without waiting for its successor.
+        hasty = self._gke.filled(streak.answer.backend_service, since)
+        if hasty and len({(each.app(name), each.target_port) for each in versions}) > 1:
+            return True
         return any(
             time >= since
             and service_of(app) == name
             and not self._is_gated(app, time, streak, since)
-            for time, app in pods.stops
+            for time, app in pods.stops + (pods.dismissals if hasty else [])
         )
 
     def _is_gated(self, app, stopped, streak, since):

@@ -59,6 +59,8 @@ class Verdict:
         self._reached["backend on separate groups"] += moving and not old
         if not old or (name and not self._asked[name]):
             return
+        if moving and all(self._has_lingering_pod(each, name) for each in old):
+            return
         if moving and not cloud.quirks.endpoint_in_two_groups:
             # The cloud keeps the pods of the old groups out of the new, until they are replaced.
             stuck = any(map(cloud.hand.members, old))
@@ -68,6 +70,12 @@ class Verdict:
             self._reached["move refused"] += 1
         else:
             self._require(not (moving or self._gke.runs), "move unfinished", f"{path} has {groups}")
+
+    def _has_lingering_pod(self, group, name):
+        cloud, service = self._world.cloud, self._asked[name]
+        found = (cloud.pods.live((m["ipAddress"], m["port"])) for m in cloud.hand.members(group))
+        pods = filter(None, (self._pods[each.name] for each in found if each))
+        return any(pod.app != service.app(name) and self._may_linger(pod, name) for pod in pods)
 
     async def _check_ingress(self, name, ingress):
         ip = await self._world.address(ref(name)) or ""
