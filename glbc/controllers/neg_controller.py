@@ -54,6 +54,8 @@ class NegControllerWatch:
                     self._note(True)
                 elif clock() - alive_at > _RESTART:
                     self._note(False)
+                elif clock() - alive_at > lease.duration:
+                    self.cluster.note_silence(True)
                 last = lease
             await asyncio.sleep(_POLL)
 
@@ -64,3 +66,4 @@ class NegControllerWatch:
         if runs != self.cluster.neg_controller:
             log.info("ingress-gce's NEG controller %s", "runs" if runs else "has stopped")
             self.cluster.note(neg_controller=runs)
+        self.cluster.note_silence(False)

@@ -64,4 +64,8 @@ class Runtime:
         owner = self.inventory.owners.get(group)
         if owner is None or self.identity.alongside or not self.cluster.neg_controller:
             return owner is None
+        if self.cluster.neg_controller_silent and not self.cluster.hidden_vms:
+            # Our backends cannot wait out a restart: they would send requests to pods that ended.
+            if not self.inventory.owners.keys().isdisjoint(self.inventory.users.get(group, ())):
+                return False
         return is_filled_by_gke(group, self.cluster.services.get(owner.key))

@@ -82,6 +82,7 @@ class Cluster:
         # What we wrote to an Ingress, and the versions that our writes have replaced.
         self._written: dict[Key, tuple[Ingress, set[str]]] = {}
         self.neg_controller = False  # whether ingress-gce's runs
+        self.neg_controller_silent = False  # It counts as running, but its Lease has lapsed.
         self.hidden_vms = False
         self._vms_readable = False
         self._setup_listeners: list[Callable[[], None]] = []
@@ -110,6 +111,12 @@ class Cluster:
             self._setup_listeners if before != (self.neg_controller, self.hidden_vms) else ()
         ):
             listener()
+
+    def note_silence(self, silent: bool) -> None:
+        if silent != self.neg_controller_silent:
+            self.neg_controller_silent = silent
+            for listener in self._setup_listeners if self.neg_controller else ():
+                listener()
 
     def listen_to_setup(self, listener: Callable[[], None]) -> None:
         subscribe(self._setup_listeners, listener)

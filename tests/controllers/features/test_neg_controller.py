@@ -238,3 +238,16 @@ async def test_a_new_backend_service_shares_the_old_groups_of_a_move_that_is_ref
         await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
         await world.until(lambda: all_prefixes(world) == {"glbc1"})
     assert {answer.status for answer in (*shop, *admin)} == {200}
+
+
+async def test_a_backends_old_groups_are_kept_current_while_it_is_down(world):
+    world.cloud.quirks = replace(world.cloud.quirks, endpoint_in_two_groups=False)
+    await serving(world, service("web", neg=True), deployment("web", gate=GATE, drain=20))
+    gke = NegController(world, for_ingress=True)
+    await gke.start()
+    await asyncio.sleep(20)
+    gke.kill()
+    async with world.traffic("shop", every=1) as answers:
+        await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
+        await world.until(lambda: group_prefixes(backend(world)) == {"glbc1"})
+    assert {answer.status for answer in answers} == {200}
