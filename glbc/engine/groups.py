@@ -76,6 +76,7 @@ class _Group:
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
     refreshing: bool = False
     doubted: bool = False  # a call of ours may or may not have taken effect
+    left: bool = False  # Somebody else has had charge of it since it was last converged.
     calls: dict[bool, _Calls] = field(default_factory=lambda: {True: _Calls(), False: _Calls()})
     moving: set[GroupMember] = field(default_factory=set)
     moved: set[GroupMember] = field(default_factory=set)  # changed since the last listing began
@@ -114,6 +115,10 @@ class Groups:
     def health(self, ref: Ref) -> Mapping[GroupMember, Mapping[Ref, str]]:
         return self._group(ref).health
 
+    def refuses_members(self, ref: Ref) -> bool:
+        """Whether the cloud has found a change to the group's members invalid."""
+        return any(isinstance(each.error, Invalid) for each in self._group(ref).setbacks.values())
+
     def expire(self) -> None:
         """Have each group that is not empty listed again when it is next converged."""
         self._expired_at = self._clock()
@@ -124,8 +129,13 @@ class Groups:
             self._groups[ref].doubted = True
             self.changed(ref)
 
+    def leave(self, ref: Ref) -> None:
+        """Somebody else fills the group for now, so have it listed when it is next converged."""
+        self._group(ref).left = True
+
     def converge(self, ref: Ref, wanted: set[GroupMember], sync: Sync) -> None:
         group = self._group(ref)
+        group.doubted, group.left = group.doubted or group.left, False
         self._refresh_if_due(ref, group, sync)
         if group.members is None:
             return
