@@ -56,6 +56,9 @@ class Metrics:
             "glbc_gc_backlog", "Resources of ours that nothing needs", registry=registry
         )
         self.leader = Gauge("glbc_leader", "1 on the replica that acts", registry=registry)
+        self.serving = Gauge(
+            "glbc_serving", "1 while it serves these classes", ["classes"], registry=registry
+        )
 
     def add_to(self, gauge: Gauge, part: Callable[[], float]) -> None:
         """The gauge shows the sum of its parts, of which each identity has one."""

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: No glbc replica is acting, so load balancers do not follow pods.
           description: Read the pods' logs. `glbc check` shows who holds the Leases.
+      - alert: GlbcOwnClassesUnserved
+        expr: absent(glbc_serving{classes="glbc"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No glbc replica serves the glbc* classes or opens glbc's readiness gate.
+          description: "`glbc check` shows who holds the Lease glbc-alongside-lock."
       - alert: GlbcSyncsFailing
         # A lasting failure is retried every 5 minutes, so the window must be longer than that.
         expr: sum by (queue) (increase(glbc_syncs_total{outcome="failed"}[7m])) > 0

@@ -124,4 +124,6 @@ class IngressHealth:
         port = (each := self.cluster.services.get(service)) and each.port(
             self.live.cloud.owners[ref].port
         )
-        return ready and bool(port) and not any(map(self.groups.of, groups))
+        # Nobody warns of groups that GKE is to make or fill.
+        gkes = self.cluster.hidden_vms and all(map(self.groups.is_foreign, groups))
+        return ready and bool(port) and not (gkes or any(map(self.groups.of, groups)))

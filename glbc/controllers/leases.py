@@ -23,7 +23,7 @@ def leases(settings: Settings) -> list[Key]:
         return [Key(settings.lease_namespace or home or "glbc-system", name)]
     # Every install must want the same Lease. Autopilot refuses writes to Kubernetes' own
     # namespaces, which leaves `default`. Release 0.1.0 takes only the one in its pod's namespace.
-    namespaces = filter(None, (settings.options.namespace or "default", home))
+    namespaces = filter(None, ("default", home))
     return [Key(each, name) for each in dict.fromkeys(namespaces)]
 
 
@@ -36,18 +36,21 @@ def neg_lease(settings: Settings) -> Key:
 class Lease:
     lease: Key
     last_holder: str  # empty if it was released, or never taken
-    expired: bool
+    silence: float  # since it was renewed, by this machine's clock
     renewed: str | None
     duration: float
 
     @classmethod
     async def read(cls, kube: Api, lease: Key, settings: Settings) -> "Lease":
         spec = (await kube.get(LEASES, lease) or {}).get("spec") or {}
-        expired, duration = False, spec.get("leaseDurationSeconds", settings.lease_timing.lease)
+        silence, duration = 0.0, spec.get("leaseDurationSeconds", settings.lease_timing.lease)
         if renewed := spec.get("renewTime"):
             silence = (datetime.now(UTC) - datetime.fromisoformat(renewed)).total_seconds()
-            expired = silence > duration
-        return cls(lease, spec.get("holderIdentity") or "", expired, renewed, duration)
+        return cls(lease, spec.get("holderIdentity") or "", silence, renewed, duration)
+
+    @property
+    def expired(self) -> bool:
+        return self.silence > self.duration
 
     @property
     def holder(self) -> str:

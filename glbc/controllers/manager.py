@@ -17,7 +17,7 @@ from glbc.controllers.drift import Drift
 from glbc.controllers.neg_controller import NegControllerWatch
 from glbc.controllers.pod import Gates
 from glbc.controllers.reconcilers import Reconcilers
-from glbc.controllers.roles import Role, roles_of
+from glbc.controllers.roles import HandOver, Role, hand_over, roles_of
 from glbc.controllers.runtime import Runtime
 from glbc.controllers.startup import Startup
 from glbc.engine.loop import Reporter
@@ -65,6 +65,8 @@ class Controller:
         )
         # The first is the one that the flags ask for. By default, the glbc* classes follow.
         self.roles = roles_of(settings, self.cluster.api)
+        for role in self.roles:
+            telemetry.metrics.serving.labels(role.mode.name).set(0)
         self.neg_watch: NegControllerWatch | None = NegControllerWatch(settings, self.cluster)
         self._preflight = preflight
         self._gates = Gates(lambda: all(each.settled for each in self.roles))
@@ -109,11 +111,15 @@ class Controller:
         """A refusal or a lost Lease stops only this identity, for as long as the other goes on."""
         others = [each for each in self.roles if each is not role]
         while True:
+            pause = self.settings.lease_timing.retry
             try:
                 # This refusal comes before the election, so it takes no Lease from ingress-gce.
                 await self._identify(role)
                 await self._let_others_try(others if role is self.roles[0] else [])
                 await (role.elector.run(lead) if self.settings.leader_elect else lead())
+            except* HandOver as group:
+                log.info("leaving %s to %s", role, _cause(group))
+                pause *= 3  # The other replica tries in the meantime.
             except* LeadershipLost as group:
                 if not any(each.elector.leading for each in others):
                     raise
@@ -125,9 +131,7 @@ class Controller:
                     raise
                 log.error("cannot serve %s: %s", role, role.failure)
             await role.elector.release()
-            await asyncio.sleep(
-                _REFUSAL_RETRY if role.failure else self.settings.lease_timing.retry
-            )
+            await asyncio.sleep(_REFUSAL_RETRY if role.failure else pause)
 
     async def _let_others_try(self, others: list[Role]) -> None:
         """The replica that wins the other Lease then takes this one with no delay."""
@@ -140,7 +144,9 @@ class Controller:
 
     async def _lead(self, role: Role, startup: Startup, drift: Drift) -> None:
         watch = None if role.settings.alongside else self.neg_watch
-        leader = self.telemetry.metrics.leader.set if role is self.roles[0] else lambda _: None
+        first, metrics = self.roles[0], self.telemetry.metrics
+        gauges = [metrics.serving.labels(role.mode.name)]
+        gauges += [metrics.leader] if role is first else []
         with listeners.scope(), contextlib.ExitStack() as stopping:
             async with asyncio.TaskGroup() as tasks:
                 with self.telemetry.tracer.start_as_current_span("start"):
@@ -148,6 +154,10 @@ class Controller:
                         await _persist(partial(watch.settle, role.took_over))
                         tasks.create_task(watch.run())
                     runtime = await self._start(role, startup, partial(_spawn, tasks))
+                if watch:
+                    watch.recall(runtime.inventory, role.took_over)
+                if role is not first:
+                    tasks.create_task(hand_over(role, first))
                 tasks.create_task(Reconcilers(runtime, drift, self._gates).run())
                 log.info(
                     "serving %s in project %s as cluster %s",
@@ -157,9 +167,10 @@ class Controller:
                 )
                 role.failure, role.started = None, True
                 role.acting.set()
-                leader(1)
                 stopping.callback(role.acting.clear)
-                stopping.callback(leader, 0)
+                for gauge in gauges:
+                    gauge.set(1)
+                    stopping.callback(gauge.set, 0)
 
     async def _start(self, role: Role, startup: Startup, spawn: Spawn) -> Runtime:
         identity = await self._identify(role)

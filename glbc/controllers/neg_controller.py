@@ -8,8 +8,11 @@ import logging
 from dataclasses import dataclass
 
 from glbc.controllers.leases import HOLDER_MARK, Lease, neg_lease
+from glbc.model.identity import SEPARATE_PREFIX
+from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +27,7 @@ _RESTART = 60.0
 class NegControllerWatch:
     settings: Settings
     cluster: Cluster
+    _renewed_lately: bool = False
 
     async def settle(self, after_takeover: bool) -> None:
         """Find out before anything is built. A holder counts once it is seen to renew."""
@@ -36,7 +40,16 @@ class NegControllerWatch:
             await asyncio.sleep(_POLL / 2)
             lease = await self._read()
             first, runs = lease, lease.theirs and lease.renewed != first.renewed
+        self._renewed_lately = bool(first.renewed) and first.silence < _RESTART
         self._note(runs)
+
+    def recall(self, inventory: Inventory, after_takeover: bool) -> None:
+        """Take a controller that glbc has run beside, and that fell silent just now, to restart."""
+        groups = (ref for ref in inventory.owners if ref in ENDPOINT_GROUPS)
+        beside = any(ref.name.startswith(SEPARATE_PREFIX) for ref in groups)
+        if beside and self._renewed_lately and not (after_takeover or self.cluster.neg_controller):
+            self._note(True)
+            self.cluster.note_silence(True)
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time

@@ -1,7 +1,7 @@
 """The Pod reconciler: opens the readiness gate when the load balancer finds the pod healthy."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from glbc.model.inputs.objects import PODS, Pod, Service
 from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.live import Live
 from glbc.model.member import Backend
+from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import HEALTHY
 from glbc.state.members import Members
 from kubeloop.api import STRATEGIC, ApiError, Key, Target
@@ -39,11 +40,12 @@ class Backends(NamedTuple):
     members: Members
     groups: Groups
     probing: Probing
+    siblings: Mapping[str, set[Ref]]  # the other identity's backend services, by Service
 
 
 @dataclass(eq=False)
 class Gates:
-    """A gate that glbc opens waits for the backends of every identity that this replica serves."""
+    """A gate that glbc opens waits for the backends of both identities, whoever serves them."""
 
     settled: Callable[[], bool]  # False while an identity is starting
     sources: list[Backends] = field(default_factory=list)
@@ -89,6 +91,8 @@ class Pods:
         pod = self._waiting(key)
         if pod is None:
             return
+        if len(sources) > 1:
+            sources = [each._replace(siblings={}) for each in sources]
         reviews = [each for source in sources if (each := _Review(source, pod, sync)).services]
         verdicts = [each.verdict() for each in reviews] or [_UNUSED]
         if all(verdicts) and verdicts[0]:
@@ -128,7 +132,7 @@ class _Review:
     def __init__(self, source: Backends, pod: Pod, sync: Sync) -> None:
         self.stalled = False
         self.services: list[Service] = []  # those of its Services that have endpoint groups
-        self.live, self.members, self._groups, self._probing = source
+        self.live, self.members, self._groups, self._probing, self._siblings = source
         self.cluster = source.members.cluster
         self._pod = pod
         self._sync = sync
@@ -153,10 +157,16 @@ class _Review:
                 [] if self.cluster.neg_controller else garbage.standalone_groups(service, self.live)
             )
             groups |= {each.ref for each in asked if not is_taken(self.live, each)}
-        for ref in self.live.cloud.owned_by("Service", service.key):
+        owned = self.live.cloud.owned_by("Service", service.key)
+        for ref in owned | self._siblings.get(str(service.key), set()):
             if ref in ENDPOINT_GROUPS and (routed := users.get(ref, set()) & users.keys()):
                 self._routed |= routed
                 groups.add(ref)
+            # A live backend may have groups that somebody else fills, or that are not asked for.
+            present = groups_of(self.live.cloud.get(ref)) if ref in users else ()
+            if present := [each for each in present if each in ENDPOINT_GROUPS]:
+                self._routed.add(ref)
+                groups.update(present)
         if groups:
             self.services.append(service)
             self._refs |= groups
@@ -176,6 +186,8 @@ class _Review:
         # Pods that wait on one group share its listing.
         listed = (each for each in local if each in attached or self._groups.is_foreign(each))
         stale = [each for each in listed if not self._groups.poll(each, interval, sync.wake)]
+        for elsewhere in filter(self._groups.is_foreign, self._refs.difference(local)):
+            self._groups.poll(elsewhere, _STALLED_POLL, sync.wake)
         passed = {
             backend: group
             for group in attached

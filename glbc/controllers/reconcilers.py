@@ -53,7 +53,7 @@ class Reconcilers:
         self._services = Services(
             settings, live, members, inventory, changes, groups, probing, runtime.moves, reporter
         )
-        backends = Backends(live, members, groups, probing)
+        backends = Backends(live, members, groups, probing, inventory.siblings)
         self._pods = Pods(settings.readiness_gate, backends, gates, reporter)
         self._groups = InstanceGroups(
             settings.max_group_size, members, inventory, changes, groups, reporter

@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from glbc.controllers.leases import HOLDER_MARK, leases
-from glbc.model.identity import mode_of
+from glbc.model.identity import Mode, mode_of
 from glbc.settings import Settings
 from kubeloop.api import Api
 from kubeloop.election import Elector
@@ -20,9 +20,14 @@ class Role:
     acting: asyncio.Event = field(default_factory=asyncio.Event)
     started: bool = False  # It has acted at some time.
     failure: BaseException | None = None  # why its last start was refused
+    offered_to: str = ""  # the last replica that it gave up its Lease for
 
     def __str__(self) -> str:
-        return f"the {mode_of(self.settings.alongside).name}* classes"
+        return f"the {self.mode.name}* classes"
+
+    @property
+    def mode(self) -> Mode:
+        return mode_of(self.settings.alongside)
 
     @property
     def settled(self) -> bool:
@@ -34,6 +39,25 @@ class Role:
     def took_over(self) -> bool:
         """Whether ingress-gce has held the Lease since this process started."""
         return any(HOLDER_MARK not in each for each in self.elector.predecessors)
+
+
+class HandOver(Exception):
+    """The other identity is led by another replica, which should have this one too."""
+
+
+async def hand_over(role: Role, first: Role) -> None:
+    """Raise HandOver once `first` has stood by behind one glbc for longer than a Lease lasts.
+
+    Each holder gets one offer, since one of an earlier release would not take it.
+    """
+    timing, before = role.settings.lease_timing, ""
+    while True:
+        holder = first.elector.rival
+        if HOLDER_MARK in holder and holder == before != role.offered_to:
+            role.offered_to = holder
+            raise HandOver(holder)
+        before = holder
+        await asyncio.sleep(timing.lease + 2 * timing.retry)
 
 
 def roles_of(settings: Settings, api: Api) -> list[Role]:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine
-from functools import partial
 from typing import Any
 
 from aiogce import client
@@ -25,9 +24,16 @@ _SECRET_POLL = 0.02
 
 @contextlib.asynccontextmanager
 async def snapshot(
-    settings: Settings, site: Site, kube: api.Transport, cloud: client.Transport
+    settings: Settings,
+    site: Site,
+    kube: api.Transport,
+    cloud: client.Transport,
+    refusals: list[str] | None = None,
 ) -> AsyncIterator[list[Runtime]]:
-    """One Runtime for each identity, kept current in the block. A failed call is a SetupError."""
+    """One Runtime for each identity, kept current in the block. A failed call is a SetupError.
+
+    So is a refused takeover, unless there is a list of `refusals` to note it in.
+    """
     controller = Controller(settings, site, kube, cloud, Telemetry())
     cluster, tasks = controller.cluster, list[asyncio.Task[Any]]()
 
@@ -41,10 +47,15 @@ async def snapshot(
         spawn(cluster.run())
         if not settings.alongside:
             cluster.note(neg_controller=await is_held(cluster.api, neg_lease(settings), settings))
-        startup, each_settings = controller.startup(spawn), settings.identities()
-        identities = [await find_identity(cluster, each) for each in each_settings]
-        prepare = partial(startup.prepare, spawn=spawn)
-        starts = [asyncio.create_task(each) for each in map(prepare, each_settings, identities)]
+        startup, identities = controller.startup(spawn), []
+        for each in settings.identities():
+            try:
+                identities.append((each, await find_identity(cluster, each)))
+            except SetupError as error:
+                if refusals is None or each.alongside:
+                    raise
+                refusals.append(f"the gce* classes are left out: {error}")
+        starts = [asyncio.create_task(startup.prepare(*each, spawn)) for each in identities]
         tasks += starts
         runtimes = await asyncio.gather(*starts)
         for members in (each.members for each in runtimes):

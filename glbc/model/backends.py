@@ -233,7 +233,7 @@ class BackendTranslator:
         """The endpoint groups to build, and those that the backend service is to have."""
         service = reading.service
         setup = self.view.group_setup(service.key)
-        if name := own_group_name(self.identity, service.key, port.number, setup):
+        if name := own_group_name(self.identity, service, port.number, setup):
             own = self.endpoint_groups(service.key, port.number, name)
             return own, tuple(group.ref for group in own)
         if missing := reading.checked(lambda service: not_exposed(service, port)):

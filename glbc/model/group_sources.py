@@ -5,13 +5,12 @@ import shlex
 from typing import NamedTuple
 
 from aiogce.refs import Ref
-from glbc.model.diagnostics import Diagnostic, annotation_field
+from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Service, ServicePort
 from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.site import Site
-from kubeloop.api import Key
 
 
 class GroupSetup(NamedTuple):
@@ -20,19 +19,32 @@ class GroupSetup(NamedTuple):
     neg_controller: bool = False  # ingress-gce's runs, so the groups with its names are its own
     hidden_vms: bool = False  # as on Autopilot, where only GKE can attach an endpoint
     built: frozenset[str] = frozenset()  # the names of one Service's groups that glbc made
+    ordinary_vms: bool = False  # Some Nodes are not Autopilot's.
 
 
-def own_group_name(identity: Identity, service: Key, port: int, setup: GroupSetup) -> str | None:
+def own_group_name(
+    identity: Identity, service: Service, port: int, setup: GroupSetup
+) -> str | None:
     """The name of the groups that glbc is to fill. None if the backend must use GKE's.
 
     A backend that has groups of glbc's keeps them, so it moves at most once.
     """
-    usual, apart = identity.endpoint_group(service, port), identity.separate_group(service, port)
+    key = service.key
+    usual, apart = identity.endpoint_group(key, port), identity.separate_group(key, port)
     if apart in setup.built:
         return apart
-    if setup.hidden_vms:
+    # Where only some VMs are hidden, a Service opts for GKE's groups by exposing the port.
+    gke_fills = identity.alongside or setup.neg_controller
+    if setup.hidden_vms and (not setup.ordinary_vms or (gke_fills and _exposes(service, port))):
         return usual if usual in setup.built else None
     return apart if setup.neg_controller else usual
+
+
+def _exposes(service: Service, port: int) -> bool:
+    try:
+        return port in annotations.neg_request(service).exposed
+    except BadInput:
+        return False
 
 
 def standalone_of_gke(service: Service, port: ServicePort, site: Site) -> tuple[Ref, ...]:

@@ -12,6 +12,7 @@ from glbc.model.inputs.objects import Ingress, Pod, Service, ServicePort
 from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.live import Live
 from glbc.model.records import CLUSTER
+from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import read_check
 from glbc.model.routes import Route, Routes
 
@@ -108,6 +109,8 @@ def why_unhealthy(backend: Ref, live: Live) -> tuple[str, str]:
         return cause, "correct the Service's targetPort, or the name of the pods' port"
     if pods and not any(pod.ready for pod in pods):
         return "none of its pods is ready", f"see why they fail to start: {describe}"
+    if live.cluster.group_setup(key).hidden_vms and not groups_of(live.cloud.get(backend)):
+        return "GKE lists no endpoint groups for it", f"see why in GKE's Events: {describe}"
     values = read_check(live.cloud.get(HEALTH_CHECKS.beside(backend)))
     where = values["port"] or (port.target if port else "the serving port")
     return "no endpoint passes the health check", (

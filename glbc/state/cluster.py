@@ -84,6 +84,7 @@ class Cluster:
         self.neg_controller = False  # whether ingress-gce's runs
         self.neg_controller_silent = False  # It counts as running, but its Lease has lapsed.
         self.hidden_vms = False
+        self.ordinary_vms = False  # whether some Node has been other than Autopilot's
         self._vms_readable = False
         self._setup_listeners: list[Callable[[], None]] = []
         self._zones: tuple[str, ...] | None = None
@@ -101,16 +102,18 @@ class Cluster:
 
     def note(self, neg_controller: bool | None = None, vms_readable: bool | None = None) -> None:
         """Take in what decides whose endpoint groups the backends use."""
-        before = self.neg_controller, self.hidden_vms
+        before = self._setup()
         self.neg_controller = self.neg_controller if neg_controller is None else neg_controller
         self._vms_readable = self._vms_readable if vms_readable is None else vms_readable
         # A cluster does not stop being Autopilot when it scales to no nodes.
         autopilot = self.hidden_vms or any(node.autopilot for node in self.nodes.values())
         self.hidden_vms = autopilot and not self._vms_readable
-        for listener in (
-            self._setup_listeners if before != (self.neg_controller, self.hidden_vms) else ()
-        ):
+        self.ordinary_vms |= any(node.worker and not node.autopilot for node in self.nodes.values())
+        for listener in self._setup_listeners if before != self._setup() else ():
             listener()
+
+    def _setup(self) -> tuple[bool, ...]:
+        return self.neg_controller, self.hidden_vms, self.hidden_vms and self.ordinary_vms
 
     def note_silence(self, silent: bool) -> None:
         if silent != self.neg_controller_silent:
@@ -193,5 +196,5 @@ class Cluster:
 
     def _on_node(self, _: Key, __: Node | None, new: Node | None) -> None:
         self._zones = None
-        if new and new.autopilot and not self.hidden_vms:
+        if new and not (self.hidden_vms if new.autopilot else self.ordinary_vms):
             self.note()

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Iterator
 
 from aiogce.refs import GLOBAL, Json, Ref
-from glbc.model.kinds import FIREWALLS
+from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS
 from glbc.model.live.cloud import Cloud
 from glbc.model.ownership import Ownership
-from glbc.model.records import Owner
+from glbc.model.records import Owner, record_of
 from glbc.state.project import Listener, Project, discard
 from kubeloop.listeners import subscribe
 
@@ -24,6 +24,8 @@ class Inventory(Cloud):
         host = project.site.network_ref.project
         self.firewall = Ref(host, GLOBAL, FIREWALLS.name, ownership.identity.firewall)
         self.changing: set[Ref] = set()  # A write of this identity's is under way to each.
+        # The backend services of the cluster's other identity, by their Service's key as text.
+        self.siblings: dict[str, set[Ref]] = {}
         self._listeners: list[Listener] = []
         for resources in project.kinds.values():
             for ref, resource in resources.items():
@@ -50,6 +52,8 @@ class Inventory(Cloud):
         if not (old and new and all(old.get(k) == new.get(k) for k in ("description", "labels"))):
             if owner := self.owners.pop(ref, None):
                 discard(self._owned, (owner.kind, owner.key), ref)
+            if service := self._siblings_service(ref, old):
+                discard(self.siblings, service, ref)
             self._prove(ref, new)
         for listener in self._listeners:
             with _contained(ref):
@@ -59,6 +63,16 @@ class Inventory(Cloud):
         with _contained(ref):
             if resource and (owner := self.ownership.proven(ref, resource)):
                 self.adopt(ref, owner)
+            if service := self._siblings_service(ref, resource):
+                self.siblings.setdefault(service, set()).add(ref)
+
+    def _siblings_service(self, ref: Ref, resource: Json | None) -> str:
+        record = record_of(resource) if ref in BACKEND_SERVICES else {}
+        identity = self.ownership.identity
+        other = (
+            record.get("cluster") == identity.cluster and record.get("mode") != identity.mode.name
+        )
+        return str(record.get("for", "")) if other else ""
 
 
 @contextlib.contextmanager

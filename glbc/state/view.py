@@ -53,7 +53,7 @@ class ClusterView:
             else ()
         )
         built = frozenset(ref.name for ref in owned if cloud and record_of(cloud.get(ref)))
-        return GroupSetup(cluster.neg_controller, cluster.hidden_vms, built)
+        return GroupSetup(cluster.neg_controller, cluster.hidden_vms, built, cluster.ordinary_vms)
 
     def _note(self, kind: str, key: Key) -> Key:
         self.record((kind, key))

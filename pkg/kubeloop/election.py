@@ -45,6 +45,11 @@ class Elector:
         self._seen: dict[Key, tuple[Json, float]] = {}
         self._holders: dict[Key, str] = {}
 
+    @property
+    def rival(self) -> str:
+        """Who held the first Lease that kept this elector from leading at its last try."""
+        return self._holders[self._taken[0]] if self._taken else ""
+
     async def run(self, lead: Callable[[], Awaitable[None]]) -> None:
         """Wait for every Lease, then run `lead` for as long as all can be renewed."""
         work: asyncio.Future[None] | None = None

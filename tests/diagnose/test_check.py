@@ -254,6 +254,9 @@ async def test_a_sound_autopilot_cluster_passes_without_rights_on_vms(make_world
     world.cloud.quirks = Quirks(hidden_instances_forbidden=forbidden)
     world.cloud.iam.deny("compute.instances.use", "compute.instanceGroups.create", "container.*")
     world.cloud.limits.quotas["INSTANCE_GROUPS"] = 0
+    assert "autopilot component" in (await by_check(world))["404 backend"].remedy
+    exposed = {"annotations": {"cloud.google.com/neg": '{"exposed_ports": {"80": {}}}'}}
+    await world.kube.patch("Service", "kube-system/default-http-backend", {"metadata": exposed})
     found = await by_check(world)
     assert {each.level for each in found.values()} == {Level.OK}
     kind = found["cluster kind"].message

@@ -71,9 +71,10 @@ async def test_queue_depth_shows_work_that_is_held_up(world):
 
 async def test_only_the_leader_says_that_it_leads(world):
     await world.until(lambda: total(world, "glbc_leader") == 1)
+    await world.until(lambda: total(world, "glbc_serving") == 2)
     standby = await world.start_controller()
     await world.until(lambda: standby.instance.ready)
-    assert total(world, "glbc_leader") == 0
+    assert total(world, "glbc_leader") == total(world, "glbc_serving") == 0
 
 
 async def test_more_objects_make_no_more_series(world):
@@ -101,6 +102,7 @@ async def test_an_alert_names_real_metrics_labels_and_values(world, rule):
     grouped = re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", rule["expr"])))
     assert {*re.findall(r"\$labels\.(\w+)", str(rule))} <= {*grouped} <= labels.keys()
     values = {
+        "classes": {role.mode.name for role in world.controller.instance.roles},
         "outcome": {state.value for state in State},
         "error": {kind.label for kind in CloudError.__subclasses__()},
     }

@@ -1,12 +1,14 @@
 """Checks of the Kubernetes side: identity, Leases, classes, the other mode, the 404 backend."""
 
+import contextlib
 from dataclasses import replace
 
 from glbc.controllers import takeover
 from glbc.controllers.leases import HOLDER_MARK, Lease, leases, neg_lease
 from glbc.diagnose.check.findings import Finding, Level
 from glbc.errors import SetupError
-from glbc.model.diagnostics import quote
+from glbc.model.diagnostics import BadInput, quote
+from glbc.model.group_sources import not_exposed
 from glbc.model.identity import ALONGSIDE, DOMAIN, TAKEOVER, mode_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
@@ -114,7 +116,12 @@ async def classes(cluster: Cluster, settings: Settings) -> list[Finding]:
 async def default_backend(cluster: Cluster, settings: Settings) -> list[Finding]:
     keys, port = settings.options.default_backends, settings.options.default_backend_port
     for key in keys:
-        if (service := cluster.services.get(key)) and service.port(port):
+        if (service := cluster.services.get(key)) and (found := service.port(port)):
+            with contextlib.suppress(BadInput):
+                if cluster.hidden_vms and not cluster.ordinary_vms and not_exposed(service, found):
+                    message = f"on Autopilot, Service {key} must ask GKE for endpoint groups"
+                    remedy = "install with the autopilot component; see docs/install.md"
+                    return [Finding("404 backend", Level.WARNING, message, remedy)]
             return [Finding("404 backend", Level.OK, f"Service {key}")]
     message = (
         f"there is no Service {' or '.join(map(str, keys))} with port {port}, "

@@ -11,6 +11,7 @@ _ON_STANDARD = (
     "glbc can serve the glbc* classes beside GKE's Ingress controller, "
     "and the gce* classes once the HttpLoadBalancing add-on is off"
 )
+_MIXED = "A Service with pods on those nodes needs exposed_ports before its first Ingress"
 _SELF_MANAGED = "glbc can serve the glbc* classes, and the gce* classes unless ingress-gce runs"
 
 
@@ -21,7 +22,7 @@ async def check(cluster: Cluster) -> list[Finding]:
     elif all(node.autopilot for node in nodes):
         message = f"GKE Autopilot: {_ON_AUTOPILOT}"
     elif any(node.autopilot for node in nodes):
-        message = f"GKE Standard with Autopilot nodes: {_ON_AUTOPILOT}"
+        message = f"GKE Standard with Autopilot nodes: {_ON_STANDARD}. {_MIXED}"
     elif any(node.gke for node in nodes):
         message = f"GKE Standard: {_ON_STANDARD}"
     else:

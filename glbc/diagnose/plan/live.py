@@ -121,12 +121,20 @@ async def _foresee_neg_controller(controller: Controller) -> list[str]:
     with contextlib.suppress(ApiError):  # The run itself says why the API cannot be used.
         if settings.alongside or not await is_held(kube, neg_lease(settings), settings):
             return []
-        if await is_held(kube, leases(settings)[0], settings):
+        if not await is_held(kube, leases(settings)[0], settings):
+            controller.cluster.note(neg_controller=True)
+            return []
+        await controller.cluster.services.load()
+        if any(each.l4_groups for each in controller.cluster.services.values()):
+            controller.cluster.note(neg_controller=True)
             return [
-                "this plan takes ingress-gce's NEG controller to stop with the rest. From GKE 1.36 "
-                "it goes on, and glbc then moves each backend to endpoint groups of its own"
+                "this plan takes ingress-gce's NEG controller to go on, as it does from GKE 1.36. "
+                "If it stops, glbc refuses the takeover, since L4 load balancers need it"
             ]
-        controller.cluster.note(neg_controller=True)
+        return [
+            "this plan takes ingress-gce's NEG controller to stop with the rest. From GKE 1.36 "
+            "it goes on, and glbc then moves each backend to endpoint groups of its own"
+        ]
     return []
 
 

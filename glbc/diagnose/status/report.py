@@ -27,6 +27,7 @@ from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import URL_MAPS
 from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, merge
 from glbc.model.resources.backend_service import groups_of
+from glbc.model.resources.health_check import HEALTHY
 from glbc.model.resources.url_map import read_routes, serving
 from glbc.model.site import Site
 from glbc.model.stack.build import build_stack, build_teardown
@@ -64,8 +65,9 @@ async def read_status(
     cloud: client.Transport,
     only: Key | None = None,
 ) -> Status:
-    async with snapshot(settings, site, ReadOnlyCluster(kube), ReadOnlyCloud(cloud)) as runtimes:
-        runtime, status = runtimes[0], Status()
+    status, transports = Status(), (ReadOnlyCluster(kube), ReadOnlyCloud(cloud))
+    async with snapshot(settings, site, *transports, status.notes) as runtimes:
+        runtime = runtimes[0]
         ingresses = runtime.cluster.ingresses
         ours = [
             (serving, ingress)
@@ -73,6 +75,8 @@ async def read_status(
             if only in (None, key) and settings.options.watches(key)
             if (serving := _serving(ingress, runtimes))
         ]
+        if status.notes and not ours:
+            raise SetupError(status.notes[0])
         if only and not ours:
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
         for each in dict.fromkeys(serving for serving, _ in ours) or [runtime]:
@@ -181,11 +185,13 @@ async def _status_of(
     causes = sorted(dict.fromkeys(causes), key=lambda cause: cause.state != FAILING)
 
     owners, not_found = live.cloud.owners, live.options.default_backends
+    # A pod is in two groups while its backend moves from one to the other.
     counted = [
-        group
+        (ref, name, state)
         for ref, groups in health.items()
-        for group in groups
         if not (ref in owners and owners[ref].key in not_found)
+        for group in groups
+        for name, state in group.states.items()
     ]
     unknown = not lb or (lb.claim.frozen and lb.claim.frozen.reason == "ClassUnknown")
     return IngressStatus(
@@ -193,8 +199,8 @@ async def _status_of(
         lb.claim.class_name if lb and not unknown else "",
         ingress.ip,
         DELETING if removing else causes[0].state if causes else READY,
-        sum(group.healthy for group in counted),
-        sum(len(group.states) for group in counted),
+        len({(ref, name) for ref, name, state in counted if state == HEALTHY}),
+        len({(ref, name) for ref, name, _ in counted}),
         causes,
         warnings,
         build_tree(runtime.inventory, owned, health),

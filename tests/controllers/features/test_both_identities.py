@@ -9,7 +9,15 @@ from fakegce import Delays
 from glbc.diagnose.gc import orphans
 from glbc.diagnose.status.report import read_status
 from glbc.sim.neg_controller import NegController
-from glbc.sim.objects import app, deployment, ingress, ingress_class, namespace, tls_secret
+from glbc.sim.objects import (
+    app,
+    config_map,
+    deployment,
+    ingress,
+    ingress_class,
+    namespace,
+    tls_secret,
+)
 from kubeloop.election import LeadershipLost
 
 GATE = "glbc.dev/load-balancer-neg-ready"
@@ -43,9 +51,8 @@ async def steal(world, lease):
 async def test_a_trial_a_takeover_and_the_way_back_drop_no_request(world):
     gke = NegController(world, for_ingress=True, ingress_lock=True)
     await gke.start()
-    await world.apply(
-        app("web", 2, gate=GATE, drain=20), ingress("trial", default="web", cls="glbc")
-    )
+    await world.apply(service("web", neg=True), deployment("web", 2, gate=GATE, drain=20))
+    await world.apply(ingress("trial", default="web", cls="glbc"))
     await world.start_controller("--alongside")
     await world.until_serves("trial", "web")
     await asyncio.sleep(60)
@@ -62,9 +69,13 @@ async def test_a_trial_a_takeover_and_the_way_back_drop_no_request(world):
         await gke.stop()
         await world.apply(ingress("shop", default="web"))
         await world.until_serves("shop", "web")
-        await restart_and_roll_out("app:3")
-        await restart_and_roll_out("app:4", "--alongside")
-    assert {answer.status for answer in answers} == {200}
+        await asyncio.sleep(60)
+        async with world.traffic("shop", every=1) as taken_over:
+            await restart_and_roll_out("app:3")
+            await world.controller.stop()
+            await gke.start()
+            await restart_and_roll_out("app:4", "--alongside")
+    assert {answer.status for answer in answers + taken_over} == {200}
     assert await world.all_warnings() == []
 
 
@@ -195,3 +206,11 @@ async def test_gkes_gate_waits_for_a_backend_of_the_glbc_classes(world):
     await world.apply(deployment("web", gate=True, image="app:2", status=500))
     await world.until_warned("web", "RolloutStalled", kind="Service", timeout=700)
     assert (await world.request("shop")).status == 200
+
+
+async def test_status_shows_the_own_classes_when_the_takeover_is_refused(world, connect):
+    await world.apply(config_map("kube-system/ingress-uid", {"uid": ""}))
+    await world.apply(app("web"), ingress("trial", default="web", cls="glbc"))
+    status = await read_status(*connect(world))
+    assert [each.ingress for each in status.ingresses] == ["default/trial"]
+    assert "the gce* classes are left out" in status.notes[0]

@@ -11,7 +11,7 @@ from fakegce import Delays
 from glbc.diagnose.gc import orphans
 from glbc.diagnose.status.report import read_status
 from glbc.sim.neg_controller import NegController
-from glbc.sim.objects import app, deployment, ingress, namespace, service
+from glbc.sim.objects import app, deployment, ingress, namespace, node, service
 from tests.controllers.features.reading import NEG, NEG_STATUS, annotations, backend, last
 
 GATE = "glbc.dev/load-balancer-neg-ready"
@@ -126,4 +126,42 @@ async def test_a_backend_that_serves_on_glbcs_own_groups_keeps_them(world):
     await world.apply(exposed("web"))
     await asyncio.sleep(700)
     assert groups(world) == own and (await world.request("shop")).status == 200
+    assert await world.all_warnings() == []
+
+
+@pytest.mark.parametrize("lost", ["exposed_ports", "neg-status"])
+async def test_a_rollout_waits_while_gke_does_not_fill_the_groups(world, lost):
+    await serve(world, exposed("web"), deployment("web", 2, gate=GATE, drain=20))
+    if lost == "exposed_ports":
+        await world.apply(service("web", neg=True))
+    else:
+        await world.gke_negs.stop()
+        await world.kube.patch("Service", "web", {"metadata": {"annotations": {NEG_STATUS: None}}})
+    await asyncio.sleep(100)
+    async with world.traffic("shop", every=1) as answers:
+        await world.apply(deployment("web", 2, gate=GATE, drain=20, image="app:2"))
+        await asyncio.sleep(200)
+    assert {answer.status for answer in answers} == {200}
+
+
+async def test_groups_that_gke_never_makes_are_warned_of(world):
+    await world.gke_negs.stop()
+    await world.start_controller("--alongside")
+    await world.apply(exposed("web"), deployment("web"), SHOP)
+    await world.until_warned("shop", "GKE lists no endpoint groups", timeout=700)
+
+
+async def test_among_ordinary_nodes_only_an_exposed_port_uses_gkes_groups(make_world):
+    world = await make_world()
+    await NegController(world).start()
+    zone, where = world.cloud.zones[0], {"ip": "10.128.1.1", "pod_range": "10.5.0.0/24"}
+    name = "gk3-demo-nap-1"
+    world.cloud.hand.add_instance(name, zone, where["ip"], [where["pod_range"]], ["demo-node"])
+    world.cloud.hand.hide_instance(name, zone)
+    ordinary = (await world.kube.list("Node"))[0]["metadata"]["name"]
+    await world.apply(node(name, zone, project=world.cloud.project, **where))
+    await serve(world, exposed("web"), deployment("web", node=name))
+    await world.apply(app("api", node=ordinary), ingress("api", default="api", class_name="glbc"))
+    await world.until_serves("api", "api")
+    assert min(groups(world)).startswith("k8s1-") and min(groups(world, "api")).startswith("glbc-")
     assert await world.all_warnings() == []

@@ -251,3 +251,42 @@ async def test_a_backends_old_groups_are_kept_current_while_it_is_down(world):
         await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
         await world.until(lambda: group_prefixes(backend(world)) == {"glbc1"})
     assert {answer.status for answer in answers} == {200}
+
+
+async def test_a_start_during_its_restart_writes_to_nothing_of_its(world):
+    gke = NegController(world)
+    await gke.start()
+    mesh = service("mesh", annotations=EXPOSED), deployment("mesh", 2, gate=True)
+    await serving(world, app("web"), *mesh)
+    await world.controller.stop()
+    await world.controller.instance.release()
+    await gke.stop()
+    world.cloud.calls.clear()
+    world.kube_faults.requests.clear()
+    await world.start_controller()
+    await world.apply(deployment("mesh", 3, gate=True))
+    await asyncio.sleep(30)
+    await gke.start()
+    await world.until_rolled_out("mesh")
+    assert [call.path for call in world.cloud.writes if "k8s1" in call.path] == []
+    patches = [each.path for each in world.kube_faults.requests if each.method == "PATCH"]
+    assert [path for path in patches if "events" not in path] == []
+
+
+async def test_the_plan_for_a_cluster_with_l4_groups_takes_it_to_go_on(world, connect):
+    l4 = service("l4", type="LoadBalancer")
+    l4["metadata"]["finalizers"] = ["gke.networking.io/l4-ilb-v2"]
+    await NegController(world, for_ingress=True, ingress_lock=True).start()
+    await world.apply(l4, app("web"), SHOP)
+    plan = await live.plan_live(*connect(world))
+    assert plan.refusal is None and "to go on" in plan.cautions[0]
+    assert any("/glbc1-" in change.resource for change in plan.cloud)
+
+
+async def test_status_counts_a_pod_once_during_the_move(world, connect):
+    await serving(world, app("web", 2))
+    await NegController(world).start()
+    await asyncio.sleep(25)
+    assert group_prefixes(backend(world, "web")) == {"k8s1", "glbc1"}
+    (status,) = (await read_status(*connect(world))).ingresses
+    assert (status.healthy_endpoints, status.endpoints) == (2, 2)
