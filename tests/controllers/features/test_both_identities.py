@@ -16,6 +16,7 @@ from glbc.sim.objects import (
     ingress,
     ingress_class,
     namespace,
+    service,
     tls_secret,
 )
 from kubeloop.election import LeadershipLost
