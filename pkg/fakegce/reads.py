@@ -48,9 +48,9 @@ def read(cloud: Readable, request: Request) -> Json:
             ours = request.ref.project == cloud.project
             return _read_table(cloud, request, (), cloud.gke.get if ours else lambda _: None)
         case "operations", _:
-            shelf = cloud.operations.shelf(request.ref.project, request.ref.scope)
+            known = cloud.operations.shelf(request.ref.project, request.ref.scope)
             return _read_table(
-                cloud, request, shelf, lambda name: shelf[name].body if name in shelf else None
+                cloud, request, known, lambda name: known[name].body if name in known else None
             )
         case _, "list":
             shelf = request.store.shelf(request.ref.project, request.ref.scope, request.ref.kind)
