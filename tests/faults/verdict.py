@@ -125,8 +125,18 @@ class Verdict:
             if source in certificates:
                 right = served == self._certificate(source, ingress)
                 self._require(right, "wrong certificate", detail)
-            elif ingress.hosts or not self._has_flaw(source, WRONG_HOST):
+            elif not (self._has_flaw(source, WRONG_HOST) and self._is_covered(ingress, ip)):
                 self.shortfalls[name].append(detail)
+
+    def _is_covered(self, ingress, ip):
+        """Whether each host that an Ingress names gets a good certificate from a sound Secret."""
+        sound = {self._certificate(each, ingress) for each in ingress.tls}
+        hosts = (each.replace("*", "b") for each in ingress.hosts)
+        served = {host: self._world.cloud.dataplane.certificate(ip, 443, host) for host in hosts}
+        return all(
+            project.is_good(each, host) and each["certificate"] in sound
+            for host, each in served.items()
+        )
 
     def _is_as_asked(self, answer, ingress, name):
         if name is None:
