@@ -45,7 +45,7 @@ class Drift:
         self.loop.add("inventory", LISTING_RETRY if soon else self._period)
 
     def _on_setup(self) -> None:
-        """A NEG controller that has stopped may have left groups that no listing has shown."""
+        """The groups that a NEG controller leaves behind are ours to adopt, or to collect."""
         if not self.cluster.neg_controller:
             self.loop.add("inventory")
 

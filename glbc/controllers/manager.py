@@ -146,7 +146,7 @@ class Controller:
                 with self.telemetry.tracer.start_as_current_span("start"):
                     if watch:
                         await _persist(partial(watch.settle, role.took_over))
-                        tasks.create_task(watch.run())
+                        tasks.create_task(watch.run(startup.project.load))
                     runtime = await self._start(role, startup, partial(_spawn, tasks))
                 tasks.create_task(Reconcilers(runtime, drift, self._gates).run())
                 log.info(

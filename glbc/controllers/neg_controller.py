@@ -5,6 +5,7 @@ From GKE 1.36 that controller outlives the HttpLoadBalancing add-on, and L4 load
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from glbc.controllers.leases import HOLDER_MARK, Lease, neg_lease
@@ -38,9 +39,10 @@ class NegControllerWatch:
             first, runs = lease, lease.theirs and lease.renewed != first.renewed
         self._note(runs)
 
-    async def run(self) -> None:
+    async def run(self, list_project: Callable[[], Awaitable[None]]) -> None:
+        """The project is listed before glbc takes that controller's work, to see what it built."""
         clock = asyncio.get_running_loop().time
-        last, alive_at = None, clock()
+        last, alive_at, listed = None, clock(), False
         while True:
             try:
                 lease = await self._read()
@@ -50,10 +52,12 @@ class NegControllerWatch:
             else:
                 foreign = lease.last_holder and HOLDER_MARK not in lease.last_holder
                 if foreign and last and lease.renewed != last.renewed:
-                    alive_at = clock()
+                    alive_at, listed = clock(), False
                     self._note(True)
-                elif clock() - alive_at > _RESTART:
+                elif listed:
                     self._note(False)
+                elif clock() - alive_at > _RESTART and self.cluster.neg_controller:
+                    listed = await _succeeds(list_project)
                 elif clock() - alive_at > lease.duration:
                     self.cluster.note_silence(True)
                 last = lease
@@ -67,3 +71,12 @@ class NegControllerWatch:
             log.info("ingress-gce's NEG controller %s", "runs" if runs else "has stopped")
             self.cluster.note(neg_controller=runs)
         self.cluster.note_silence(False)
+
+
+async def _succeeds(list_project: Callable[[], Awaitable[None]]) -> bool:
+    try:
+        await list_project()
+    except Exception as error:
+        log.warning("cannot list what the NEG controller has left: %s", error)
+        return False
+    return True

@@ -11,7 +11,7 @@ from tests.faults import project
 # For glbc to see the Lease renewed, and for a write that it had decided on to be made.
 YIELDING = 2 + 2 + 3
 # A controller that has stopped is taken to be restarting for this long.
-RESTARTING = 60 + 2 * 2
+RESTARTING = 60 + 3 * 2
 # A Lease that was not released looks held for this long.
 LEASE = 15
 # It looks for groups to collect this often.

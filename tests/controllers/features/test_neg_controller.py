@@ -251,3 +251,17 @@ async def test_a_backends_old_groups_are_kept_current_while_it_is_down(world):
         await world.apply(deployment("web", gate=GATE, drain=20, image="app:2"))
         await world.until(lambda: group_prefixes(backend(world)) == {"glbc1"})
     assert {answer.status for answer in answers} == {200}
+
+
+async def test_a_name_that_it_gave_to_one_service_does_not_pass_to_another(world):
+    named = {NEG: json.dumps({"exposed_ports": {"80": {"name": "custom"}}})}
+    world.request_delay = 0.02
+    await world.start_controller()
+    async with NegController(world):
+        for each in ("first", "second"):
+            await asyncio.sleep(10)
+            await world.apply(service(each, annotations=named))
+    world.cloud.hand.delete(min(world.cloud.hand.resources("networkEndpointGroups")))
+    await world.delete("Service", "first")
+    await world.until_warned("second", "NameCollision", kind="Service")
+    assert [call for call in world.cloud.writes if call.method == "insert"] == []
