@@ -169,7 +169,7 @@ class Invariants:
         self._ips[metadata["uid"]] = new
 
     def on_event(self, _, event):
-        if not event or event["type"] != "Warning":
+        if not event or event["type"] != "Warning" or event.get("reportingComponent") != "glbc":
             return
         about, message = event["involvedObject"], event["message"]
         detail = f"{about['name']}: {event['reason']}: {message}"
