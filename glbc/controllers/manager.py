@@ -152,7 +152,7 @@ class Controller:
                 with self.telemetry.tracer.start_as_current_span("start"):
                     if watch:
                         await _persist(partial(watch.settle, role.took_over))
-                        tasks.create_task(watch.run())
+                        tasks.create_task(watch.run(startup.project.load))
                     runtime = await self._start(role, startup, partial(_spawn, tasks))
                 if watch:
                     watch.recall(runtime.inventory, role.took_over)

@@ -290,3 +290,17 @@ async def test_status_counts_a_pod_once_during_the_move(world, connect):
     assert group_prefixes(backend(world, "web")) == {"k8s1", "glbc1"}
     (status,) = (await read_status(*connect(world))).ingresses
     assert (status.healthy_endpoints, status.endpoints) == (2, 2)
+
+
+async def test_a_name_that_it_gave_to_one_service_does_not_pass_to_another(world):
+    named = {NEG: json.dumps({"exposed_ports": {"80": {"name": "custom"}}})}
+    world.request_delay = 0.02
+    await world.start_controller()
+    async with NegController(world):
+        for each in ("first", "second"):
+            await asyncio.sleep(10)
+            await world.apply(service(each, annotations=named))
+    world.cloud.hand.delete(min(world.cloud.hand.resources("networkEndpointGroups")))
+    await world.delete("Service", "first")
+    await world.until_warned("second", "NameCollision", kind="Service")
+    assert [call for call in world.cloud.writes if call.method == "insert"] == []
