@@ -138,7 +138,11 @@ OWN_LEASES = {"default/glbc-alongside-lock", "glbc-system/glbc-alongside-lock"}
         (["--leader-elect=false"], set()),
         (["--alongside"], OWN_LEASES),
         (["--alongside", "--lock-object-name=mine"], {"glbc-system/mine"}),
-        (["--alongside", "--watch-namespace=glbc-system"], {"glbc-system/glbc-alongside-lock"}),
+        (["--alongside", "--watch-namespace=glbc-system"], OWN_LEASES),
+        (
+            ["--alongside", "--lock-object-namespace=glbc-system"],
+            {"glbc-system/glbc-alongside-lock"},
+        ),
         (
             ["--lock-object-namespace=default", "--lock-object-name=mine"],
             {"default/mine", *OWN_LEASES},

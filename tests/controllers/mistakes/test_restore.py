@@ -66,10 +66,10 @@ async def clear(connections, cluster_uid, kube_system_uid):
 
 
 async def refusal(world):
-    controller = await world.start_controller(may_exit=True)
-    with pytest.raises(SetupError) as refused:
-        await asyncio.wait_for(controller.wait(), 120)
-    return str(refused.value)
+    takeover = (await world.start_controller()).instance.roles[0]
+    await world.until(lambda: takeover.failure)
+    assert isinstance(takeover.failure, SetupError)
+    return str(takeover.failure)
 
 
 @pytest.mark.parametrize("restored", [[UID_MAP], []], ids=["whole", "without the ConfigMap"])
@@ -101,7 +101,6 @@ async def test_with_the_config_map_the_refusal_gives_the_command_that_ends_it(ol
     message = await refusal(new)
     assert "another cluster uses the UID" in message and "docs/restore.md" in message
     await clear(connect(new), *re.search(GC, message).groups())
-    await new.start_controller()
     await new.until_serves("shop", "restored")
     assert await new.address("shop") == ip
 
