@@ -43,14 +43,18 @@ class GroupMoves:
 
     def may_grow(self, group: Ref, backends: list[Backend], sync: Sync) -> bool:
         """Whether endpoints may be attached to a group. `backends` are those of its port."""
+        if any(self._may_come_with_old_groups(each, group) for each in backends):
+            sync.again_in(_POLL)
+            return False
         moving = [each for each in backends if self._old_groups(each)]
         if not moving:
             return True
         joined = all(self._has_new_groups(each, group.location) for each in moving)
         if any(group in each.service.groups for each in moving):
             # The cloud may refuse to let a group join once it has an endpoint of an old one.
-            in_use = group in self.inventory.users
-            return joined or (in_use and not sync.allows(_PATIENCE, ("joining", group)))
+            users = self.inventory.users.get(group, set())
+            needed = users - {each.ref for each in moving}
+            return joined or (bool(needed) and not sync.allows(_PATIENCE, ("joining", group)))
         return not (joined and any(group in self._old_groups(each) for each in moving))
 
     def review(self, backend: Backend, sync: Sync) -> bool:
@@ -95,8 +99,7 @@ class GroupMoves:
     def _old_groups(self, backend: Backend, service: Ref | None = None) -> list[Ref]:
         """The groups in a backend's service, or in another, from before those that it asks for."""
         asked, owner = backend.service.groups, backend.service.record.owner
-        ownership = self.inventory.ownership
-        usual = ownership.identity.endpoint_group(owner.key, owner.port)
+        ownership, usual = self.inventory.ownership, _usual_name(backend)
         if (
             backend.service.node_port
             or not asked
@@ -111,6 +114,12 @@ class GroupMoves:
             ]
         return [each for each in others if each.name == usual]
 
+    def _may_come_with_old_groups(self, backend: Backend, new: Ref) -> bool:
+        """Whether the backend service is being made, perhaps with the groups from before `new`."""
+        inventory, old = self.inventory, new._replace(name=_usual_name(backend))
+        coming = backend.ref in inventory.changing and not inventory.get(backend.ref)
+        return coming and new != old and bool(inventory.get(old)) and not self.groups.of(new)
+
     def _has_new_groups(self, backend: Backend, zone: str) -> bool:
         new = {each for each in backend.service.groups if each.location == zone}
         return bool(new) and new <= set(groups_of(self.inventory.get(backend.ref)))
@@ -118,3 +127,8 @@ class GroupMoves:
     def _healthy(self, service: Ref, group: Ref) -> set[GroupMember]:
         health = self.groups.health(group).items()
         return {endpoint for endpoint, states in health if states.get(service) == HEALTHY}
+
+
+def _usual_name(backend: Backend) -> str:
+    record = backend.service.record
+    return record.identity.endpoint_group(record.owner.key, record.owner.port)

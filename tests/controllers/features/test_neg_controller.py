@@ -304,3 +304,16 @@ async def test_a_name_that_it_gave_to_one_service_does_not_pass_to_another(world
     await world.delete("Service", "first")
     await world.until_warned("second", "NameCollision", kind="Service")
     assert [call for call in world.cloud.writes if call.method == "insert"] == []
+
+
+async def test_new_groups_stay_empty_while_a_backend_service_is_made_with_the_old(world):
+    world.cloud.quirks = replace(world.cloud.quirks, endpoint_in_two_groups=False)
+    held = world.cloud.faults.hold(collection="backendServices", method="insert")
+    await world.start_controller()
+    await world.apply(app("web", gate=GATE, drain=20), SHOP)
+    await asyncio.sleep(10)
+    await NegController(world).start()
+    await asyncio.sleep(30)
+    held.release()
+    await world.until_serves("shop", "web")
+    await world.until(lambda: group_prefixes(backend(world)) == {"k8s1", "glbc1"})
