@@ -8,6 +8,7 @@ ALLOW_HTTP = "kubernetes.io/ingress.allow-http"
 PRE_SHARED = "ingress.gcp.kubernetes.io/pre-shared-cert"
 GLOBAL_IP = "kubernetes.io/ingress.global-static-ip-name"
 REGIONAL_IP = "kubernetes.io/ingress.regional-static-ip-name"
+GATE = "glbc.dev/load-balancer-neg-ready"
 NEG, NEG_STATUS = "cloud.google.com/neg", "cloud.google.com/neg-status"
 SYNC_PERIOD = 600
 

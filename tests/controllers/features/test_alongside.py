@@ -8,6 +8,7 @@ from fakegce import Delays
 from glbc.sim.objects import app, deployment, ingress, ingress_class, pod, service, tls_secret
 from tests.controllers.features.predecessor import Predecessor
 from tests.controllers.features.reading import (
+    GATE,
     GLOBAL_IP,
     NEG,
     endpoints,
@@ -17,7 +18,6 @@ from tests.controllers.features.reading import (
     settle,
 )
 
-GATE = "glbc.dev/load-balancer-neg-ready"
 WRITES = ("POST", "PUT", "PATCH", "DELETE")
 NOT_FOUND = app("glbc-system/glbc-default-backend", status=404, paths={"/healthz": 200})
 SCHEMES = {

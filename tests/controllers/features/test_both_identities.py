@@ -20,8 +20,8 @@ from glbc.sim.objects import (
     tls_secret,
 )
 from kubeloop.election import LeadershipLost
+from tests.controllers.features.reading import GATE
 
-GATE = "glbc.dev/load-balancer-neg-ready"
 GCE_LEASE, OWN_LEASE = "kube-system/ingress-gce-lock", "default/glbc-alongside-lock"
 BOTH = {"gce": GCE_LEASE, "glbc": OWN_LEASE}
 

@@ -12,9 +12,8 @@ from glbc.diagnose.gc import orphans
 from glbc.diagnose.status.report import read_status
 from glbc.sim.neg_controller import NegController
 from glbc.sim.objects import app, deployment, ingress, namespace, node, service
-from tests.controllers.features.reading import NEG, NEG_STATUS, annotations, backend, last
+from tests.controllers.features.reading import GATE, NEG, NEG_STATUS, annotations, backend, last
 
-GATE = "glbc.dev/load-balancer-neg-ready"
 SHOP = ingress("shop", default="web", class_name="glbc")
 
 

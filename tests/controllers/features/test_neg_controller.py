@@ -12,9 +12,8 @@ from glbc.diagnose.plan import live
 from glbc.diagnose.status.report import read_status
 from glbc.sim.neg_controller import NegController
 from glbc.sim.objects import READINESS_GATE, app, deployment, ingress, pod, service
-from tests.controllers.features.reading import NEG, NEG_STATUS, annotations, backend, last
+from tests.controllers.features.reading import GATE, NEG, NEG_STATUS, annotations, backend, last
 
-GATE = "glbc.dev/load-balancer-neg-ready"
 EXPOSED = {NEG: json.dumps({"exposed_ports": {"80": {}}})}
 SHOP = ingress("shop", default="web")
 

@@ -7,9 +7,8 @@ import pytest
 from fakegce import Delays
 from glbc.sim.neg_controller import NegController
 from glbc.sim.objects import app, deployment, ingress, namespace, service
-from tests.controllers.features.reading import failures
+from tests.controllers.features.reading import GATE, failures
 
-GATE = "glbc.dev/load-balancer-neg-ready"
 SHOP = ingress("shop", default="web")
 BROKEN = deployment("web", gate=GATE, drain=20, image="app:2", status=500)
 
