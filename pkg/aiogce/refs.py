@@ -1,4 +1,4 @@
-"""The address of a Compute resource, whatever form of link named it."""
+"""The address of a Compute or Certificate Manager resource, whatever form of link named it."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,7 +7,19 @@ Json = dict[str, Any]
 
 GLOBAL = "global"
 LINK_PREFIX = "https://www.googleapis.com/compute/v1/"
+CERTIFICATE_LINK_PREFIX = "//certificatemanager.googleapis.com/"
+LINK_PREFIXES = (LINK_PREFIX, CERTIFICATE_LINK_PREFIX)
 _LINK = re.compile(r"(?:^|/)projects/([^/]+)/(global|(?:regions|zones)/[^/]+)/(\w+)/([^/]+)$")
+_CERTIFICATE_LINK = re.compile(
+    r"(?:^|/)projects/([^/]+)/locations/([^/]+)/"
+    r"(?:(certificates|certificateMaps)|certificateMaps/([^/]+)/certificateMapEntries)/([^/]+)$"
+)
+
+# An entry lives in a map, so its name is "MAP/ENTRY", and that of its collection is "MAP/".
+ENTRIES = "certificateMapEntries"
+CERTIFICATE_MANAGER_KINDS = ("certificates", "certificateMaps", ENTRIES)
+# Both APIs have a collection called "operations". This kind stands for Certificate Manager's.
+CERTIFICATE_OPERATIONS = "certificateOperations"
 
 # For these kinds the plain collection name is the regional one.
 _REGIONAL_FIRST = ("addresses", "forwardingRules", "subnetworks")
@@ -23,15 +35,35 @@ class Ref(NamedTuple):
 
     @classmethod
     def parse(cls, link: str) -> "Ref | None":
-        found = _LINK.search(link)
-        return cls(*found.groups()) if found else None
+        if found := _LINK.search(link):
+            return cls(*found.groups())
+        if found := _CERTIFICATE_LINK.search(link):
+            project, location, kind, holder, name = found.groups()
+            scope = GLOBAL if location == GLOBAL else f"regions/{location}"
+            return cls(project, scope, kind or ENTRIES, name if kind else f"{holder}/{name}")
+        return None
 
     def __str__(self) -> str:
         return f"{self.scope}/{self.kind}/{self.name}"
 
     @property
+    def in_certificate_manager(self) -> bool:
+        return self.kind in CERTIFICATE_MANAGER_KINDS or self.kind == CERTIFICATE_OPERATIONS
+
+    @property
     def link(self) -> str:
-        return f"{LINK_PREFIX}projects/{self.project}/{self}"
+        return (CERTIFICATE_LINK_PREFIX if self.in_certificate_manager else LINK_PREFIX) + self.path
+
+    @property
+    def path(self) -> str:
+        """The part of the link from `projects/` on."""
+        if not self.in_certificate_manager:
+            return f"projects/{self.project}/{self}"
+        holder, _, name = self.name.rpartition("/")
+        parent = f"projects/{self.project}/locations/{self.location or GLOBAL}"
+        if self.kind == ENTRIES:
+            parent += f"/certificateMaps/{holder}"
+        return f"{parent}/{self.collection}/{name}"
 
     @property
     def location(self) -> str:
@@ -46,6 +78,8 @@ class Ref(NamedTuple):
     @property
     def collection(self) -> str:
         """The API's name for this kind in this scope, such as `regionUrlMaps`."""
+        if self.in_certificate_manager:
+            return "operations" if self.kind == CERTIFICATE_OPERATIONS else self.kind
         level = self.scope.partition("/")[0].removesuffix("s")
         plain = ("zone", "region" if self.kind in _REGIONAL_FIRST else GLOBAL)
         if level in plain and self.kind != "operations":
