@@ -14,6 +14,7 @@ CLOUD_READS = (
     "getHealth",
     "listInstances",
     "listNetworkEndpoints",
+    "validate",
 )
 
 

@@ -1,1 +1,1 @@
-"""Async access to Compute Engine: typed errors, a rate budget, operations and spans."""
+"""Async access to Compute and Certificate Manager: typed errors, budgets, operations and spans."""

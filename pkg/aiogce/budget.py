@@ -239,7 +239,9 @@ def _count_down(counts: Counter[K], key: K) -> None:
 class Budget:
     """Separate windows for reads and writes, globally and in each region, like Google's."""
 
-    def __init__(self, writes: int = 1000, reads: int = 4000) -> None:
+    def __init__(self, writes: int = 1000, reads: int = 4000, certificates: int = 270) -> None:
+        """Certificate Manager allows a project 300 calls a minute, of any kind and in any place."""
+        self.certificates = Window(certificates)
         self._limits = {True: writes, False: reads}
         self._windows: dict[tuple[str, bool], Window] = {}
 

@@ -1,23 +1,26 @@
-"""The one way to call Compute: budget, span, typed error and retry around a transport."""
+"""The one way to call the cloud: budget, span, typed error and retry around a transport."""
 
 import asyncio
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode, Tracer
 
 from aiogce.budget import EVERYONE, Budget, Caller, Lanes, Window
-from aiogce.errors import CloudError, NotFound, Throttled, Unavailable
+from aiogce.errors import CloudError, NotFound, QuotaExceeded, Throttled, Unavailable
+from aiogce.links import with_canonical_links
 from aiogce.listings import missed, refuse_partial
 from aiogce.refs import GLOBAL, Json, Ref
 from aiogce.replies import checked
 
 # The most calls in flight. Urgent calls have their own lanes, so they never queue behind the rest.
 LANES = 8
+# Certificate Manager has its own too, so that its outage holds up no call to Compute.
+CERTIFICATE_LANES = 4
 _RETRY_DELAYS = (0.2, 1.0)
-_READS = ("get", "list", "aggregatedList", "testIamPermissions")
+_READS = ("get", "list", "aggregatedList", "testIamPermissions", "validate")
 
 # On whose behalf the current task calls. The budget is shared fairly between callers.
 caller: ContextVar[Caller] = ContextVar("caller", default=EVERYONE)
@@ -38,6 +41,12 @@ class Transport(Protocol):
         """Return the HTTP status and body. Raise OSError if there was no answer."""
 
 
+class Answer(NamedTuple):
+    reply: Json
+    span: SpanContext  # of the request that succeeded
+    repeated: bool = False  # an earlier try of this write may have taken effect as well
+
+
 class Compute:
     def __init__(
         self,
@@ -54,15 +63,16 @@ class Compute:
         self._observe = observe
         self._method_limits = method_limits or {}
         self._lanes = {urgent: Lanes(LANES) for urgent in (False, True)}
+        self._certificate_lanes = Lanes(CERTIFICATE_LANES)
 
     def is_backlogged(self, ref: Ref) -> bool:
         """Whether the calling tenant has writes that wait for the budget which `ref` draws on."""
-        return self._budget.window(ref.region, write=True).holds_back(caller.get().tenant)
+        return self._window(ref, write=True).holds_back(caller.get().tenant)
 
     async def call(
         self, ref: Ref, method: str, body: Json | None = None, urgent: bool = False, **query: object
     ) -> Json:
-        return (await self.traced_call(ref, method, body, urgent, query))[0]
+        return (await self.traced_call(ref, method, body, urgent, query)).reply
 
     async def get(self, ref: Ref) -> Json | None:
         try:
@@ -93,19 +103,20 @@ class Compute:
 
     async def traced_call(
         self, ref: Ref, method: str, body: Json | None, urgent: bool, query: Json
-    ) -> tuple[Json, SpanContext]:
-        """Call, retrying server faults. Also returns the span of the request that succeeded."""
+    ) -> Answer:
+        """Call, retrying server faults."""
         params = ref.params | query
-        if method == "insert":
-            del params["name"]
         write = not method.startswith(_READS)
-        if write:
+        if write and not ref.in_certificate_manager:
             # The same id on every retry keeps a write whose reply was lost from running twice.
             params["requestId"] = str(uuid.uuid4())
+            if method == "insert":
+                del params["name"]
         delays, unseen = list(_RETRY_DELAYS), False
         while True:
             try:
-                return await self._request(ref, method, params, body, write, urgent)
+                answer = await self._attempt(ref, method, params, body, write, urgent)
+                return answer._replace(repeated=unseen and "requestId" not in params)
             except CloudError as error:
                 # Once a write's reply is lost, it may have taken effect even if a retry is refused.
                 error.unseen = unseen = unseen or (write and isinstance(error, Unavailable))
@@ -117,33 +128,61 @@ class Compute:
         self, ref: Ref, method: str, body: Json | None, query: Json
     ) -> AsyncIterator[Json]:
         while True:
-            page, _ = await self.traced_call(ref, method, body, urgent=False, query=query)
+            page = (await self.traced_call(ref, method, body, urgent=False, query=query)).reply
             yield page
             if not page.get("nextPageToken"):
                 return
             query = query | {"pageToken": page["nextPageToken"]}
 
+    def _window(self, ref: Ref, write: bool) -> Window:
+        budget = self._budget
+        return (
+            budget.certificates if ref.in_certificate_manager else budget.window(ref.region, write)
+        )
+
+    async def _attempt(
+        self, ref: Ref, method: str, params: Json, body: Json | None, write: bool, urgent: bool
+    ) -> Answer:
+        """Make a request, and find out which quota is spent if a refusal does not say."""
+        for last in (False, True):
+            try:
+                return await self._request(ref, method, params, body, write, urgent)
+            except Throttled as error:
+                if not _is_ambiguous(ref, method, error):
+                    raise
+                refusal = error
+            if not last:
+                # Reads count against the same rate. If one passes between two refusals, the rate
+                # is not what is spent.
+                await self.get(ref)
+        raise QuotaExceeded(str(refusal), refusal.status, refusal.reason)
+
     async def _request(
         self, ref: Ref, method: str, params: Json, body: Json | None, write: bool, urgent: bool
-    ) -> tuple[Json, SpanContext]:
+    ) -> Answer:
         name = f"{ref.collection}.{method}"
         if limit := self._method_limits.get(name.lower()):
             await limit.acquire(caller.get(), urgent)
-        window = self._budget.window(ref.region, write)
+        window = self._window(ref, write)
         await window.acquire(caller.get(), urgent)
         clock = asyncio.get_running_loop().time
-        async with self._lanes[urgent].hold(caller.get()):
+        lanes = self._certificate_lanes if ref.in_certificate_manager else self._lanes[urgent]
+        service = "certificatemanager" if ref.in_certificate_manager else "compute"
+        async with lanes.hold(caller.get()):
             span = self.tracer.start_span(
-                f"compute.{name}", kind=SpanKind.CLIENT, attributes={"gcp.resource": str(ref)}
+                f"{service}.{name}", kind=SpanKind.CLIENT, attributes={"gcp.resource": str(ref)}
             )
             started, label = clock(), ""
             try:
                 try:
                     status, reply = await self._transport.send(ref.collection, method, params, body)
                 except OSError as error:
-                    raise Unavailable(f"no answer from Compute: {error}") from error
+                    raise Unavailable(f"no answer from {ref.api}: {error}") from error
                 span.set_attribute("http.response.status_code", status)
-                return checked(ref, method, status, reply), span.get_span_context()
+                reply = checked(ref, method, status, reply)
+                if ref.kind == "targetHttpsProxies" and method in ("get", "list"):
+                    reply = with_canonical_links(reply, ref.project)
+                return Answer(reply, span.get_span_context())
             except CloudError as error:
                 label = error.label
                 span.set_attributes({"error.type": label, "gcp.reason": error.reason})
@@ -151,8 +190,16 @@ class Compute:
                     span.set_status(StatusCode.ERROR, str(error))
                 # Filters have a small quota of their own, which says nothing of other reads.
                 if isinstance(error, Throttled) and "filter" not in params:
-                    window.slow_down()
+                    if not _is_ambiguous(ref, method, error):
+                        window.slow_down()
                 raise
             finally:
                 span.end()
                 self._observe(name, label, clock() - started)
+
+
+def _is_ambiguous(ref: Ref, method: str, error: Throttled) -> bool:
+    """Certificate Manager may refuse a create alike for a spent rate and for a full quota."""
+    return (
+        ref.in_certificate_manager and method == "insert" and error.reason == "RESOURCE_EXHAUSTED"
+    )

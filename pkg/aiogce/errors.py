@@ -4,6 +4,8 @@ from typing import ClassVar
 
 from aiogce.refs import Json
 
+RESOURCE_QUOTA = "RESOURCE_QUOTA_EXCEEDED"
+
 
 class CloudError(Exception):
     label: ClassVar[str] = "error"
@@ -81,9 +83,9 @@ _BY_REASON: tuple[tuple[type[CloudError], set[str]], ...] = (
             "resourceoperationrateexceeded",
         },
     ),
-    (QuotaExceeded, {"quotaexceeded"}),
-    (NotReady, {"resourcenotready"}),
-    (InUse, {"resourceinusebyanotherresource"}),
+    (QuotaExceeded, {"quotaexceeded", "resourcequotaexceeded"}),
+    (NotReady, {"resourcenotready", "aborted"}),
+    (InUse, {"resourceinusebyanotherresource", "resourcestillinuse"}),
     (Invalid, {"ipinusebyanotherresource"}),
     (NotFound, {"resourcenotfound"}),
     (Conflict, {"resourcealreadyexists", "conditionnotmet"}),
@@ -102,7 +104,7 @@ def classify(status: int, error: Json) -> CloudError:
     ]
     folded = {reason.replace("_", "").lower() for reason in reasons}
     kind = next((kind for kind, known in _BY_REASON if known & folded), None)
-    if status == 429:
+    if status == 429 and RESOURCE_QUOTA not in reasons:
         kind = Throttled
     kind = kind or _BY_STATUS.get(status) or (Unavailable if status >= 500 else Invalid)
     message = error.get("message") or "; ".join(entry.get("message", "") for entry in entries)

@@ -14,7 +14,7 @@ def refuse_partial(ref: Ref, page: Json) -> None:
     """Raise if a page of a plain listing lacks something, since that would look deleted."""
     if code := _warning(page):
         kind: type[CloudError] = Throttled if code == "LIST_OVERHEAD_QUOTA_EXCEED" else Unavailable
-        raise kind(f"Compute's listing of {ref.collection} is partial ({code})", 200, code)
+        raise kind(f"{ref.api}'s listing of {ref.collection} is partial ({code})", 200, code)
 
 
 def missed(pages: Iterable[Json]) -> set[str]:

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from opentelemetry.trace import Link, Span, StatusCode, use_span
 
 from aiogce.budget import EVERYONE, Caller, Slots
+from aiogce.certificate_polls import CertificatePolls
 from aiogce.client import Compute, caller
 from aiogce.effects import until_shown
 from aiogce.errors import CloudError, Denied, Forgotten, NotFound, Throttled, classify
-from aiogce.refs import Json, Ref
+from aiogce.refs import CERTIFICATE_OPERATIONS, Json, Ref
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ _LISTING_REST = 300.0
 _NEWEST_PAGES = 10
 # Google runs 500 operations of a type at once. A refusal beyond that still costs a write.
 _CONCURRENT = 400
+# Certificate Manager's quota is small, so its polls are at least this many times further apart.
+_CERTIFICATE_PACE = 5
 
 # Runs a coroutine in the background.
 Spawn = Callable[[Coroutine[object, None, None]], object]
@@ -57,9 +60,10 @@ class Operations:
         self._slots: dict[tuple[str, str, str], Slots] = defaultdict(lambda: Slots(_CONCURRENT))
         self._stirred: dict[Ref, asyncio.Event] = {}
         self._list_from: dict[Ref, float] = {}
+        self._certificates = CertificatePolls(compute, first_poll * _CERTIFICATE_PACE)
 
     def __len__(self) -> int:
-        return sum(map(len, self._scopes.values()))
+        return sum(map(len, self._scopes.values())) + len(self._certificates)
 
     async def write(
         self,
@@ -72,16 +76,18 @@ class Operations:
     ) -> None:
         """Make a change and wait for it. A refused call and a failed operation raise alike."""
         async with self._slots[ref.region, ref.kind, method].hold(caller.get(), urgent):
-            operation, call = await self._compute.traced_call(
+            operation, call, repeated = await self._compute.traced_call(
                 ref, method, body, urgent, query or {}
             )
             accepted()
             try:
                 await self.follow(ref, operation, method, [Link(call)])
-            except Denied as error:
+            except CloudError as error:
+                # The operation may have failed because the earlier try succeeded.
+                error.unseen |= repeated
                 # The role that Google advises in a Shared VPC's host project can write a rule, and
                 # cannot poll. Elsewhere the missing permission is a mistake, and is passed on.
-                if not (error.unseen and ref.kind == "firewalls"):
+                if not (isinstance(error, Denied) and error.unseen and ref.kind == "firewalls"):
                     raise
                 await until_shown(self._compute, ref, body)
                 unknown = Forgotten(f"the change was accepted, and its outcome is unknown: {error}")
@@ -100,7 +106,7 @@ class Operations:
         ) as span:
             try:
                 if operation.get("status") != "DONE":
-                    operation = await self._wait(target.sibling("operations", ""), operation, span)
+                    operation = await self._wait(target, operation, span)
                 if "error" in operation:
                     raise classify(operation.get("httpErrorStatusCode", 400), operation["error"])
             except CloudError as error:
@@ -110,6 +116,8 @@ class Operations:
 
     async def running(self, scope: Ref) -> list[Json]:
         """The operations that have not ended in a scope, whoever started them."""
+        if scope.in_certificate_manager:  # Its operations are over in seconds, and are not listed.
+            return []
         operations = scope.sibling("operations", "")
         with contextlib.suppress(Throttled):
             return await self._compute.items(operations, filter="status != DONE")
@@ -129,7 +137,12 @@ class Operations:
                     break
         return found
 
-    async def _wait(self, scope: Ref, operation: Json, span: Span) -> Json:
+    async def _wait(self, target: Ref, operation: Json, span: Span) -> Json:
+        if target.in_certificate_manager:
+            ref = target.sibling(CERTIFICATE_OPERATIONS, operation["name"])
+            with use_span(span, record_exception=False, set_status_on_exception=False):
+                return await self._certificates.wait(ref)
+        scope = target.sibling("operations", "")
         loop = asyncio.get_running_loop()
         now = loop.time()
         # Poll slowly if the tenant's next writes are waiting for the rate budget anyway.

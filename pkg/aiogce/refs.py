@@ -51,6 +51,10 @@ class Ref(NamedTuple):
         return self.kind in CERTIFICATE_MANAGER_KINDS or self.kind == CERTIFICATE_OPERATIONS
 
     @property
+    def api(self) -> str:
+        return "Certificate Manager" if self.in_certificate_manager else "Compute"
+
+    @property
     def link(self) -> str:
         return (CERTIFICATE_LINK_PREFIX if self.in_certificate_manager else LINK_PREFIX) + self.path
 

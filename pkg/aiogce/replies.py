@@ -1,7 +1,7 @@
 """Checks a reply where it enters, so that nothing downstream trips over it or misreads it."""
 
 from aiogce.errors import CloudError, Unavailable, classify
-from aiogce.refs import Json, Ref
+from aiogce.refs import CERTIFICATE_OPERATIONS, Json, Ref
 
 # A shape is a type, a list of one shape, or the shapes of an object's members. A member whose name
 # ends in "!" must be present, and "*" stands for every member. Only what we read is listed.
@@ -25,6 +25,7 @@ _RESOURCE = {
     "hostRules": [dict],
     "pathMatchers": [dict],
     "sslCertificates": [str],
+    "certificateMap": str,
     "healthChecks": [str],
     "backends": [{"group": str}],
     "namedPorts": [dict],
@@ -48,53 +49,54 @@ _MEMBERS = {
 _OTHERS = {
     "getHealth": {"healthStatus": [{"healthState": str}]},
     "testIamPermissions": {"permissions": [str]},
+    "validate": {"result": dict},
 }
 
 
 def checked(ref: Ref, method: str, status: int, reply: Json) -> Json:
     """The reply to a call that succeeded. Raises a refusal, or Unavailable for a garbled reply."""
     if status >= 400:
-        raise _refusal(status, reply)
+        raise _refusal(ref, status, reply)
     if status != 200 or not _is_whole(ref, method, reply):
-        raise Unavailable(f"Compute's reply to {ref.collection}.{method} is malformed", status)
+        raise Unavailable(f"{ref.api}'s reply to {ref.collection}.{method} is malformed", status)
     return reply
 
 
-def _refusal(status: int, reply: Json) -> CloudError:
-    if _fits(reply, {"error!": _ERROR}):
+def _refusal(ref: Ref, status: int, reply: Json) -> CloudError:
+    if fits(reply, {"error!": _ERROR}):
         return classify(status, reply["error"])
     if status == 404:  # Only the API can say that a resource is absent, not a proxy on the way.
-        return Unavailable("HTTP 404 from something other than the Compute API", status)
+        return Unavailable(f"HTTP 404 from something other than the {ref.api} API", status)
     return classify(status, {})
 
 
 def _is_whole(ref: Ref, method: str, reply: Json) -> bool:
-    operations = ref.kind == "operations"
+    operations = ref.kind in ("operations", CERTIFICATE_OPERATIONS)
     items: object
     if method == "get":
-        return _fits(reply, _OPERATION if operations else _RESOURCE)
+        return fits(reply, _OPERATION if operations else _RESOURCE)
     if method == "aggregatedList":
         items = {"*": {ref.kind: [_LISTED], "warning": dict}}
     elif method.startswith("list"):
         items = [_MEMBERS.get(method, _OPERATION if operations else _LISTED)]
     else:
-        return _fits(reply, _OTHERS.get(method, _OPERATION))
+        return fits(reply, _OTHERS.get(method, _OPERATION))
     page = {"items": items, "nextPageToken": str, "unreachables": [str], "warning": dict}
     # An empty listing has no `items`, so only its `kind` distinguishes it from a blank reply.
-    return _fits(reply, page) and (operations or "items" in reply or "kind" in reply)
+    return fits(reply, page) and (operations or "items" in reply or "kind" in reply)
 
 
-def _fits(value: object, shape: object) -> bool:
+def fits(value: object, shape: object) -> bool:
     if isinstance(shape, type):
         return isinstance(value, shape)
     if isinstance(shape, list):
-        return isinstance(value, list) and all(_fits(each, shape[0]) for each in value)
+        return isinstance(value, list) and all(fits(each, shape[0]) for each in value)
     if not (isinstance(shape, dict) and isinstance(value, dict)):
         return False
     if "*" in shape:
-        return all(_fits(each, shape["*"]) for each in value.values())
+        return all(fits(each, shape["*"]) for each in value.values())
     for marked, inner in shape.items():
         name = marked.removesuffix("!")
-        if (name in value or name != marked) and not _fits(value.get(name), inner):
+        if (name in value or name != marked) and not fits(value.get(name), inner):
             return False
     return True

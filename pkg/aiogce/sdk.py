@@ -1,10 +1,11 @@
-"""The production transport: google-cloud-compute, which is synchronous, on a thread pool."""
+"""The production transport: Google's SDKs, which are synchronous, on a thread pool."""
 
 import asyncio
 import re
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
@@ -15,21 +16,19 @@ from google.auth.transport.requests import AuthorizedSession
 from google.cloud import compute_v1
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
-from aiogce.client import LANES
-from aiogce.refs import Json
+from aiogce.certificates import Call
+from aiogce.client import CERTIFICATE_LANES, LANES
+from aiogce.names import snake, upper
+from aiogce.refs import CERTIFICATE_OPERATIONS, Json
+
+if TYPE_CHECKING:
+    from aiogce.certificate_sdk import CertificateSdk
 
 _TIMEOUT = 30.0
 _COMPUTE = "https://compute.googleapis.com"
 _RESOURCE_MANAGER = "https://cloudresourcemanager.googleapis.com"
+_CERTIFICATE_MANAGER = "https://certificatemanager.googleapis.com"
 _GKE = "https://container.googleapis.com"
-
-
-def _upper(name: str) -> str:
-    return name[0].upper() + name[1:]
-
-
-def _snake(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
 
 
 def _answer(response: requests.Response) -> tuple[int, Json]:
@@ -49,30 +48,26 @@ class SdkTransport:
         self._credentials = credentials
         self._session = AuthorizedSession(credentials)
         self._clients: dict[str, Any] = {}
+        self._certificates: CertificateSdk | None = None
         self._lock = threading.Lock()
-        self._threads = ThreadPoolExecutor(2 * LANES, thread_name_prefix="compute")
+        self._threads = ThreadPoolExecutor(
+            2 * LANES + CERTIFICATE_LANES, thread_name_prefix="compute"
+        )
 
     async def send(
         self, collection: str, method: str, params: Json, body: Json | None
     ) -> tuple[int, Json]:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._threads, self._send, collection, method, params, body
-        )
+        call = Call.of(collection, method, params, body)
+        if call:
+            return call.answer(*await self._run(lambda: self._send_certificates(call)))
+        return await self._run(lambda: self._send(collection, method, params, body))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _send(
-        self, collection: str, method: str, params: Json, body: Json | None
-    ) -> tuple[int, Json]:
+    async def _run(self, send: Callable[[], tuple[int, Json]]) -> tuple[int, Json]:
         try:
-            if method == "patch":
-                return self._patch(collection, params, body)
-            if method == "testIamPermissions":
-                return self._test_permissions(params["project"], body)
-            if collection == "regionClusters":
-                return self._get_cluster(params)
-            return 200, self._call(collection, method, params, body)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, send)
         except GoogleAPICallError as error:
             return _answer(error.response)
         except TransportError as error:
@@ -83,9 +78,33 @@ class SdkTransport:
                 raise OSError(f"cannot get a token: {error}") from error
             return 401, {"error": {"message": f"cannot get a token: {error}"}}
 
+    def _send(
+        self, collection: str, method: str, params: Json, body: Json | None
+    ) -> tuple[int, Json]:
+        if method == "patch":
+            return self._patch(collection, params, body)
+        if method == "testIamPermissions":
+            return self._test_permissions(params["project"], body)
+        if collection == "regionClusters":
+            return self._get_cluster(params)
+        return 200, self._call(collection, method, params, body)
+
+    def _send_certificates(self, call: Call) -> tuple[int, Json]:
+        origin = self._origin_of(_CERTIFICATE_MANAGER)
+        if call.ref.kind == CERTIFICATE_OPERATIONS:
+            # The SDK cannot read a finished operation that has a field it does not know.
+            return _answer(self._session.get(origin + call.path, timeout=_TIMEOUT))
+        # Most controllers never get here, so they are spared the import.
+        from aiogce.certificate_sdk import CertificateSdk
+
+        with self._lock:
+            if self._certificates is None:
+                self._certificates = CertificateSdk(self._credentials, origin, _TIMEOUT)
+        return self._certificates.send(call)
+
     def _call(self, collection: str, method: str, params: Json, body: Json | None) -> Json:
         client = self._client(collection)
-        call = getattr(client, _snake(method) + "_unary", None) or getattr(client, _snake(method))
+        call = getattr(client, snake(method) + "_unary", None) or getattr(client, snake(method))
         request = _request(collection, method, params, body)
         try:
             # By default the SDK retries a read for ten minutes, outside our rate budget and traces.
@@ -130,7 +149,7 @@ class SdkTransport:
     def _client(self, collection: str) -> Any:
         with self._lock:
             if collection not in self._clients:
-                self._clients[collection] = getattr(compute_v1, f"{_upper(collection)}Client")(
+                self._clients[collection] = getattr(compute_v1, f"{upper(collection)}Client")(
                     credentials=self._credentials, client_options={"api_endpoint": self._origin}
                 )
             return self._clients[collection]
@@ -140,11 +159,11 @@ def _request(collection: str, method: str, params: Json, body: Json | None) -> A
     """Build the SDK's request message, whose names follow from the collection and the method."""
     single = re.sub("ies$", "y", collection) if collection.endswith("ies") else collection[:-1]
     single = single.replace("ddresse", "ddress")
-    kind = getattr(compute_v1, f"{_upper(method)}{_upper(single)}Request", None) or getattr(
-        compute_v1, f"{_upper(method)}{_upper(collection)}Request"
+    kind = getattr(compute_v1, f"{upper(method)}{upper(single)}Request", None) or getattr(
+        compute_v1, f"{upper(method)}{upper(collection)}Request"
     )
     message = kind.pb()()
-    values = {_snake(name): value for name, value in params.items()}
+    values = {snake(name): value for name, value in params.items()}
     for field in message.DESCRIPTOR.fields:
         if field.name.endswith("_resource"):
             ParseDict(body or {}, getattr(message, field.name), ignore_unknown_fields=True)

@@ -1,0 +1,138 @@
+"""Makes Certificate Manager look like Compute, so that all above a transport knows one dialect."""
+
+import re
+from typing import NamedTuple
+
+from aiogce.links import canonical
+from aiogce.refs import (
+    CERTIFICATE_MANAGER_KINDS,
+    CERTIFICATE_OPERATIONS,
+    ENTRIES,
+    GLOBAL,
+    Json,
+    Ref,
+)
+from aiogce.replies import fits
+from aiogce.statuses import STATUS, failure, refusal
+
+_PAGE_SIZE = 1000
+_KINDS = {kind: kind for kind in CERTIFICATE_MANAGER_KINDS} | {"operations": CERTIFICATE_OPERATIONS}
+_VERBS = {"get": "GET", "list": "GET", "insert": "POST", "patch": "PATCH", "delete": "DELETE"}
+_RESOURCE = {
+    "name!": str,
+    "certificates": [str],
+    "usedBy": [{"name": str}],
+    "gclbTargets": [{"targetHttpsProxy": str}],
+}
+_OPERATION = {
+    "name!": str,
+    "done": bool,
+    "metadata": {"createTime": str, "endTime": str},
+    "error": STATUS | {"code": int},
+}
+
+
+class Call(NamedTuple):
+    """A call in the form that `Transport.send` is given, and what it is in the REST API."""
+
+    ref: Ref
+    method: str
+    options: Json
+    fields: Json | None
+
+    @classmethod
+    def of(cls, collection: str, method: str, params: Json, body: Json | None) -> "Call | None":
+        """None for a call to another API."""
+        if collection not in _KINDS:
+            return None
+        scope = f"regions/{params['region']}" if "region" in params else GLOBAL
+        ref = Ref(params["project"], scope, _KINDS[collection], params.get("name", ""))
+        options = {name: value for name, value in params.items() if name not in ref.params}
+        return cls(ref, method, options, body)
+
+    @property
+    def noun(self) -> str:
+        """The API's word for one resource of the collection."""
+        return "certificateMapEntry" if self.ref.kind == ENTRIES else self.ref.collection[:-1]
+
+    @property
+    def verb(self) -> str:
+        return _VERBS[self.method]
+
+    @property
+    def path(self) -> str:
+        whole = self.method in ("insert", "list")
+        return f"/v1/{self.ref.path.rpartition('/')[0] if whole else self.ref.path}"
+
+    @property
+    def query(self) -> Json:
+        if self.method == "insert":
+            return {f"{self.noun}Id": self.ref.name.rpartition("/")[2]}
+        if mask := self.options.get("updateMask"):
+            return {"updateMask": re.sub("_(.)", lambda found: found[1].upper(), mask)}
+        return {"pageSize": _PAGE_SIZE} | self.options if self.method == "list" else self.options
+
+    @property
+    def body(self) -> Json | None:
+        if self.method not in ("insert", "patch"):
+            return None
+        body = {k: v for k, v in (self.fields or {}).items() if k not in ("name", "selfLink")}
+        if links := body.get("certificates"):
+            body["certificates"] = [ref.path if (ref := Ref.parse(e)) else e for e in links]
+        return body
+
+    def answer(self, status: int, reply: Json) -> tuple[int, Json]:
+        """The API's reply as Compute would give it. Raises OSError if it is garbled."""
+        if status >= 400:
+            known = fits(reply, {"error!": STATUS})
+            return status, {"error": refusal(reply["error"])} if known else {}
+        if self.method == "list":
+            return status, self._page(reply)
+        if self.method == "get" and self.ref.kind != CERTIFICATE_OPERATIONS:
+            return status, self._resource(reply)
+        return status, _operation(reply)
+
+    def _page(self, reply: Json) -> Json:
+        _require(fits(reply, {self.ref.kind: list, "nextPageToken": str, "unreachable": list}))
+        page: Json = {"items": [*map(self._resource, reply.get(self.ref.kind, ()))]}
+        if token := reply.get("nextPageToken"):
+            page["nextPageToken"] = token
+        if reply.get("unreachable"):
+            page["warning"] = {"code": "UNREACHABLE"}
+        return page
+
+    def _resource(self, reply: Json) -> Json:
+        _require(fits(reply, _RESOURCE))
+        project = self.ref.project
+        ref = Ref.parse(reply["name"])
+        if ref is None or ref.kind != self.ref.kind:
+            raise OSError("its reply names no resource of the kind")
+        resource = reply | {"name": ref.name, "selfLink": ref._replace(project=project).link}
+        if links := reply.get("certificates"):
+            resource["certificates"] = [canonical(link, project) for link in links]
+        for users, field in (("usedBy", "name"), ("gclbTargets", "targetHttpsProxy")):
+            if users in reply:
+                resource[users] = [
+                    user | {field: canonical(user[field], project)} if field in user else user
+                    for user in reply[users]
+                ]
+        return resource
+
+
+def _operation(reply: Json) -> Json:
+    _require(fits(reply, _OPERATION))
+    times = reply.get("metadata", {})
+    operation = {
+        "name": reply["name"].rpartition("/")[2],
+        "status": "DONE" if reply.get("done") else "RUNNING",
+        "insertTime": times.get("createTime", ""),
+        "endTime": times.get("endTime", ""),
+    }
+    if "error" in reply:
+        operation["httpErrorStatusCode"], operation["error"] = failure(reply["error"])
+    return operation
+
+
+def _require(whole: bool) -> None:
+    if not whole:
+        raise OSError("its reply is malformed")
