@@ -1,4 +1,4 @@
-"""A fake Compute Engine API, and the load balancers that it describes.
+"""Fake Compute Engine and Certificate Manager APIs, and the load balancers that they describe.
 
 `Cloud` does no I/O. `fakegce.server` puts its API on a socket, and `fakegce.front` its traffic.
 """

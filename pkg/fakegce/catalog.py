@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from fakegce.links import Ref
+from fakegce.links import ENTRIES, Ref
 
 READS = frozenset(
     {
@@ -67,6 +67,23 @@ class Collection:
         return "POST", f"{base}/{{name}}/{method}"
 
 
+@dataclass(frozen=True)
+class CertificateCollection(Collection):
+    """A collection of Certificate Manager. Its URLs take `global` as a region."""
+
+    noun: str  # as in permissions
+
+    def permission(self, method: str) -> str:
+        return f"certificatemanager.{self.noun}.{_PERMISSION_VERBS.get(method, method)}"
+
+    def route(self, method: str) -> tuple[str, str]:
+        holder = "/certificateMaps/{holder}" if self.kind == ENTRIES else ""
+        base = f"/v1/projects/{{project}}/locations/{{region}}{holder}/{self.kind}"
+        if method in ("list", "insert"):
+            return "GET" if method == "list" else "POST", base
+        return _VERBS[method], base + "/{name}"
+
+
 _READ = "get list"
 _BASIC = f"{_READ} insert delete"
 _EDIT = f"{_BASIC} update patch"
@@ -77,6 +94,7 @@ _RULE = f"{_BASIC} patch setTarget setLabels"
 _NEG = f"{_BASIC} {_ALL} attachNetworkEndpoints detachNetworkEndpoints listNetworkEndpoints"
 _GROUP = f"{_BASIC} {_ALL} addInstances removeInstances listInstances setNamedPorts"
 _KEYS = "addSignedUrlKey deleteSignedUrlKey"
+_TLS = "setSslPolicy setCertificateMap"
 _TABLE = (
     ("healthChecks", "healthChecks", "global", f"{_EDIT} {_ALL}"),
     ("regionHealthChecks", "healthChecks", "regions", _EDIT),
@@ -86,7 +104,7 @@ _TABLE = (
     ("regionUrlMaps", "urlMaps", "regions", _EDIT),
     ("targetHttpProxies", "targetHttpProxies", "global", f"{_BASIC} {_ALL} patch setUrlMap"),
     ("regionTargetHttpProxies", "targetHttpProxies", "regions", f"{_BASIC} setUrlMap"),
-    ("targetHttpsProxies", "targetHttpsProxies", "global", f"{_HTTPS} {_ALL} setSslPolicy"),
+    ("targetHttpsProxies", "targetHttpsProxies", "global", f"{_HTTPS} {_ALL} {_TLS}"),
     ("regionTargetHttpsProxies", "targetHttpsProxies", "regions", _HTTPS),
     ("sslCertificates", "sslCertificates", "global", f"{_BASIC} {_ALL}"),
     ("regionSslCertificates", "sslCertificates", "regions", _BASIC),
@@ -118,10 +136,23 @@ COLLECTIONS = MappingProxyType(
         for name, kind, level, methods in _TABLE
     }
 )
+CERTIFICATE_COLLECTIONS = MappingProxyType(
+    {
+        kind: CertificateCollection(kind, kind, "locations", tuple(methods.split()), noun)
+        for kind, noun, methods in (
+            ("certificates", "certs", f"{_BASIC} patch"),
+            ("certificateMaps", "certmaps", f"{_BASIC} patch"),
+            (ENTRIES, "certmapentries", f"{_BASIC} patch"),
+            ("operations", "operations", "get"),
+        )
+    }
+)
 _BY_PLACE = {(each.kind, each.level): each for each in COLLECTIONS.values()}
 
 
 def collection_of(ref: Ref) -> Collection:
+    if ref.in_certificate_manager:
+        return CERTIFICATE_COLLECTIONS[ref.kind]
     return _BY_PLACE[ref.kind, ref.level]
 
 

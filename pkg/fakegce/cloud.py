@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 from fakegce import errors, reads, writes
-from fakegce.catalog import COLLECTIONS, READS, Collection
+from fakegce.catalog import CERTIFICATE_COLLECTIONS, COLLECTIONS, READS, Collection
+from fakegce.certificate_manager import routes, status
+from fakegce.certificate_manager.service import CertificateManager
 from fakegce.dataplane import Answer, DataPlane
 from fakegce.errors import ApiError, Json
-from fakegce.faults import Call, Faults, Rule
+from fakegce.faults import Call, Channel, Faults, Rule
 from fakegce.gke import Gke
 from fakegce.hand import Hand
 from fakegce.health import Health
@@ -19,7 +21,7 @@ from fakegce.iam import Iam
 from fakegce.limits import Limits
 from fakegce.links import Ref
 from fakegce.listing import bad_parameter
-from fakegce.operations import Change, Operations
+from fakegce.operations import Change, Operation, Operations
 from fakegce.pods import Pods
 from fakegce.request import Request
 from fakegce.settings import FAST, Delays, Latency, Quirks
@@ -62,6 +64,7 @@ class Cloud:
         self.operations = Operations(self.store)
         self.iam = Iam()
         self.limits = Limits(self.store, self.scopes)
+        self.certificate_manager = CertificateManager(self.store, self.operations, project, region)
         self.faults = Faults(self._release)
         self.hand = Hand(self.store, self.tick, project, self.network_project)
         self.gke = Gke(self.store, self.hand, region, self.network_project)
@@ -113,13 +116,22 @@ class Cloud:
         """Answer an API call, named as in the discovery document, with a status and a body.
 
         The API is that of a current dated version, unless the parameter `apiVersion` is empty.
+        Certificate Manager's calls take Compute's form: `insert` creates, a global call has no
+        `region`, and the `name` is `MAP/ENTRY` for an entry and `MAP/` for a listing of entries.
         """
-        known = COLLECTIONS.get(collection)
+        managed = collection in CERTIFICATE_COLLECTIONS
+        known = CERTIFICATE_COLLECTIONS[collection] if managed else COLLECTIONS.get(collection)
         if known is None or method not in known.methods:
             return 404, errors.not_found(f"{collection}.{method}").reply()
         self.tick()
         body = clone(body or {})
-        ref = _addressed(known, method, params, body)
+        if managed:
+            ref, answer = (
+                self.certificate_manager.addressed(collection, params),
+                self._answer_managed,
+            )
+        else:
+            ref, answer = _addressed(known, method, params, body), self._answer
         call = Call(self.store.now, collection, method, self._path(ref), method not in READS)
         for hook in list(self.before_call):
             hook(call)
@@ -127,10 +139,19 @@ class Cloud:
         authorize, stuck = partial(self._authorize, call), partial(self._stuck, call)
         request = Request(self.store, ref, method, params, body, authorize, stuck)
         try:
-            call.status, reply = 200, self._answer(known, call, request)
+            call.status, reply = 200, answer(known, call, request)
         except ApiError as error:
-            call.status, reply = error.status, error.reply()
+            refusal = status.of(error) if managed else error
+            call.status, reply = refusal.status, refusal.reply()
         return call.status, clone(reply)
+
+    def rest(
+        self, verb: str, path: str, query: Mapping[str, Any], body: Json | None = None
+    ) -> tuple[int, Json]:
+        """Answer a call to Certificate Manager as HTTP carries it. The path starts with `/v1/`."""
+        if found := routes.resolve(verb, path, query):
+            return self.call(*found, body)
+        return 404, status.not_found(path).reply()
 
     def _answer(self, collection: Collection, call: Call, request: Request) -> Json:
         ref = request.ref
@@ -138,17 +159,34 @@ class Cloud:
             raise errors.not_found(f"projects/{ref.project}")
         if collection.level and ref.scope not in (*self.scopes, "aggregated"):
             raise bad_parameter(collection.level.removesuffix("s"), ref.scope.partition("/")[2])
-        if error := self.faults.error("reply", call):
-            raise error.with_traceback(None)
+        self._fail("reply", call)
         if call.method != "testIamPermissions":
             self.limits.charge(ref, call.write)
             request.authorize(ref, collection.permission(call.method))
         reply = self._write(call, request) if call.write else reads.read(self, request)
         if "list" in call.method.lower() and self.faults.strike("partial", call):
             reply = {"kind": reply["kind"], **reads.warning("PARTIAL_SUCCESS")}
-        if error := self.faults.error("lost", call):
-            raise error.with_traceback(None)
+        self._fail("lost", call)
         return reply
+
+    def _answer_managed(self, collection: Collection, call: Call, request: Request) -> Json:
+        manager = self.certificate_manager
+        manager.check_place(request.ref)
+        self._fail("reply", call)
+        manager.charge()
+        request.authorize(request.ref, collection.permission(call.method))
+        if call.write:
+            reply = manager.accepted(request, self._start(call, request, manager.begin))
+        else:
+            reply = manager.read(request)
+        if call.method == "list" and self.faults.strike("partial", call):
+            reply = {"unreachable": [request.ref.region or "global"]}
+        self._fail("lost", call)
+        return reply
+
+    def _fail(self, where: Channel, call: Call) -> None:
+        if error := self.faults.error(where, call):
+            raise error.with_traceback(None)
 
     def _write(self, call: Call, request: Request) -> Json:
         ref, method = request.ref, request.method
@@ -158,9 +196,16 @@ class Cloud:
         if earlier := self.operations.replay(ref, request_id):
             return earlier.body
         self.operations.check_room(ref, method, self.limits.concurrent_operations)
+        begin = partial(writes.begin, check_quota=self.limits.check_room)
+        return self._start(call, request, begin, request_id).body
+
+    def _start(
+        self, call: Call, request: Request, begin: Callable[[Request], Change], request_id: str = ""
+    ) -> Operation:
+        ref, method = request.ref, request.method
         error: ApiError | None
         try:
-            change = writes.begin(request, self.limits.check_room)
+            change = begin(request)
         except ApiError as refusal:
             if not refusal.late:
                 raise
@@ -174,7 +219,7 @@ class Cloud:
         operation.hold = self.faults.strike("hold", call)
         if self.faults.strike("forget", call):
             self.operations.forget(operation)
-        return operation.body
+        return operation
 
     def _authorize(self, call: Call, ref: Ref, *permissions: str) -> None:
         call.permissions.update(permissions)

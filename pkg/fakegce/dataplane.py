@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from fakegce.errors import Json
+from fakegce.handshakes import Handshake, shake
 from fakegce.health import Health
 from fakegce.links import Ref, parse
 from fakegce.pods import Pods
@@ -46,16 +47,13 @@ class DataPlane:
         return replace(answer, certificate=certificate["name"]) if certificate else answer
 
     def certificate(self, ip: str, port: int, sni: str) -> Json | None:
-        """The certificate for a handshake: by exact name, else by wildcard, else the first."""
+        """The certificate for a handshake, with its `name`, `certificate` and `privateKey`."""
         rule = self._rule(ip, port)
-        proxy = self._proxy(rule) if rule else None
-        known = (self._follow(link) for link in (proxy or {}).get("sslCertificates", ()))
-        usable = [each for each in known if each and "privateKey" in each]
-        for name in (sni.lower(), "*." + sni.lower().partition(".")[2]):
-            for certificate in usable:
-                if name in certificate.get("subjectAlternativeNames", ()):
-                    return certificate
-        return usable[0] if usable else None
+        handshake = self._shake(rule, sni) if rule else None
+        return handshake.certificate if handshake else None
+
+    def _shake(self, rule: Record, sni: str) -> Handshake | None:
+        return shake(self._store, self._proxy(rule) or {}, sni)
 
     def _rule(self, ip: str, port: int) -> Record | None:
         for rule in self._store.holders(ip, "forwardingRules"):

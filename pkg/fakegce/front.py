@@ -83,15 +83,15 @@ class Front:
         certificate = self._cloud.dataplane.certificate(ip, port, name or "")
         if certificate is None:
             return ssl.ALERT_DESCRIPTION_HANDSHAKE_FAILURE
-        if certificate["id"] not in self._contexts:
+        if certificate["certificate"] not in self._contexts:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             # The ssl module reads keys from files only.
             with NamedTemporaryFile("w") as file:
                 print(certificate["certificate"], certificate["privateKey"], sep="\n", file=file)
                 file.flush()
                 context.load_cert_chain(file.name)
-            self._contexts[certificate["id"]] = context
-        connection.context = self._contexts[certificate["id"]]
+            self._contexts[certificate["certificate"]] = context
+        connection.context = self._contexts[certificate["certificate"]]
         self._server_names[connection] = name or ""
         return None
 

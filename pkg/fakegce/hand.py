@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from fakegce import writes
+from fakegce.certificate_manager import writes as certificate_writes
 from fakegce.errors import Json
+from fakegce.kinds.certificates import self_signed
 from fakegce.links import Ref, parse
 from fakegce.request import Request
 from fakegce.store import Store
@@ -14,7 +16,11 @@ _INFRASTRUCTURE = ("networks", "subnetworks", "instances")
 
 
 class Hand:
-    """Paths are relative to the project, or start with `projects/`. Refusals raise ApiError."""
+    """Paths are relative to the project, or start with `projects/`. Refusals raise ApiError.
+
+    Those of Certificate Manager have the same form: `global/certificates/NAME`,
+    `global/certificateMaps/MAP` and `global/certificateMapEntries/MAP/ENTRY`.
+    """
 
     def __init__(
         self, store: Store, tick: Callable[[], None], project: str, network_project: str
@@ -28,7 +34,8 @@ class Hand:
         request = Request(
             self._store, self._ref(path), method, params, clone(body or {}), by_hand=True
         )
-        if draining := writes.begin(request).commit():
+        begin = certificate_writes.begin if request.ref.in_certificate_manager else writes.begin
+        if draining := begin(request).commit():
             draining.finish()
 
     def create(self, path: str, body: Json | None = None) -> Json:
@@ -89,6 +96,13 @@ class Hand:
         }
         body = {"networkInterfaces": [interface], "tags": {"items": list(tags)}}
         return self.create(f"zones/{zone}/instances/{name}", body)
+
+    def add_certificate(self, name: str, *hosts: str, region: str = "", key: str = "p256") -> Json:
+        """Put a self-signed certificate in Certificate Manager."""
+        certificate, private_key = self_signed(*hosts, key=key)
+        pems = {"pemCertificate": certificate, "pemPrivateKey": private_key}
+        scope = f"regions/{region}" if region else "global"
+        return self.create(f"{scope}/certificates/{name}", {"selfManaged": pems})
 
     def hide_instance(self, name: str, zone: str, hidden: bool = True) -> None:
         """Keep a VM from callers of the API, as Autopilot does, or show it again."""

@@ -7,9 +7,9 @@ from aiohttp import web
 from fakegce.cloud import Cloud
 from fakegce.errors import Json
 from fakegce.gke import GkeCluster
+from fakegce.links import PROJECT_NUMBER
 
 _FLAVOR = {"Metadata-Flavor": "Google"}
-_PROJECT_NUMBER = "123456789012"
 
 
 class Metadata:
@@ -71,8 +71,8 @@ class Metadata:
         values: Json = {
             "": "computeMetadata/",
             "project/project-id": cloud.project,
-            "project/numeric-project-id": _PROJECT_NUMBER,
-            "instance/zone": f"projects/{_PROJECT_NUMBER}/zones/{cloud.zones[0]}",
+            "project/numeric-project-id": PROJECT_NUMBER,
+            "instance/zone": f"projects/{PROJECT_NUMBER}/zones/{cloud.zones[0]}",
             account: {"aliases": ["default"], "email": email, "scopes": scopes},
             f"{account}/email": email,
         }
@@ -80,7 +80,7 @@ class Metadata:
             values[f"instance/attributes/{name}"] = value
         if not self.workload_identity:
             # The real server gives the project's number here too, never its ID.
-            owner = _PROJECT_NUMBER if cloud.network_project == cloud.project else "210987654321"
+            owner = PROJECT_NUMBER if cloud.network_project == cloud.project else "210987654321"
             values["instance/network-interfaces/0/network"] = f"projects/{owner}/networks/default"
             values["instance/tags"] = self.tags
         return values.get(path)

@@ -33,7 +33,9 @@ class Draining:
 @dataclass(eq=False)
 class Operation:
     ref: Ref
+    target: Ref
     body: Json
+    """In Compute's shape, whichever API the target belongs to."""
     bucket: tuple[str, str, str]
     change: Change
     error: ApiError | None
@@ -76,7 +78,8 @@ class Operations:
         store = self._store
         serial, stamp = store.serial(), store.timestamp()
         name = f"operation-{store.date().timestamp() * 1000:.0f}-{serial:013x}-5f0c1c52-8d0e4a57"
-        ref = Ref(target.project, target.scope, "operations", name)
+        scope = target.location if target.in_certificate_manager else target.scope
+        ref = Ref(target.project, scope, "operations", name)
         body = {
             "kind": "compute#operation",
             "id": store.new_id(),
@@ -89,11 +92,12 @@ class Operations:
             "insertTime": stamp,
             "startTime": stamp,
             "selfLink": ref.link,
-            **ref.scope_field(),
+            **target.scope_field(),
         }
         if record := store.get(target):
             body["targetId"] = record.body["id"]
-        operation = Operation(ref, body, (target.region, target.kind, method), change, error)
+        bucket = target.region, target.kind, method
+        operation = Operation(ref, target, body, bucket, change, error)
         if request_id:
             body["clientOperationId"] = request_id
             self._by_request[target, request_id] = operation

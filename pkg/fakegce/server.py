@@ -1,4 +1,4 @@
-"""The cloud over HTTP: Compute, Resource Manager, GKE and metadata on one loopback port."""
+"""The cloud over HTTP: every API, and the metadata server, on one loopback port."""
 
 import asyncio
 import json
@@ -8,7 +8,8 @@ from typing import Self
 from aiohttp import web
 
 from fakegce import errors
-from fakegce.catalog import COLLECTIONS
+from fakegce.catalog import CERTIFICATE_COLLECTIONS, COLLECTIONS
+from fakegce.certificate_manager.status import of as status_of
 from fakegce.cloud import Cloud
 from fakegce.errors import ApiError, Json
 from fakegce.links import parse
@@ -30,7 +31,7 @@ class Server:
         app = web.Application(client_max_size=8 << 20)
         app.router.add_get("/", self.metadata.handle)
         app.router.add_get("/computeMetadata/v1/{path:.*}", self.metadata.handle)
-        for collection in COLLECTIONS.values():
+        for collection in (*COLLECTIONS.values(), *CERTIFICATE_COLLECTIONS.values()):
             for method in collection.methods:
                 verb, url = collection.route(method)
                 app.router.add_route(verb, url, partial(self._handle, collection.name, method))
@@ -81,11 +82,15 @@ class Server:
             self._authenticate(request)
             body = _parse_body(payload)
         except ApiError as error:
-            return web.json_response(error.reply(), status=error.status)
+            refusal = status_of(error) if collection in CERTIFICATE_COLLECTIONS else error
+            return web.json_response(refusal.reply(), status=refusal.status)
         params = {**request.query, **request.match_info}
         if "x-goog-api-version" not in request.headers:
             params["apiVersion"] = ""
-        status, reply = self.cloud.call(collection, method, params, body)
+        if collection in CERTIFICATE_COLLECTIONS:
+            status, reply = self.cloud.rest(request.method, request.path, request.query, body)
+        else:
+            status, reply = self.cloud.call(collection, method, params, body)
         if status == 200 and method == "wait" and not self.cloud.quirks.wait_returns_early:
             reply = await self._wait(reply)
         if status >= 500 and self.cloud.quirks.html_server_errors:

@@ -47,9 +47,11 @@ class Delays:
     health: float = 0.0
     """Until health checks notice a new endpoint, or a change in a pod."""
     propagation: float = 0.0
-    """Until proxies see a change to a rule, proxy, URL map or certificate."""
+    """Until proxies see a change to a rule, proxy, URL map, certificate or certificate map."""
     draining: float = 0.0
     """A cap on the draining timeout of backend services, so that tests need not wait it out."""
+    activation: float = 0.0
+    """Until a new certificate map entry turns from PENDING to ACTIVE, and can serve."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class Quirks:
     refuse_regional_headers: bool = True
     """A regional backend service refuses custom headers. Otherwise it ignores them."""
     refuse_unescaped_check_paths: bool = True
+    last_certificate_wins_tie: bool = False
+    """Of a regional proxy's Certificate Manager certificates that match alike, the last serves."""
     report_quotas: bool = True
     """Projects and regions have their `quotas`, which a preview of the API drops."""
 

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta, timezone
 from typing import Generic, NamedTuple, TypeVar
 
 from fakegce.errors import Json
-from fakegce.links import Ref, references
+from fakegce.links import CERTIFICATE_KINDS, Ref, references
 from fakegce.settings import Delays, Quirks
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ T = TypeVar("T")
 _PACIFIC = timezone(timedelta(hours=-7))
 _PROPAGATED = frozenset(
     {"forwardingRules", "targetHttpProxies", "targetHttpsProxies", "urlMaps", "sslCertificates"}
-)
+).union(CERTIFICATE_KINDS)
 
 
 class Lagging(Generic[T]):
@@ -86,7 +86,7 @@ class Store:
         self._users: dict[Ref, dict[Ref, float]] = {}
         self._former_users: dict[Ref, dict[Ref, float]] = {}
         self._holders: dict[str, dict[Ref, Record]] = {}
-        self._propagated: dict[Ref, Lagging[Json]] = {}
+        self._propagated: dict[Ref | str, Lagging[Json]] = {}
 
     def __getitem__(self, ref: Ref) -> Record:
         return self._records[ref]
@@ -109,11 +109,11 @@ class Store:
         return [user for user, until in self._former_users.get(ref, {}).items() if self.now < until]
 
     def holders(self, ip: str, kind: str = "") -> list[Record]:
-        """The addresses, forwarding rules and instances that have an IP."""
+        """The addresses, forwarding rules and instances with an IP, or the entry in a slot."""
         return [each for each in self._holders.get(ip, {}).values() if kind in ("", each.ref.kind)]
 
-    def propagated(self, ref: Ref) -> Json | None:
-        """A resource as Google's proxies know it."""
+    def propagated(self, ref: Ref | str) -> Json | None:
+        """A resource, or the certificate map entry in a slot, as Google's proxies know it."""
         lagging = self._propagated.get(ref)
         return lagging.get(self.now) if lagging else None
 
@@ -122,8 +122,8 @@ class Store:
         ref = record.ref
         self._records[ref] = record
         self._shelves.setdefault((ref.project, ref.scope, ref.kind), {})[ref.name] = record
-        if ip := _ip_of(record.body):
-            self._holders.setdefault(ip, {})[ref] = record
+        if claim := _claim_of(record.body):
+            self._holders.setdefault(claim, {})[ref] = record
         self.stage(record, record.body)
 
     def stage(self, record: Record, draft: Json) -> None:
@@ -136,16 +136,16 @@ class Store:
     def commit(self, record: Record, body: Json) -> None:
         record.body, record.draft = body, None
         self._point(record, tuple(dict.fromkeys(references(body))))
-        self._publish(record.ref, body)
+        self._publish(record, body)
 
     def remove(self, record: Record) -> None:
         ref = record.ref
         del self._records[ref]
         del self._shelves[ref.project, ref.scope, ref.kind][ref.name]
-        if ip := _ip_of(record.body):
-            del self._holders[ip][ref]
+        if claim := _claim_of(record.body):
+            del self._holders[claim][ref]
         self._point(record, ())
-        self._publish(ref, None)
+        self._publish(record, None)
 
     def serial(self) -> int:
         return next(self._serials)
@@ -177,13 +177,16 @@ class Store:
             users[record.ref] = min(users.get(record.ref, math.inf), self.now + self.delays.health)
         record.targets = targets
 
-    def _publish(self, ref: Ref, body: Json | None) -> None:
+    def _publish(self, record: Record, body: Json | None) -> None:
+        ref = record.ref
         self.revisions[ref.kind] += 1
         if ref.kind in _PROPAGATED:
-            lagging = self._propagated.setdefault(ref, Lagging())
+            lagging = self._propagated.setdefault(record.body.get("slot", ref), Lagging())
             lagging.set(body, self.now, self.delays.propagation)
 
 
-def _ip_of(body: Json) -> str | None:
+def _claim_of(body: Json) -> str | None:
+    """The IP of a resource, or the slot of a certificate map entry."""
     interface: Json = body.get("networkInterfaces", [{}])[0]
-    return body.get("IPAddress") or body.get("address") or interface.get("networkIP")
+    ip = body.get("IPAddress") or body.get("address") or interface.get("networkIP")
+    return ip or body.get("slot")

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from fakegce.certificate_manager import views as certificate_views
 from fakegce.errors import Json
 from fakegce.kinds import groups
+from fakegce.links import CERTIFICATE_BASE, numbered, parse
 from fakegce.store import Record, Store
 
 _SETS = frozenset(
@@ -32,6 +34,8 @@ def visible(store: Store, record: Record | None) -> Json | None:
 
 def view(store: Store, record: Record) -> Json:
     """A resource with its computed fields, and without its secrets. Shares parts with the store."""
+    if record.ref.in_certificate_manager:
+        return certificate_views.view(store, record)
     body = dict(visible(store, record) or record.body)
     match record.ref.kind:
         case "addresses":
@@ -48,9 +52,20 @@ def view(store: Store, record: Record) -> Json:
             body["size"] = len(record.members)
         case "sslCertificates":
             body.pop("privateKey", None)
+        case "targetHttpsProxies":
+            if "certificateMap" in body:
+                body["certificateMap"] = numbered(parse(body["certificateMap"])).link
+            if "sslCertificates" in body:
+                body["sslCertificates"] = list(map(_certificate_link, body["sslCertificates"]))
     if store.quirks.reorder_sets:
         body = _reordered(body)
     return body
+
+
+def _certificate_link(link: str) -> str:
+    if not link.startswith(CERTIFICATE_BASE):
+        return link
+    return f"https:{CERTIFICATE_BASE}v1alpha1/{numbered(parse(link))}"
 
 
 def _reordered(value: Any, field: str = "") -> Any:

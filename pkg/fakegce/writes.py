@@ -44,6 +44,7 @@ _BUILDERS: Mapping[str, Callable[[Request, Json, Json | None], None]] = {
 _SETTERS: Mapping[str, Callable[[Request, Json], None]] = {
     "addSignedUrlKey": backend_services.add_signed_url_key,
     "deleteSignedUrlKey": backend_services.delete_signed_url_key,
+    "setCertificateMap": proxies.set_certificate_map,
     "setLabels": frontends.set_labels,
     "setNamedPorts": groups.set_named_ports,
     "setSecurityPolicy": backend_services.set_security_policy,

@@ -21,7 +21,12 @@ class Project:
         """Call a method on the resource at `path`, or on its collection."""
         ref = parse(path, self.cloud.project)
         place = ref.scope.partition("/")[2]
-        params = {"project": ref.project, "region": place, "zone": place, "name": ref.name}
+        params = {
+            "project": ref.project,
+            "region": place or "global",
+            "zone": place,
+            "name": ref.name,
+        }
         if method == "insert":
             body = {"name": ref.name, **(body or {})}
         return self.cloud.call(collection_of(ref).name, method, params | query, body)

@@ -14,7 +14,7 @@ from fakegce.request import Request, check, check_size
 
 _CURVES = {"p256": ec.SECP256R1(), "p384": ec.SECP384R1(), "p521": ec.SECP521R1()}
 _GLOBAL_KEYS = ("rsa2048", "p256")
-_REGIONAL_KEYS = (*_GLOBAL_KEYS, "rsa3072", "rsa4096", "p384")
+ALL_KEYS = (*_GLOBAL_KEYS, "rsa3072", "rsa4096", "p384")
 
 
 def self_signed(*hosts: str, key: str = "p256", days: float = 90) -> tuple[str, str]:
@@ -47,17 +47,30 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     for field in ("certificate", "privateKey"):
         if not body.get(field):
             raise errors.required(field)
+    read_pair(request, body, ALL_KEYS if request.ref.region else _GLOBAL_KEYS)
+    body["selfManaged"] = {"certificate": body["certificate"]}
+
+
+def names_for(host: str) -> tuple[str, str]:
+    """The names that cover a host, the better first. A wildcard stands for one label."""
+    return host, "*." + host.partition(".")[2]
+
+
+def read_pair(request: Request, body: Json, keys: tuple[str, ...]) -> None:
+    """Check a body's `certificate` and `privateKey`, and add what they say."""
     leaf = _load_leaf(body["certificate"])
     key = _load_key(body["privateKey"])
-    _check_key_type(key, _REGIONAL_KEYS if request.ref.region else _GLOBAL_KEYS)
+    _check_key_type(key, keys)
     if key.public_key() != leaf.public_key():
         raise ApiError(400, "sslKeyMismatch", "The SSL certificate and key do not match.")
     expiry = leaf.not_valid_after_utc
     if request.store.quirks.refuse_expired_certificates and expiry < datetime.now(UTC):
         raise ApiError(400, "sslCertificateExpired", "The SSL certificate has expired.")
-    body["selfManaged"] = {"certificate": body["certificate"]}
     body["expireTime"] = expiry.isoformat(timespec="milliseconds")
     body["subjectAlternativeNames"] = _host_names(leaf)
+    if request.ref.in_certificate_manager:
+        body["commonName"] = _common_name(leaf)
+        body["keyAlgorithm"] = "RSA" if isinstance(key, rsa.RSAPrivateKey) else "ECDSA"
 
 
 def _build_managed(request: Request, body: Json) -> None:
@@ -113,8 +126,12 @@ def _host_names(leaf: x509.Certificate) -> list[str]:
     for extension in leaf.extensions:
         if isinstance(extension.value, x509.SubjectAlternativeName):
             return extension.value.get_values_for_type(x509.DNSName)
-    common = leaf.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
-    if not common:
+    if not (common := _common_name(leaf)):
         message = "The SSL certificate has no common name or subject alternative name."
         raise ApiError(400, "sslCertificateMissingCommonName", message)
-    return [str(common[0].value)]
+    return [common]
+
+
+def _common_name(leaf: x509.Certificate) -> str:
+    names = leaf.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+    return str(names[0].value) if names else ""
