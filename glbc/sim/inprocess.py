@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from aiogce.certificates import translated
 from fakegce import Answer
 from fakekube import Admin, Cluster, FaultyLink, Json
 from fakekube.transport import JSON, Events, Query
@@ -33,7 +34,7 @@ class Wires:
         self._check()
         if self._world.cloud_outage:
             raise ConnectionRefusedError("the cloud is unreachable")
-        reply = self._world.cloud.call(collection, method, params, body)
+        reply = translated(self._world.cloud.call, collection, method, params, body)
         self._check()
         return reply
 

@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from aiogce.certificates import Call
 from aiogce.names import snake, upper
-from aiogce.refs import Json
+from aiogce.refs import ENTRIES, Json, Ref
 
 _ACTIONS = {"insert": "create", "patch": "update"}
 
@@ -30,7 +30,7 @@ class CertificateSdk:
     def send(self, call: Call) -> tuple[int, Json]:
         """Raises the SDK's error for a refusal."""
         action = _ACTIONS.get(call.method, call.method)
-        name = action + upper(call.ref.kind if call.method == "list" else call.noun)
+        name = action + upper(call.ref.kind if call.method == "list" else _noun(call.ref))
         kind = getattr(sdk, f"{upper(name)}Request")
         try:
             request = kind.wrap(ParseDict(_fields(call), kind.pb()(), ignore_unknown_fields=True))
@@ -41,21 +41,25 @@ class CertificateSdk:
             reply = getattr(self._client, snake(name))(request, timeout=self._timeout, retry=None)
         except (ParseError, ValueError, TypeError, AttributeError) as error:
             raise OSError(f"its reply is malformed ({type(error).__name__})") from None
-        if call.verb != "GET":
+        if call.method not in ("get", "list"):
             return 200, MessageToDict(reply.operation)
         page = next(reply.pages) if call.method == "list" else reply
         return 200, MessageToDict(type(page).pb(page))
 
 
+def _noun(ref: Ref) -> str:
+    return "certificateMapEntry" if ref.kind == ENTRIES else ref.kind.removesuffix("s")
+
+
 def _fields(call: Call) -> Json:
     """The request message, which holds what REST puts in the path, the query and the body."""
-    name = call.ref.path
-    parent = name.rsplit("/", 2)[0]
+    name, noun = call.ref.path, _noun(call.ref)
+    parent, _, own = name.rsplit("/", 2)
     match call.method:
         case "list":
             return call.query | {"parent": parent}
         case "insert":
-            return call.query | {"parent": parent, call.noun: call.body}
+            return {"parent": parent, f"{noun}Id": own, noun: call.body}
         case "patch":
-            return call.query | {call.noun: (call.body or {}) | {"name": name}}
+            return call.query | {noun: (call.body or {}) | {"name": name}}
     return {"name": name}

@@ -1,13 +1,13 @@
 """Makes Certificate Manager look like Compute, so that all above a transport knows one dialect."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from aiogce.links import canonical
 from aiogce.refs import (
     CERTIFICATE_MANAGER_KINDS,
     CERTIFICATE_OPERATIONS,
-    ENTRIES,
     GLOBAL,
     Json,
     Ref,
@@ -17,7 +17,6 @@ from aiogce.statuses import STATUS, failure, refusal
 
 _PAGE_SIZE = 1000
 _KINDS = {kind: kind for kind in CERTIFICATE_MANAGER_KINDS} | {"operations": CERTIFICATE_OPERATIONS}
-_VERBS = {"get": "GET", "list": "GET", "insert": "POST", "patch": "PATCH", "delete": "DELETE"}
 _RESOURCE = {
     "name!": str,
     "certificates": [str],
@@ -33,7 +32,7 @@ _OPERATION = {
 
 
 class Call(NamedTuple):
-    """A call in the form that `Transport.send` is given, and what it is in the REST API."""
+    """A call as `Transport.send` is given it, with the query and body that the API takes."""
 
     ref: Ref
     method: str
@@ -51,23 +50,7 @@ class Call(NamedTuple):
         return cls(ref, method, options, body)
 
     @property
-    def noun(self) -> str:
-        """The API's word for one resource of the collection."""
-        return "certificateMapEntry" if self.ref.kind == ENTRIES else self.ref.collection[:-1]
-
-    @property
-    def verb(self) -> str:
-        return _VERBS[self.method]
-
-    @property
-    def path(self) -> str:
-        whole = self.method in ("insert", "list")
-        return f"/v1/{self.ref.path.rpartition('/')[0] if whole else self.ref.path}"
-
-    @property
     def query(self) -> Json:
-        if self.method == "insert":
-            return {f"{self.noun}Id": self.ref.name.rpartition("/")[2]}
         if mask := self.options.get("updateMask"):
             return {"updateMask": re.sub("_(.)", lambda found: found[1].upper(), mask)}
         return {"pageSize": _PAGE_SIZE} | self.options if self.method == "list" else self.options
@@ -117,6 +100,20 @@ class Call(NamedTuple):
                     for user in reply[users]
                 ]
         return resource
+
+
+def translated(
+    send: Callable[[str, str, Json, Json | None], tuple[int, Json]],
+    collection: str,
+    method: str,
+    params: Json,
+    body: Json | None,
+) -> tuple[int, Json]:
+    """Make any call through a function that takes and gives each API's own JSON."""
+    call = Call.of(collection, method, params, body)
+    if call is None:
+        return send(collection, method, params, body)
+    return call.answer(*send(collection, method, call.ref.params | call.query, call.body))
 
 
 def _operation(reply: Json) -> Json:

@@ -93,7 +93,7 @@ class SdkTransport:
         origin = self._origin_of(_CERTIFICATE_MANAGER)
         if call.ref.kind == CERTIFICATE_OPERATIONS:
             # The SDK cannot read a finished operation that has a field it does not know.
-            return _answer(self._session.get(origin + call.path, timeout=_TIMEOUT))
+            return _answer(self._session.get(f"{origin}/v1/{call.ref.path}", timeout=_TIMEOUT))
         # Most controllers never get here, so they are spared the import.
         from aiogce.certificate_sdk import CertificateSdk
 

@@ -7,6 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from aiogce.certificates import translated
 from aiogce.client import Compute
 from aiogce.operations import Operations
 from aiogce.refs import Ref
@@ -30,7 +31,7 @@ class Rig:
         self.sent.append(dict(params))
         if self.unreachable:
             raise ConnectionRefusedError
-        return self.cloud.call(collection, method, params, body)
+        return translated(self.cloud.call, collection, method, params, body)
 
     def spawn(self, work):
         self.tasks.append(asyncio.create_task(work))

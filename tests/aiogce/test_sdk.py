@@ -2,6 +2,10 @@
 
 import asyncio
 import contextlib
+import logging
+import subprocess
+import sys
+from urllib.parse import urlsplit
 
 import pytest
 from aiohttp import web
@@ -10,11 +14,13 @@ from google.oauth2.credentials import Credentials
 from opentelemetry.trace import NoOpTracer
 
 from aiogce import errors as typed
+from aiogce.budget import Budget
 from aiogce.client import Compute
 from aiogce.operations import Operations
 from aiogce.refs import Ref
 from aiogce.sdk import SdkTransport
 from fakegce import INSTANT, Cloud, Quirks, errors, self_signed
+from fakegce.links import PROJECT_NUMBER
 from fakegce.server import Server
 
 REGION, ZONE = "regions/us-central1", "zones/us-central1-a"
@@ -61,10 +67,12 @@ def without_empties(value):
 
 
 @pytest.fixture
-async def project():
+async def project(monkeypatch):
     cloud = Cloud(latency=INSTANT)
     cloud.hand.add_instance("node", "us-central1-a", "10.128.0.2", ["10.4.0.0/24"], ["nodes"])
     async with Server(cloud) as server, asyncio.TaskGroup() as tasks:
+        for name in ("GCE_METADATA_HOST", "GCE_METADATA_IP"):
+            monkeypatch.setenv(name, urlsplit(server.api_endpoint).netloc)
         transport = SdkTransport(Credentials(server.metadata.issue_token()), server.api_endpoint)
         with contextlib.closing(transport):
             yield Project(server, transport, tasks)
@@ -296,3 +304,119 @@ async def test_a_cluster_is_read_from_gkes_own_api(project):
     found = await project.compute.get(project.ref(REGION, "clusters", "shop"))
     assert Ref.parse(found["networkConfig"]["network"]).name == "default"
     assert await project.compute.get(project.ref(REGION, "clusters", "blog")) is None
+
+
+def key_pair(*hosts):
+    pems = zip(("pemCertificate", "pemPrivateKey"), self_signed(*hosts), strict=True)
+    return {"selfManaged": dict(pems)}
+
+
+async def url_map(project, scope):
+    service = await project.create(scope, "backendServices", loadBalancingScheme="EXTERNAL_MANAGED")
+    return await project.create(scope, "urlMaps", defaultService=service.link)
+
+
+async def test_a_certificate_map_is_built_changed_read_and_deleted(project):
+    create, write, get = project.create, project.write, project.compute.get
+    old, new = [await create("global", "certificates", n, **key_pair("a.test")) for n in "ab"]
+    holder = await create("global", "certificateMaps", description="mine", labels={"a": "b"})
+    entries = "global", "certificateMapEntries"
+    host = await create(*entries, "web/a", hostname="a.test", certificates=[old.link])
+    primary = await create(*entries, "web/b", matcher="PRIMARY", certificates=[old.link])
+    await write(host, "patch", {"certificates": [new.link]}, {"updateMask": "certificates"})
+    await write(new, "patch", key_pair("a.test", "b.test"), {"updateMask": "self_managed"})
+    proxy = await create(
+        "global",
+        "targetHttpsProxies",
+        urlMap=(await url_map(project, "global")).link,
+        certificateMap=(await create("global", "certificateMaps", "first")).link,
+    )
+    await write(proxy, "setCertificateMap", {"certificateMap": holder.link})
+
+    assert (await get(proxy))["certificateMap"] == holder.link
+    assert (await get(holder))["labels"] == {"a": "b"}
+    assert (await get(host))["certificates"] == [new.link]
+    assert (await get(new))["sanDnsnames"] == ["a.test", "b.test"]
+    assert {"matcher": "PRIMARY", "state": "ACTIVE"}.items() <= (await get(primary)).items()
+    with pytest.raises(typed.InUse):
+        await write(old, "delete")
+    for ref in reversed(project.created):
+        read = await get(ref)
+        assert (read["name"], read["selfLink"]) == (ref.name, ref.link)
+        assert PROJECT_NUMBER not in str(read)
+        collection = ref._replace(name="web/" if ref in (host, primary) else "")
+        assert read in await project.compute.items(collection)
+        await write(ref, "delete")
+        assert await get(ref) is None
+
+
+async def test_a_regional_proxy_takes_certificate_managers_certificates(project):
+    links = [(await project.create(REGION, "certificates", **key_pair("a.test"))).link]
+    routes = await url_map(project, REGION)
+    proxy = await project.create(
+        REGION, "targetHttpsProxies", urlMap=routes.link, sslCertificates=links
+    )
+    assert (await project.compute.get(proxy))["sslCertificates"] == links
+
+
+@pytest.mark.parametrize("scope", ["global", REGION])
+async def test_a_url_map_is_validated_by_a_read(scope):
+    async def answer(request):
+        asked.append((request.path_qs, (await request.json())["resource"]))
+        return web.json_response(verdict)
+
+    asked, verdict = [], {"result": {"loadSucceeded": False, "loadErrors": ["no default"]}}
+    ref = Ref("project", scope, "urlMaps", "web")
+    body = {"resource": {"name": "web"}, "loadBalancingSchemes": ["EXTERNAL_MANAGED"]}
+    async with RawTestServer(answer, host="127.0.0.1") as server:
+        transport = SdkTransport(Credentials("token"), str(server.make_url("/compute/v1/")))
+        compute = Compute(transport, NoOpTracer(), Budget(writes=1))
+        with contextlib.closing(transport):
+            assert [await compute.call(ref, "validate", body) for _ in "ab"] == [verdict] * 2
+    assert asked == [(f"/compute/v1/{ref.path}/validate", {"name": "web"})] * 2
+
+
+async def test_a_finished_operation_may_have_fields_that_the_sdk_does_not_know(
+    project, monkeypatch
+):
+    def call(collection, *rest):
+        status, reply = real(collection, *rest)
+        if collection == "operations" and reply["done"]:
+            reply["response"]["novelty"] = reply["novelty"] = True
+            ended.append(reply)
+        return status, reply
+
+    real, ended = project.cloud.call, []
+    monkeypatch.setattr(project.cloud, "call", call)
+    await project.create("global", "certificateMaps")
+    assert len(ended) == 1
+
+
+async def test_the_certificate_sdk_makes_no_retries_of_its_own(project):
+    project.cloud.faults.fail(errors.unavailable(), times=None)
+    params = project.ref("global", "certificateMaps").params
+    status, _ = await project.transport.send("certificateMaps", "insert", params, {})
+    assert (status, len(project.cloud.calls)) == (503, 1)
+
+
+async def test_the_sdk_passes_on_that_certificate_manager_is_not_enabled(project):
+    project.cloud.certificate_manager.enabled = False
+    with pytest.raises(typed.Denied) as raised:
+        await project.compute.items(project.ref("global", "certificates", ""))
+    assert raised.value.reason == "SERVICE_DISABLED"
+
+
+async def test_a_private_key_is_in_no_log_record_and_no_error(project, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG, "google")
+    monkeypatch.setattr(logging.getLogger("google"), "handlers", [caplog.handler])
+    pair = key_pair("a.test")
+    await project.create("global", "certificates", **pair)
+    with pytest.raises(typed.Invalid) as raised:
+        await project.create("global", "certificates", "b", labels=[pair])
+    secret = pair["selfManaged"]["pemPrivateKey"].splitlines()[1]
+    assert secret not in str([raised.value, *map(vars, caplog.records)])
+
+
+def test_the_certificate_sdk_is_not_imported_before_it_is_needed():
+    code = "import sys, aiogce.sdk; print('google.cloud.certificate_manager_v1' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
