@@ -27,7 +27,8 @@ def is_needed(ref: Ref, owner: Owner, live: Live) -> bool:
             each.type == "LoadBalancer" for each in live.services.values()
         )
     watched = options.answers_404(owner.key) or options.watches(owner.key)
-    if owner.key in live.claims.unresolved or not watched:
+    kept = owner.key in live.claims.unresolved and not _is_superseded(ref, owner, live)
+    if kept or not watched:
         return True
     if ref in ENDPOINT_GROUPS and live.leaves_to_gke(ref, owner):
         return True
@@ -37,6 +38,16 @@ def is_needed(ref: Ref, owner: Owner, live: Live) -> bool:
     with contextlib.suppress(BadInput):
         return any(each.ref.name == ref.name for each in standalone_groups(service, live))
     return True
+
+
+def _is_superseded(ref: Ref, owner: Owner, live: Live) -> bool:
+    """Whether this is a group with the usual name, and its backend asks for separate ones now."""
+    identity = live.cloud.ownership.identity
+    if ref not in ENDPOINT_GROUPS or ref.name != identity.endpoint_group(owner.key, owner.port):
+        return False
+    apart = identity.separate_group(owner.key, owner.port)
+    owned = live.cloud.owned_by("Service", owner.key)
+    return any(each.name == apart and live.claims.claimants(each) for each in owned)
 
 
 def built_backends(cloud: Cloud) -> dict[Ref, Owner]:

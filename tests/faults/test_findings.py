@@ -247,3 +247,21 @@ def test_a_backend_that_left_the_url_map_for_a_moment_must_prove_itself_again():
         ("put", "shop", Ingress(default="apple")),
         flipped=True,
     )
+
+
+def test_a_backend_that_only_an_oversized_ingress_names_moves_to_separate_groups():
+    live_through(
+        *SERVING,
+        ("put", "shop", Ingress(default="berry")),
+        ("wait", 45),
+        ("put", "shop", Ingress(default="apple", oversized=True)),
+        ("start_neg_controller",),
+    )
+
+
+def test_an_oversized_ingress_does_not_keep_the_groups_that_its_backend_has_left():
+    live_through(
+        *SERVING,
+        ("put", "shop", Ingress(default="apple", oversized=True)),
+        ("start_neg_controller",),
+    )

@@ -9,6 +9,7 @@ from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.identity import node_port_of
 from glbc.model.inputs.classes import Claim
 from glbc.model.inputs.options import Options
+from glbc.model.kinds import BACKEND_SERVICES
 from glbc.model.load_balancer import LoadBalancer
 from glbc.model.member import Backend
 from glbc.model.outcomes import Outcome
@@ -123,13 +124,26 @@ class Destinations:
         return min(usable, default=None)
 
     def _kept(self) -> tuple[Backend, ...]:
-        """The backends that live routes lead to and no member names any more."""
+        """The backends that live routes lead to, or that lie idle, and that no member asks for."""
         lb, live = self._lb, self._live
-        ours = filter(self.is_services, self.reached)
+        translator = BackendTranslator(lb.claim.identity, live.site, live.options, live.cluster)
+        ours = filter(self.is_services, self.reached | self._idle(translator))
         routed = {ref: (self._cloud.owners[ref], lb.claim.type) for ref in ours}
         self._draft.stack.routed |= routed
-        translator = BackendTranslator(lb.claim.identity, live.site, live.options, live.cluster)
         return kept_backends(routed, lb.backends, lb.claim, translator)
+
+    def _idle(self, translator: BackendTranslator) -> set[Ref]:
+        """The backends that only a member's mistake keeps from GC, so nobody else updates them."""
+        lb, cloud = self._lb, self._cloud
+        return {
+            ref
+            for member in (() if lb.claim.frozen else lb.members.values())
+            for service in member.unresolved
+            for ref in cloud.owned_by("Service", service)
+            if ref in BACKEND_SERVICES
+            and lb.members.keys() >= self._live.claims.claimants(ref)
+            and translator.existing(ref, cloud.owners[ref], lb.claim.type)
+        }
 
     def _build(self, backend: Backend) -> Outcome | None:
         # Warnings on a backend that no member names go to the members in its namespace.

@@ -22,7 +22,7 @@ from kubeloop.api import Key
 
 # The Ingresses that asked for something. They alone are told if it fails.
 Sources = frozenset[Key]
-# Backends that live routes lead to, each with the type of load balancer that it was built for.
+# Backends that live routes lead to or that lie idle, each with the type that it was built for.
 Routed = dict[Ref, tuple[Owner, LoadBalancerType]]
 
 
