@@ -304,9 +304,10 @@ class Invariants:
             before = self._routes_before.get(key) or self.cut_by_hand.pop(key, {})
             before = before or self._fallen_to(*key)
             for link, held in links.items():
+                was = before or self._in_main_map(key, link)
                 self.reached["protected backend routed to"] += bool(held.kinds)
-                if before.get(link) != held and link not in self.edited:
-                    allowed = self._may_lead(key, link, held, before)
+                if was.get(link) != held and link not in self.edited:
+                    allowed = self._may_lead(key, link, held, was)
                     detail = f"{call.method} {call.path}: {key[0]} {key[2]} to {link} with {held}"
                     self.require(allowed, "backend exposed", detail)
 
@@ -321,6 +322,16 @@ class Invariants:
                     if before := self._routes_before.get((name, url_map, other, service)):
                         return before
         return {}
+
+    def _in_main_map(self, key, link):
+        """A challenge that a redirect map passes on is no new route if the main map has it."""
+        name, ref, request, service = key
+        store, main = self.cloud.store, ref._replace(name=ref.name.replace("-rm-", "-um-", 1))
+        before = self._routes_before.get((name, main, None, service), {})
+        if request or main == ref or link not in before:
+            return {}
+        passed, served = (_challenges_to(link, store.get(each)) for each in (ref, main))
+        return {link: before[link]} if passed and passed <= served else {}
 
     def _may_lead(self, key, link, held, before):
         (name, _, _, service), horizon = key, self._horizon()
@@ -375,6 +386,11 @@ class Invariants:
 
     def _versions(self, horizon, name):
         return filter(None, self.asked.since(horizon, name))
+
+
+def _challenges_to(link, url_map):
+    bodies = url_map.body, url_map.latest
+    return {each for each in router.CHALLENGES for b in bodies if route(b, "http", *each) == link}
 
 
 def _bears_on_routes(call):

@@ -19,6 +19,8 @@ REQUESTS = [
     for host in ("a.example.com", "b.example.com", "example.org")
     for path in ("/", "/a", "/a/", "/ab", "/a/b", "/a/b/c", "/c/d")
 ]
+# An ACME challenge to each host, which a redirect map may pass to a backend.
+CHALLENGES = sorted({(host, "/.well-known/acme-challenge/token") for host, _ in REQUESTS})
 
 
 @lru_cache(64)

@@ -4,7 +4,7 @@ import asyncio
 
 from fakegce import Quirks, errors
 from glbc.model.inputs.annotations import ALLOW_HTTP
-from glbc.sim.objects import app, backend_config, ingress, service, tls_secret
+from glbc.sim.objects import app, backend_config, frontend_config, ingress, service, tls_secret
 from tests.faults.history import live_through
 from tests.faults.manifests import (
     ALLOW_LIST,
@@ -16,6 +16,7 @@ from tests.faults.manifests import (
     SICK,
     BackendConfig,
     Deployment,
+    FrontendConfig,
     Ingress,
     Route,
     Service,
@@ -265,3 +266,37 @@ def test_an_oversized_ingress_does_not_keep_the_groups_that_its_backend_has_left
         ("put", "shop", Ingress(default="apple", oversized=True)),
         ("start_neg_controller",),
     )
+
+
+def test_a_challenge_path_that_serves_is_no_new_route_in_a_redirect_map():
+    live_through(
+        ("protect", "apple", "north", BackendConfig(armor=ARMOR)),
+        ("put", "shop", Ingress(default="apple", configured=True)),
+        ("wait", 200),
+        ("put", "north", BackendConfig(armor=MISSPELT)),
+        ("wait", 30),
+        ("put", "facade", FrontendConfig(redirect=True)),
+    )
+
+
+async def test_a_redirect_that_comes_during_a_failed_swap_opens_no_request(world):
+    def shop(routes):
+        return ingress("shop", routes, default="web", frontend_config="fc")
+
+    old, new = (f"{host}.example.com/.well-known/acme-challenge/token" for host in "ab")
+    world.cloud.hand.create("global/securityPolicies/armor")
+    await world.apply(backend_config("guard", securityPolicy={"name": "armor"}))
+    await world.apply(app("web"), service("web", backend_config="guard"))
+    await world.apply(app("api"), frontend_config("fc"), shop({"b.example.com/": "api"}))
+    before = await world.until_serves("shop", "web", old)
+    await world.apply(backend_config("guard", securityPolicy={"name": "amror"}))
+    await asyncio.sleep(30)
+    await world.apply(
+        frontend_config("fc", redirectToHttps={"enabled": True}),
+        shop({"b.example.com/": "api", f"~{new}": "web"}),
+    )
+    await asyncio.sleep(60)
+    assert (await world.request("shop", "a.example.com/")).status == 301
+    after = await world.request("shop", old)
+    assert (after.pod, after.security_policy) == (before.pod, "armor")
+    assert (await world.request("shop", new)).backend_service != before.backend_service

@@ -12,6 +12,7 @@ from glbc.controllers.leases import leases, neg_lease
 from glbc.controllers.neg_controller import NegControllerWatch
 from glbc.model import garbage
 from glbc.model.access import Access
+from glbc.model.routes import ACME, Match
 from glbc.model.stack.addressing import Addressing
 from glbc.model.stack.destinations import Destinations
 from glbc.model.stack.safety import Safety
@@ -30,6 +31,7 @@ from tests.faults.manifests import (
     UNREADY,
     BackendConfig,
     Deployment,
+    FrontendConfig,
     Ingress,
     Route,
     Service,
@@ -39,6 +41,7 @@ SHOP = ("put", "shop", Ingress(default="apple"))
 SERVING = (SHOP, ("wait", 100))
 PROTECTED = (("protect", "apple", "north", BackendConfig(armor=ARMOR)), *SERVING)
 SECURE = Ingress(routes=(Route("a.example.com", "Prefix", "/", "apple"),), tls=("gold",))
+SPLIT = Ingress(routes=(Route("", "Prefix", "/a", "apple"),), default="berry", configured=True)
 
 
 def always(value):
@@ -64,6 +67,10 @@ def forgetful(self, may_reserve, current=Addressing._current):
     return current(self, may_reserve)
 
 
+def challenges_to_another_path(routes):
+    return {"*": {f"{ACME}*": routes.lookup(Match("*", "/a"))}}
+
+
 # The invariant that must notice, the guard and what replaces it, and a story that needs the guard.
 GUARDS = {
     "only what is proven ours is changed": (
@@ -86,6 +93,18 @@ GUARDS = {
         "backend exposed",
         ("glbc.model.stack.backends.is_protected", always(True)),
         [("protect", "apple", "north", BackendConfig(armor=MISSPELT)), ("wait", 5), SHOP],
+    ),
+    "a redirect map sends a challenge only where the main map does": (
+        "backend exposed.*-rm-",
+        ("glbc.model.stack.frontend.acme_routes", challenges_to_another_path),
+        [
+            ("protect", "apple", "north", BackendConfig(armor=ARMOR)),
+            ("put", "shop", SPLIT),
+            ("wait", 200),
+            ("put", "north", BackendConfig(armor=MISSPELT)),
+            ("wait", 30),
+            ("put", "facade", FrontendConfig(redirect=True)),
+        ],
     ),
     "a Service with no pods is warned of": (
         "no Warning",
