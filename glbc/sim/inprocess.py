@@ -137,8 +137,8 @@ class InProcessWorld(World[ControllerTask]):
         self.kube_faults = FaultyLink(self.cluster)
         return Admin(self.cluster)
 
-    async def _send(self, ip: str, host: str, path: str, port: int, sni: str | None) -> Answer:
-        return self.cloud.request(ip, host=host, path=path, port=port, sni=sni)
+    async def _send(self, ip: str, host: str, path: str, port: int, **options: Any) -> Answer:
+        return self.cloud.request(ip, host=host, path=path, port=port, **options)
 
     async def _end_tasks(self) -> None:
         await super()._end_tasks()

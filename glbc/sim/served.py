@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -208,8 +209,8 @@ class ServedWorld(World[ControllerProcess]):
         path.write_text("".join(["[global]\n", *lines]))
         return path
 
-    async def _send(self, ip: str, host: str, path: str, port: int, sni: str | None) -> Answer:
-        return await self.front.request(ip, host=host, path=path, port=port, sni=sni)
+    async def _send(self, ip: str, host: str, path: str, port: int, **options: Any) -> Answer:
+        return await self.front.request(ip, host=host, path=path, port=port, **options)
 
     async def _clues(self) -> list[str]:
         tails = [line for each in self.controllers for line in each.output.splitlines()[-15:]]

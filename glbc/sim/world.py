@@ -202,7 +202,14 @@ class World(ABC, Generic[C]):
         return sorted(path for path in self.cloud.hand.resources() if not self.cloud.gke.owns(path))
 
     async def request(
-        self, ingress: str, url: str = "/", *, sni: str | None = None, ip: str | None = None
+        self,
+        ingress: str,
+        url: str = "/",
+        *,
+        sni: str | None = None,
+        ip: str | None = None,
+        method: str = "GET",
+        headers: objects.Strings | None = None,
     ) -> Answer:
         """Send "/path", "host/path" or "https://host/path" to an Ingress's published address.
 
@@ -213,7 +220,7 @@ class World(ABC, Generic[C]):
         if not (ip := ip or await self.address(ingress)):
             return Answer(0, reason="the Ingress has no address")
         port = 443 if rest and scheme == "https" else 80
-        return await self._send(ip, host, f"/{path}", port, sni)
+        return await self._send(ip, host, f"/{path}", port, sni=sni, method=method, headers=headers)
 
     @asynccontextmanager
     async def traffic(
@@ -314,7 +321,7 @@ class World(ABC, Generic[C]):
         """Start the servers, if any, putting their shutdown on `_stack`."""
 
     @abstractmethod
-    async def _send(self, ip: str, host: str, path: str, port: int, sni: str | None) -> Answer: ...
+    async def _send(self, ip: str, host: str, path: str, port: int, **options: Any) -> Answer: ...
 
     async def _populate(self) -> None:
         options = self.options

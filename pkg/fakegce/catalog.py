@@ -15,6 +15,7 @@ READS = frozenset(
         "listInstances",
         "listNetworkEndpoints",
         "testIamPermissions",
+        "validate",
         "wait",
     }
 )
@@ -100,8 +101,8 @@ _TABLE = (
     ("regionHealthChecks", "healthChecks", "regions", _EDIT),
     ("backendServices", "backendServices", "global", f"{_SERVICE} {_ALL} {_KEYS}"),
     ("regionBackendServices", "backendServices", "regions", _SERVICE),
-    ("urlMaps", "urlMaps", "global", f"{_EDIT} {_ALL}"),
-    ("regionUrlMaps", "urlMaps", "regions", _EDIT),
+    ("urlMaps", "urlMaps", "global", f"{_EDIT} {_ALL} validate"),
+    ("regionUrlMaps", "urlMaps", "regions", f"{_EDIT} validate"),
     ("targetHttpProxies", "targetHttpProxies", "global", f"{_BASIC} {_ALL} patch setUrlMap"),
     ("regionTargetHttpProxies", "targetHttpProxies", "regions", f"{_BASIC} setUrlMap"),
     ("targetHttpsProxies", "targetHttpsProxies", "global", f"{_HTTPS} {_ALL} {_TLS}"),

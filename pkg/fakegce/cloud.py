@@ -11,7 +11,7 @@ from fakegce import errors, reads, writes
 from fakegce.catalog import CERTIFICATE_COLLECTIONS, COLLECTIONS, READS, Collection
 from fakegce.certificate_manager import routes, status
 from fakegce.certificate_manager.service import CertificateManager
-from fakegce.dataplane import Answer, DataPlane
+from fakegce.dataplane import DataPlane
 from fakegce.errors import ApiError, Json
 from fakegce.faults import Call, Channel, Faults, Rule
 from fakegce.gke import Gke
@@ -26,6 +26,7 @@ from fakegce.pods import Pods
 from fakegce.request import Request
 from fakegce.settings import FAST, Delays, Latency, Quirks
 from fakegce.store import Store
+from fakegce.traffic import Answer, Visit
 from fakegce.writes import clone
 
 _REQUEST_ID = re.compile(r"(?![-0]+$)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -103,12 +104,21 @@ class Cloud:
         return [clone(operation.body) for operation in self.operations.running.values()]
 
     def request(
-        self, ip: str, host: str = "", path: str = "/", port: int = 80, sni: str | None = None
+        self,
+        ip: str,
+        host: str = "",
+        path: str = "/",
+        port: int = 80,
+        sni: str | None = None,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
     ) -> Answer:
         """Send a request to a load balancer. Like any client, it gives its host as SNI."""
         self.tick()
         name = host.partition(":")[0] if sni is None else sni
-        return self.dataplane.request(ip, port, host or ip, path, name)
+        sent = {key.lower(): value for key, value in (headers or {}).items()}
+        return self.dataplane.request(Visit("", host or ip, path, method, sent, ip, port, name))
 
     def call(
         self, collection: str, method: str, params: Mapping[str, Any], body: Json | None = None
@@ -137,7 +147,8 @@ class Cloud:
             hook(call)
         self.calls.append(call)
         authorize, stuck = partial(self._authorize, call), partial(self._stuck, call)
-        request = Request(self.store, ref, method, params, body, authorize, stuck)
+        objection = partial(self.faults.objection, call)
+        request = Request(self.store, ref, method, params, body, authorize, stuck, objection)
         try:
             call.status, reply = 200, answer(known, call, request)
         except ApiError as error:

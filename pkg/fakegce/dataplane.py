@@ -1,50 +1,45 @@
-"""The load balancers at work: follow a request from its IP to a pod."""
+"""The load balancers at work: follow a request from its IP to a backend service."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from random import Random
 
+from fakegce import headers, urls
 from fakegce.errors import Json
 from fakegce.handshakes import Handshake, shake
 from fakegce.health import Health
-from fakegce.links import Ref, parse
+from fakegce.kinds.balancers import Balancer
+from fakegce.kinds.route_actions import seconds
+from fakegce.links import parse
 from fakegce.pods import Pods
-from fakegce.routing import Redirect, route
+from fakegce.routing import Route, Table
 from fakegce.store import Record, Store
+from fakegce.traffic import Answer, Visit
+from fakegce.upstream import ABORTED, Upstream, failure, is_failure
 
-
-@dataclass(frozen=True)
-class Answer:
-    status: int
-    """0 if no connection could be made."""
-    pod: str | None = None
-    endpoint: str | None = None
-    backend_service: str | None = None
-    location: str | None = None
-    certificate: str | None = None
-    iap: bool = False
-    """Protection is reported, not enforced: the request counts as an allowed user's."""
-    security_policy: str | None = None
-    reason: str = ""
-    """Why the load balancer answered, where no pod did."""
+_MOST_HEADER_BYTES = 60 * 1024
 
 
 class DataPlane:
     def __init__(self, store: Store, pods: Pods, health: Health) -> None:
+        self.random = Random(0)
+        """Draws weighted services and injected faults."""
+        self.regional_failure_status = 502
+        """What the regional types answer when no pod does. Google's own is 503."""
         self._store = store
-        self._pods = pods
-        self._health = health
-        self._turns: Counter[Ref] = Counter()
+        self._upstream = Upstream(store, pods, health)
+        self._tables: dict[str, Table] = {}
 
-    def request(self, ip: str, port: int, host: str, path: str, sni: str) -> Answer:
-        rule = self._rule(ip, port)
+    def request(self, visit: Visit) -> Answer:
+        """The forwarding rule decides the scheme, whatever the visit gives."""
+        rule = self._rule(visit.ip, visit.port)
         if rule is None:
             return Answer(0, reason="no forwarding rule has this IP and port")
-        secure = parse(rule.body["target"]).kind == "targetHttpsProxies"
-        certificate = self.certificate(ip, port, sni) if secure else None
-        if secure and not certificate:
+        if parse(rule.body["target"]).kind != "targetHttpsProxies":
+            return self._serve(rule, replace(visit, scheme="http", sni=""), primary=False)
+        if (handshake := self._shake(rule, visit.sni)) is None:
             return Answer(0, reason="the proxy has no certificate to serve")
-        answer = self._serve(rule, "https" if secure else "http", host, path)
-        return replace(answer, certificate=certificate["name"]) if certificate else answer
+        answer = self._serve(rule, replace(visit, scheme="https"), handshake.primary)
+        return replace(answer, certificate=handshake.certificate["name"])
 
     def certificate(self, ip: str, port: int, sni: str) -> Json | None:
         """The certificate for a handshake, with its `name`, `certificate` and `privateKey`."""
@@ -61,54 +56,78 @@ class DataPlane:
                 return rule if "target" in rule.body else None
         return None
 
-    def _follow(self, link: str) -> Json | None:
-        return self._store.propagated(parse(link))
-
     def _proxy(self, rule: Record) -> Json | None:
         known = self._store.propagated(rule.ref)
-        return self._follow(known["target"]) if known else None
+        return self._store.propagated(parse(known["target"])) if known else None
 
-    def _serve(self, rule: Record, scheme: str, host: str, path: str) -> Answer:
+    def _table(self, link: str) -> Table | None:
+        if (url_map := self._store.propagated(parse(link))) is None:
+            return None
+        if link not in self._tables or self._tables[link].url_map is not url_map:
+            self._tables[link] = Table(url_map)
+        return self._tables[link]
+
+    def _serve(self, rule: Record, visit: Visit, primary: bool) -> Answer:
         proxy = self._proxy(rule)
-        url_map = self._follow(proxy["urlMap"]) if proxy else None
-        if url_map is None:
+        table = self._table(proxy["urlMap"]) if proxy else None
+        if table is None:
             return Answer(404, reason="the configuration has not reached the proxies")
-        if rule.body["loadBalancingScheme"] == "EXTERNAL":
-            host = host.partition(":")[0]
-        destination = route(url_map, scheme, host, path)
-        if isinstance(destination, Redirect):
-            return Answer(destination.status, location=destination.location, reason="redirect")
-        ref = parse(destination)
+        balancer = Balancer.of([rule.body["loadBalancingScheme"]], rule.ref.region)
+        admitted = _admitted(visit, balancer)
+        if isinstance(admitted, Answer):
+            return admitted
+        quirks, is_global = self._store.quirks, balancer is Balancer.GLOBAL
+        route = table.find(admitted, need_port=is_global or quirks.regional_hosts_need_port)
+        if (redirect := route.redirect) is None:
+            answer = self._forward(route, admitted, balancer, primary)
+            if rule.ref.region and is_failure(answer):
+                return replace(answer, status=self.regional_failure_status)
+            return answer
+        name_port = is_global and quirks.redirect_names_port
+        answer = urls.redirected(redirect, route.matched, admitted, name_port=name_port)
+        given = {"location": answer.location or ""}
+        return replace(answer, response_headers=headers.to_client(given, visit, {}, route.levels))
+
+    def _forward(self, route: Route, visit: Visit, balancer: Balancer, primary: bool) -> Answer:
+        destinations = route.destinations
+        (chosen,) = self.random.choices(destinations, [x.get("weight", 0) for x in destinations])
+        ref, levels = parse(chosen["backendService"]), (chosen, *route.levels)
         service = self._store.get(ref)
         if service is None or service.busy == "insert":
-            return Answer(502, backend_service=ref.name, reason="the backend service is gone")
-        policy = service.body.get("securityPolicy")
+            gone = failure(balancer, "the backend service is gone")
+            return replace(gone, backend_service=ref.name)
+        body, faults = service.body, route.action.get("faultInjectionPolicy", {})
+        cors = headers.cors(route.action.get("corsPolicy", {}), visit)
+        iap, policy = body.get("iap", {}).get("enabled", False), body.get("securityPolicy")
+        delay = seconds(faults["delay"]["fixedDelay"]) if self._strikes(faults.get("delay")) else 0
+        if self._strikes(faults.get("abort")):
+            status, plain = faults["abort"]["httpStatus"], {"content-type": "text/plain"}
+            answer = Answer(status, reason=ABORTED, response_headers=plain)
+        elif cors and headers.is_preflight(visit):
+            answer = Answer(200, reason="CORS preflight")
+        elif iap and primary:
+            answer = Answer(403, reason="IAP rejects a request served by the primary certificate")
+        else:
+            sent = headers.to_pod(urls.rewritten(route, visit), body, levels)
+            answer = self._upstream.send(service, sent, route.action, balancer)
+        given = {**answer.response_headers, **cors}
         return replace(
-            self._forward(service, path),
+            answer,
             backend_service=ref.name,
-            iap=service.body.get("iap", {}).get("enabled", False),
+            iap=iap,
             security_policy=parse(policy).name if policy else None,
+            response_headers=headers.to_client(given, visit, body, levels),
+            seconds=delay + answer.seconds,
         )
 
-    def _forward(self, service: Record, path: str) -> Answer:
-        healthy = [
-            (target.instance, target.ip, target.port)
-            for backend in service.body.get("backends", ())
-            if backend["capacityScaler"]
-            for target in self._health.targets(service, self._store[parse(backend["group"])])
-            if target.state == "HEALTHY" and target.instance
-        ]
-        if not healthy:
-            return Answer(502, reason="no endpoint is healthy")
-        lap, turn = divmod(self._turns[service.ref], len(healthy))
-        self._turns[service.ref] += 1
-        instance, ip, port = healthy[turn]
-        if not self._health.reachable(service, instance, ip, port):
-            return Answer(502, reason=f"the firewall closes {ip}:{port}")
-        sockets = self._health.sockets(instance, ip, port)
-        socket = sockets[(lap + turn) % len(sockets)]
-        pod = self._pods.live(socket)
-        status = pod.ports[socket[1]].answer(service.body["protocol"], path) if pod else None
-        if pod is None or status is None:
-            return Answer(502, reason=f"nothing answers at {ip}:{port}")
-        return Answer(status, pod.name, f"{ip}:{port}")
+    def _strikes(self, fault: Json | None) -> bool:
+        return bool(fault and self.random.random() * 100 < fault.get("percentage", 0))
+
+
+def _admitted(visit: Visit, balancer: Balancer) -> Visit | Answer:
+    """The request as the URL map sees it, or the answer that comes before any routing."""
+    if balancer is Balancer.CLASSIC:
+        return replace(visit, host=visit.host.partition(":")[0])
+    if sum(len(name) + len(value) for name, value in visit.headers.items()) > _MOST_HEADER_BYTES:
+        return Answer(431, reason="the headers are too large")
+    return urls.cleaned(visit) if balancer is Balancer.GLOBAL else visit

@@ -1,14 +1,15 @@
 """The log of calls, and the faults that tests aim at them."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, Self, TypedDict, Unpack
 
-from fakegce.errors import ApiError
+from fakegce.errors import ApiError, Json, invalid
 
 Channel = Literal["reply", "operation", "lost"]
-Effect = Channel | Literal["hold", "forget", "not ready", "partial"]
+Effect = Channel | Literal["hold", "forget", "not ready", "partial", "refuse map"]
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Rule:
     times: int | None = None
     after: int = 0
     hits: int = 0
+    text: str = ""
+    locate: bool = False
 
     def remove(self) -> None:
         self.on_remove(self)
@@ -109,6 +112,25 @@ class Faults:
         """Answer matching listings with a warning in place of their items."""
         return self._add(Rule("partial", match, self._remove, times=times))
 
+    def refuse_maps(self, text: str, *, locate: bool = True, **match: Unpack[Match]) -> Rule:
+        """Refuse to write or validate any URL map whose compact JSON contains `text`.
+
+        With `locate`, the refusal names the path matcher or host rule that has the text.
+        """
+        return self._add(Rule("refuse map", match, self._remove, text=text, locate=locate))
+
+    def objection(self, call: Call, url_map: Json) -> ApiError | None:
+        for rule in self._rules:
+            if rule.effect == "refuse map" and _contains(url_map, rule.text) and rule.strikes(call):
+                places = (
+                    f"{field}[{index}]"
+                    for field in ("pathMatchers", "hostRules")
+                    for index, part in enumerate(url_map.get(field, ()))
+                    if rule.locate and _contains(part, rule.text)
+                )
+                return invalid(next(places, "urlMap"), "", "The configuration is not supported.")
+        return None
+
     def clear(self) -> None:
         for rule in list(self._rules):
             rule.remove()
@@ -129,3 +151,8 @@ class Faults:
         if rule in self._rules:
             self._rules.remove(rule)
             self._release(rule)
+
+
+def _contains(part: Json, text: str) -> bool:
+    written = json.dumps(part, separators=(",", ":"))
+    return text in written or json.dumps(text)[1:-1] in written

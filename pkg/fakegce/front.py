@@ -1,6 +1,7 @@
 """The data plane on real sockets: a loopback port stands for each load balancer IP and port."""
 
 import ssl
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
 from tempfile import NamedTemporaryFile
@@ -11,7 +12,9 @@ import aiohttp
 from aiohttp import web
 
 from fakegce.cloud import Cloud
-from fakegce.dataplane import Answer
+from fakegce.traffic import Answer
+
+_NOT_SENT = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 
 class Front:
@@ -51,17 +54,27 @@ class Front:
         return self._ports[ip, port]
 
     async def request(
-        self, ip: str, host: str = "", path: str = "/", port: int = 80, sni: str | None = None
+        self,
+        ip: str,
+        host: str = "",
+        path: str = "/",
+        port: int = 80,
+        sni: str | None = None,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
     ) -> Answer:
         """`Cloud.request`, over a new connection."""
         secure, local = port == 443, await self.listen(ip, port)
-        url = f"{'https' if secure else 'http'}://127.0.0.1:{local}{path}"
+        scheme, sent = "https" if secure else "http", {**(headers or {}), "Host": host or ip}
         name = host.partition(":")[0] if sni is None else sni
         try:
             async with (
-                aiohttp.ClientSession(headers={"Host": host or ip}) as session,
-                session.get(
-                    url,
+                aiohttp.ClientSession(headers=sent, skip_auto_headers=_NOT_SENT) as session,
+                session.request(
+                    method,
+                    f"{scheme}://127.0.0.1:{local}",
+                    middlewares=[partial(_send_path, path)],
                     allow_redirects=False,
                     ssl=False,
                     server_hostname=name if secure and name else None,
@@ -98,8 +111,22 @@ class Front:
     async def _handle(self, ip: str, port: int, request: web.BaseRequest) -> web.Response:
         connection = request.get_extra_info("ssl_object")
         sni = self._server_names.get(connection, "") if connection else ""
-        answer = self._cloud.request(ip, request.host, request.raw_path, port, sni)
+        given = request.headers
+        sent = {name: ",".join(given.getall(name)) for name in given if name.lower() != "host"}
+        answer = self._cloud.request(
+            ip, request.host, request.raw_path, port, sni, method=request.method, headers=sent
+        )
         if not answer.status and request.transport:
             request.transport.abort()
-        headers = {"Location": answer.location} if answer.location else {}
+        # The body is the Answer, so no header of the pod's may describe it.
+        headers = {k: v for k, v in answer.response_headers.items() if not k.startswith("content-")}
+        headers |= {"location": answer.location} if answer.location else {}
         return web.json_response(asdict(answer), status=answer.status or 502, headers=headers)
+
+
+async def _send_path(
+    path: str, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Send a path as it is written, which the client would otherwise clean up."""
+    request.url = request.url.with_path(path, encoded=True)
+    return await send(request)

@@ -16,6 +16,7 @@ from fakegce.pods import Listener, Pods, Socket
 from fakegce.store import Endpoint, Record, Store
 
 GOOGLE_RANGES = ("35.191.0.0/16", "130.211.0.0/22")
+_GRPC_CARRIERS = {"GRPC": "H2C", "GRPC_WITH_TLS": "HTTP2"}
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,10 @@ class Health:
 
 def _answers(listener: Listener, check: Json) -> bool:
     protocol = check["type"]
+    if protocol in _GRPC_CARRIERS:
+        return listener.answer(_GRPC_CARRIERS[protocol], "/grpc.health.v1.Health/Check") == 200
     if not protocol.startswith("HTTP"):
-        return protocol == "TCP" or listener.protocol != "HTTP"
+        return protocol == "TCP" or listener.protocol not in ("HTTP", "H2C")
     return listener.answer(protocol, check[block_name(protocol)].get("requestPath", "/")) == 200
 
 

@@ -4,7 +4,8 @@ from collections import Counter
 
 from fakegce import errors
 from fakegce.errors import Json
-from fakegce.links import Ref
+from fakegce.kinds import url_maps
+from fakegce.links import Ref, parse
 from fakegce.store import Store
 
 _METRICS = {
@@ -20,6 +21,11 @@ _METRICS = {
     "targetHttpsProxies": "TARGET_HTTPS_PROXIES",
     "urlMaps": "URL_MAPS",
 }
+_MANAGED_METRICS = {
+    "backendServices": "GLOBAL_EXTERNAL_MANAGED_BACKEND_SERVICES",
+    "forwardingRules": "GLOBAL_EXTERNAL_MANAGED_FORWARDING_RULES",
+}
+_CONFIGURATION = "GLOBAL_EXTERNAL_PROXY_LB_CONFIG"
 _FILTER_UNIT = 10_000
 
 
@@ -28,6 +34,7 @@ class Limits:
 
     def __init__(self, store: Store, scopes: tuple[str, ...]) -> None:
         self.quotas = dict.fromkeys(_METRICS.values(), 10_000)
+        """The quotas of the global managed load balancer apply only once a test adds them."""
         self.reads_per_minute = 8000
         self.writes_per_minute = 2000
         self.concurrent_operations = 500
@@ -61,23 +68,54 @@ class Limits:
         if discarded > _FILTER_UNIT or quirks.small_discards_add_up:
             self._discarded[bucket] += discarded
 
-    def check_room(self, ref: Ref) -> None:
-        metric = _METRICS.get(ref.kind)
-        if metric and self._usage(ref.project, ref.region, ref.kind) >= self.quotas[metric]:
-            late = self._store.quirks.quota_in_operation
-            raise errors.quota_exceeded(metric, self.quotas[metric], ref.region, late=late)
+    def check_room(self, ref: Ref, body: Json) -> None:
+        """Check that the quotas allow a resource to be created with this body, or changed to it."""
+        if self._store.get(ref) is None and (metric := _METRICS.get(ref.kind)):
+            self._check(ref, metric, self._usage(ref.project, ref.region, ref.kind) + 1)
+            if _is_managed(ref, body) and (metric := _MANAGED_METRICS.get(ref.kind)) in self.quotas:
+                self._check(ref, metric, len(self._managed(ref.project, ref.kind, {ref: body})))
+        if _CONFIGURATION in self.quotas:
+            units = self._units(ref.project, {ref: body})
+            if units > self._units(ref.project, {}):
+                self._check(ref, _CONFIGURATION, units)
 
     def report(self, project: str, region: str) -> list[Json]:
         """The `quotas` field of a region, or with no region that of the project."""
-        return [
-            {
-                "metric": metric,
-                "limit": float(self.quotas[metric]),
-                "usage": float(self._usage(project, region, kind)),
-            }
+        usage = {
+            metric: self._usage(project, region, kind)
             for kind, metric in _METRICS.items()
             if (kind != "firewalls" if region else not kind.endswith("Groups"))
+        }
+        for kind, metric in _MANAGED_METRICS.items():
+            if not region and metric in self.quotas:
+                usage[metric] = len(self._managed(project, kind, {}))
+        return [
+            {"metric": metric, "limit": float(self.quotas[metric]), "usage": float(used)}
+            for metric, used in usage.items()
         ]
+
+    def _check(self, ref: Ref, metric: str, usage: int) -> None:
+        if usage > self.quotas[metric]:
+            late = self._store.quirks.quota_in_operation
+            raise errors.quota_exceeded(metric, self.quotas[metric], ref.region, late=late)
+
+    def _managed(self, project: str, kind: str, drafts: dict[Ref, Json]) -> list[Json]:
+        """The global managed resources of a kind, as they would be with these drafts stored."""
+        held = {
+            each.ref: each.latest for each in self._store.shelf(project, "global", kind).values()
+        }
+        bodies = (held | drafts).items()
+        return [body for ref, body in bodies if ref.kind == kind and _is_managed(ref, body)]
+
+    def _units(self, project: str, drafts: dict[Ref, Json]) -> int:
+        """A URL map counts once for each forwarding rule that reaches it."""
+
+        def follow(link: str) -> Json:
+            return drafts.get(parse(link)) or self._store[parse(link)].latest
+
+        rules = self._managed(project, "forwardingRules", drafts)
+        proxies = (follow(rule["target"]) for rule in rules if "target" in rule)
+        return sum(url_maps.units(follow(proxy["urlMap"])) for proxy in proxies)
 
     def _usage(self, project: str, region: str, kind: str) -> int:
         return sum(
@@ -85,3 +123,7 @@ class Limits:
             for scope in self._scopes
             if Ref(project, scope, kind, "").region == region
         )
+
+
+def _is_managed(ref: Ref, body: Json) -> bool:
+    return not ref.region and body.get("loadBalancingScheme") == "EXTERNAL_MANAGED"

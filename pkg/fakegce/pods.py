@@ -16,6 +16,10 @@ class Listener:
     protocol: str = "HTTP"
     default: int = 200
     paths: Mapping[str, int] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The headers of each response."""
+    seconds: float = 0.0
+    """How long a response takes, as far as a load balancer's timeouts can tell."""
 
     def answer(self, protocol: str, path: str) -> int | None:
         """The status of a request; None if the two sides speak different protocols."""

@@ -15,6 +15,7 @@ from fakegce.links import BASE
 from fakegce.operations import Operations
 from fakegce.request import Request, check
 from fakegce.store import Record
+from fakegce.validation import validate
 from fakegce.views import view, visible
 
 
@@ -64,6 +65,8 @@ def read(cloud: Readable, request: Request) -> Json:
             return _listing(request, items, more)
         case _, "aggregatedList":
             return _aggregate(cloud, request)
+        case _, "validate":
+            return validate(request)
         case _, "getHealth":
             return _service_health(cloud, request)
         case _, "listInstances":

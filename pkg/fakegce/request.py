@@ -1,13 +1,14 @@
 """One call as its handler sees it, with the checks that all handlers share."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sized
+from collections.abc import Callable, Collection, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from fakegce import errors
 from fakegce.catalog import collection_of
-from fakegce.errors import Json
+from fakegce.errors import ApiError, Json
 from fakegce.links import Ref, parse
 from fakegce.store import Record, Store
 
@@ -25,6 +26,8 @@ class Request:
     """Raises unless the caller has these permissions on a resource."""
     stuck: Callable[[Ref], bool] = lambda ref: False
     """Whether a test keeps a resource from being ready."""
+    objection: Callable[[Json], ApiError | None] = lambda url_map: None
+    """The refusal that a test has arranged for a URL map, if any."""
     by_hand: bool = False
 
     def parse(self, field: str, link: str | None, *kinds: str) -> Ref:
@@ -67,6 +70,16 @@ class Request:
         return self.use(field, link, *kinds, verb=verb)
 
 
+@contextmanager
+def within(field: str) -> Iterator[None]:
+    """Make the refusals in a block name their fields as parts of this one."""
+    try:
+        yield
+    except ApiError as error:
+        message = str(error).replace("'resource.", f"'resource.{field}.", 1)
+        raise ApiError(error.status, error.reason, message) from None
+
+
 def check(holds: object, field: str, value: object, why: str) -> None:
     if not holds:
         raise errors.invalid(field, value, why)
@@ -79,17 +92,24 @@ def check_name(field: str, name: str | None) -> None:
 
 
 def check_range(field: str, value: object, low: int, high: int) -> None:
-    within = type(value) is int and low <= value <= high
-    check(within, field, value, f"Must be an integer from {low} to {high}.")
+    if type(value) is not int or not low <= value <= high:
+        raise errors.invalid(field, value, f"Must be an integer from {low} to {high}.")
 
 
 def check_choice(field: str, value: object, choices: Collection[object]) -> None:
-    check(value in choices, field, value, f"Must be one of {', '.join(map(str, choices))}.")
+    if value not in choices:
+        raise errors.invalid(field, value, f"Must be one of {', '.join(map(str, choices))}.")
 
 
 def check_size(field: str, items: Sized, limit: int) -> None:
     if len(items) > limit:
         raise errors.too_large(field, limit, len(items))
+
+
+def check_total(field: str, things: str, total: int, limit: int) -> None:
+    if total > limit:
+        why = f"Total number of {things} is {total}, which exceeds the limit {limit}."
+        raise errors.invalid(field, "", why)
 
 
 def check_unique(field: str, values: list[Any]) -> None:

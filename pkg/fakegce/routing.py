@@ -1,73 +1,138 @@
-"""What a URL map does with a host and a path."""
+"""Which rule of a URL map a request meets."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from fakegce.errors import Json
-from fakegce.kinds.url_maps import REDIRECT_STATUSES
+from fakegce.kinds import path_templates
+from fakegce.kinds.route_actions import DEFAULT, RULE, Fields
+from fakegce.traffic import Visit
+
+_WILD = re.compile("[-.a-z0-9]*")
 
 
 @dataclass(frozen=True)
-class Redirect:
-    status: int
-    location: str
+class Route:
+    """A rule, or the default of a matcher or map, and how a request came to it."""
+
+    levels: tuple[Json, ...]
+    """The rule, its matcher and its map; for a default, fewer."""
+    fields: Fields
+    matched: str = ""
+    """The start of the path that the rule matched."""
+    template: str = ""
+
+    @property
+    def redirect(self) -> Json | None:
+        return self.levels[0].get(self.fields.redirect)
+
+    @property
+    def action(self) -> Json:
+        action: Json = self.levels[0].get(self.fields.action, {})
+        return action
+
+    @property
+    def destinations(self) -> list[Json]:
+        """The weighted backend services; a plain service counts as the only one."""
+        plain = {"backendService": self.levels[0].get(self.fields.service), "weight": 1}
+        return self.action.get("weightedBackendServices") or [plain]
 
 
-def route(url_map: Json, scheme: str, host: str, target: str) -> str | Redirect:
-    """The link of the backend service for a request, or its redirect."""
-    path, mark, query = target.partition("?")
-    matcher = _matcher(url_map, host.lower()) or url_map
-    rule, matched = _rule(matcher, path, {":authority": host, ":method": "GET"}) or (
-        _defaults(matcher),
-        "",
-    )
-    if (redirect := rule.get("urlRedirect")) is None:
-        weighted = rule.get("routeAction", {}).get("weightedBackendServices", ())
-        heaviest = max(weighted, key=lambda each: each.get("weight", 0), default=None)
-        return str(heaviest["backendService"] if heaviest else rule["service"])
-    if "prefixRedirect" in redirect:
-        path = redirect["prefixRedirect"] + path.removeprefix(matched)
-    location = "{}://{}{}{}".format(
-        "https" if redirect.get("httpsRedirect") else scheme,
-        redirect.get("hostRedirect", host),
-        redirect.get("pathRedirect", path),
-        "" if redirect.get("stripQuery") else mark + query,
-    )
-    code = redirect.get("redirectResponseCode", "MOVED_PERMANENTLY_DEFAULT")
-    return Redirect(REDIRECT_STATUSES[code], location)
+class Table:
+    """A URL map, indexed by host."""
+
+    def __init__(self, url_map: Json) -> None:
+        self.url_map = url_map
+        matchers = {matcher["name"]: matcher for matcher in url_map.get("pathMatchers", ())}
+        self._matchers: dict[str, Json] = {
+            host: matchers[rule["pathMatcher"]]
+            for rule in url_map.get("hostRules", ())
+            for host in rule["hosts"]
+        }
+
+    def find(self, visit: Visit, *, need_port: bool = True) -> Route:
+        """Without `need_port`, a host rule that gives no port takes any."""
+        host = visit.host.lower()
+        hosts = [host] if need_port else [host, host.partition(":")[0]]
+        if (matcher := self._matcher(hosts)) is None:
+            return Route((self.url_map,), DEFAULT)
+        found = _route_rule(matcher, visit) or _path_rule(matcher, visit.path)
+        if found is None:
+            return Route((matcher, self.url_map), DEFAULT)
+        rule, matched, template = found
+        return Route((rule, matcher, self.url_map), RULE, matched, template)
+
+    def _matcher(self, hosts: list[str]) -> Json | None:
+        """By exact host; else by the longest suffix; else that of `*`."""
+        suffixes = (
+            f"*{host[at:]}"
+            for at in range(1, len(hosts[0]))
+            for host in hosts
+            if _WILD.fullmatch(host, 0, at)
+        )
+        return next(filter(None, map(self._matchers.get, chain(hosts, suffixes, ["*"]))), None)
 
 
-def _defaults(holder: Json) -> Json:
-    """The default of a map or matcher, in the shape of a rule."""
-    return {
-        "service": holder.get("defaultService"),
-        "urlRedirect": holder.get("defaultUrlRedirect"),
-        "routeAction": holder.get("defaultRouteAction", {}),
-    }
+def route(url_map: Json, scheme: str, host: str, target: str) -> str | None:
+    """The link of the likeliest backend service for a request; None if it is redirected."""
+    destinations = Table(url_map).find(Visit(scheme, host, target)).destinations
+    link: str | None = max(destinations, key=lambda each: each.get("weight", 0))["backendService"]
+    return link
 
 
-def _matcher(url_map: Json, host: str) -> Json | None:
-    names = (host, re.sub(r":\d+$", "", host))
-    matches = [
-        (not pattern.startswith("*"), len(pattern), rule["pathMatcher"])
-        for rule in url_map.get("hostRules", ())
-        for pattern in rule["hosts"]
-        if pattern in names or (pattern[0] == "*" and names[1].endswith(pattern[1:]))
-    ]
-    if not matches:
-        return None
-    best = max(matches)[2]
-    matchers: list[Json] = url_map["pathMatchers"]
-    return next(matcher for matcher in matchers if matcher["name"] == best)
+def _route_rule(matcher: Json, visit: Visit) -> tuple[Json, str, str] | None:
+    path = visit.path
+    for rule in sorted(matcher.get("routeRules", ()), key=lambda rule: rule["priority"]):
+        for match in rule["matchRules"]:
+            if (
+                _path_holds(match, path)
+                and all(_header_holds(each, visit) for each in match.get("headerMatches", ()))
+                and all(
+                    _query_holds(each, visit) for each in match.get("queryParameterMatches", ())
+                )
+            ):
+                matched = path[: len(match.get("prefixMatch", path))]
+                return rule, matched, match.get("pathTemplateMatch", "")
+    return None
 
 
-def _header_holds(match: Json, headers: Mapping[str, str]) -> bool:
-    value, inverted = headers.get(match["headerName"].lower()), match.get("invertMatch", False)
+def _path_rule(matcher: Json, path: str) -> tuple[Json, str, str] | None:
+    prefixes = []
+    for rule in matcher.get("pathRules", ()):
+        for pattern in rule["paths"]:
+            if not pattern.endswith("*"):
+                if pattern == path:
+                    return rule, path, ""
+            elif path.startswith(pattern[:-1]):
+                prefixes.append((rule, pattern[:-1], ""))
+    return max(prefixes, key=lambda found: len(found[1]), default=None)
+
+
+def _path_holds(match: Json, path: str) -> bool:
+    if "pathTemplateMatch" in match:
+        return bool(path_templates.pattern(match["pathTemplateMatch"]).fullmatch(path))
+    if "regexMatch" in match:
+        return bool(re.fullmatch(match["regexMatch"], path))
+    wanted: str = match.get("prefixMatch") or match.get("fullPathMatch", "")
+    if match.get("ignoreCase"):
+        wanted, path = wanted.lower(), path.lower()
+    return path.startswith(wanted) if "prefixMatch" in match else path == wanted
+
+
+def _header_holds(match: Json, visit: Visit) -> bool:
+    value, inverted = visit.header(match["headerName"].lower()), match.get("invertMatch", False)
     if "presentMatch" in match:
         return bool(((value is not None) == match["presentMatch"]) != inverted)
     # An absent header fails even an inverted match on its value.
     return value is not None and _value_holds(match, value) != inverted
+
+
+def _query_holds(match: Json, visit: Visit) -> bool:
+    """Only the first parameter of a name counts, and its escapes are not decoded."""
+    pairs = (each.partition("=") for each in visit.query[1:].split("&"))
+    value = next((value for name, _, value in pairs if name == match["name"]), None)
+    return value is not None and _value_holds(match, value)
 
 
 def _value_holds(match: Json, value: str) -> bool:
@@ -81,25 +146,3 @@ def _value_holds(match: Json, value: str) -> bool:
         and value.startswith(match.get("prefixMatch", ""))
         and value.endswith(match.get("suffixMatch", ""))
     )
-
-
-def _rule(matcher: Json, path: str, headers: Mapping[str, str]) -> tuple[Json, str] | None:
-    """The rule for a path, and the part of the path that it matched."""
-    for rule in sorted(matcher.get("routeRules", ()), key=lambda rule: rule["priority"]):
-        for match in rule["matchRules"]:
-            if not all(_header_holds(each, headers) for each in match.get("headerMatches", ())):
-                continue
-            if "prefixMatch" in match and path.startswith(match["prefixMatch"]):
-                return rule, match["prefixMatch"]
-            by_regex = "regexMatch" in match and re.fullmatch(match["regexMatch"], path)
-            if by_regex or path == match.get("fullPathMatch"):
-                return rule, path
-    prefixes = []
-    for rule in matcher.get("pathRules", ()):
-        for pattern in rule["paths"]:
-            if not pattern.endswith("*"):
-                if pattern == path:
-                    return rule, path
-            elif path.startswith(pattern[:-1]):
-                prefixes.append((rule, pattern[:-1]))
-    return max(prefixes, key=lambda found: len(found[1]), default=None)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from fakegce import errors
@@ -22,6 +23,8 @@ from fakegce.links import Ref, parse
 from fakegce.operations import Change, Draining
 from fakegce.request import Request, check, check_name
 from fakegce.store import Record, Store
+
+QuotaCheck = Callable[[Ref, Json], None]
 
 _BUILDERS: Mapping[str, Callable[[Request, Json, Json | None], None]] = {
     "addresses": frontends.build_address,
@@ -79,28 +82,32 @@ def identity(store: Store, ref: Ref) -> Json:
     }
 
 
-def begin(request: Request, check_quota: Callable[[Ref], None] = lambda ref: None) -> Change:
+def begin(request: Request, check_quota: QuotaCheck = lambda ref, body: None) -> Change:
+    with well_typed():
+        return (_insert if request.method == "insert" else _change)(request, check_quota)
+
+
+@contextmanager
+def well_typed() -> Iterator[None]:
     try:
-        if request.method == "insert":
-            return _insert(request, check_quota)
-        return _change(request)
+        yield
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         # The checks take field types on trust; Google's parser would have refused such a body.
         raise ApiError(400, "parseError", f"Invalid JSON payload received: {error!r}") from error
 
 
-def _insert(request: Request, check_quota: Callable[[Ref], None]) -> Change:
+def _insert(request: Request, check_quota: QuotaCheck) -> Change:
     store, ref = request.store, request.ref
     check_name("name", ref.name)
     if store.get(ref):
         raise errors.already_exists(ref)
     record = Record(ref, _build(request, request.body, None), busy="insert")
-    check_quota(ref)
+    check_quota(ref, record.body)
     store.add(record)
     return Change(lambda: _settle(store, record, record.body), lambda: store.remove(record))
 
 
-def _change(request: Request) -> Change:
+def _change(request: Request, check_quota: QuotaCheck) -> Change:
     store, ref, method = request.store, request.ref, request.method
     record = request.find(ref, method)
     if record is None:
@@ -124,6 +131,7 @@ def _change(request: Request) -> Change:
         name = draft.setdefault("name", ref.name)
         check(name == ref.name, "name", name, "The name cannot be changed.")
         draft = _build(request, draft, old)
+    check_quota(ref, draft)
     record.busy = method
     store.stage(record, draft)
     return Change(lambda: _settle(store, record, draft), lambda: _settle(store, record, old))
@@ -187,7 +195,7 @@ def _check_fingerprint(request: Request, old: Json) -> None:
 
 
 def _build(request: Request, given: Json, old: Json | None) -> Json:
-    body = _prune({field: value for field, value in given.items() if field not in _OUTPUT_ONLY})
+    body = pruned({field: value for field, value in given.items() if field not in _OUTPUT_ONLY})
     description = body.get("description", "")
     if len(description) > 2048:
         raise errors.too_large("description", 2048, len(description), "character(s)")
@@ -200,8 +208,12 @@ def _build(request: Request, given: Json, old: Json | None) -> Json:
 def _seal(request: Request, body: Json) -> Json:
     if request.ref.kind in _FINGERPRINTED:
         body["fingerprint"] = request.store.new_fingerprint()
-    pruned: Json = _prune(body)
-    return pruned
+    return pruned(body)
+
+
+def pruned(body: Json) -> Json:
+    copy: Json = _prune(body)
+    return copy
 
 
 def _prune(value: Any) -> Any:

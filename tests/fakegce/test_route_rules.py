@@ -24,9 +24,9 @@ def authority(**match):
     ("headers", "paths", "outcome"),
     [
         ([authority(regexMatch=r"[^.|]+\.a\|(b)")] * 5, 1, "ok"),
-        ([authority(regexMatch="a")] * 6, 1, "fieldSizeTooLarge"),
+        ([authority(regexMatch="a")] * 6, 1, "invalid"),
         ([authority(regexMatch="a" * 250)], 999, "ok"),
-        ([authority(regexMatch="a")], 1000, "fieldSizeTooLarge"),
+        ([authority(regexMatch="a")], 1000, "invalid"),
         ([authority(regexMatch="a" * 251)], 1, "invalid"),
         *(([authority(regexMatch=x)], 1, "invalid") for x in ("a|b", "(a)+", "(?=a)", "[")),
         ([authority()], 1, "invalid"),

@@ -12,6 +12,7 @@ from fakegce.links import ENTRIES, Ref
 from fakegce.operations import Change
 from fakegce.request import Request
 from fakegce.store import Record, Store
+from fakegce.writes import well_typed
 
 
 class _Kind(NamedTuple):
@@ -38,13 +39,10 @@ _LABEL_VALUE = re.compile("[-_a-z0-9]{0,63}")
 
 
 def begin(request: Request, check_quota: Callable[[Ref], None] = lambda ref: None) -> Change:
-    try:
+    with well_typed():
         if request.method == "insert":
             return _insert(request, check_quota)
         return _change(request)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        # The checks take field types on trust; Google's parser would have refused such a body.
-        raise status.bad_request("", f"Invalid JSON payload received: {error!r}") from error
 
 
 def _insert(request: Request, check_quota: Callable[[Ref], None]) -> Change:

@@ -5,7 +5,7 @@ import hashlib
 import struct
 
 from fakegce.errors import Json
-from fakegce.kinds import groups
+from fakegce.kinds import affinity, groups, header_actions
 from fakegce.links import BASE
 from fakegce.request import (
     Request,
@@ -20,21 +20,11 @@ from fakegce.request import (
 )
 from fakegce.store import Record
 
-_HTTP = ("HTTP", "HTTPS", "HTTP2")
+HTTP = ("HTTP", "HTTPS", "HTTP2", "H2C")
 _SCHEMES = {
     "global": ("EXTERNAL", "EXTERNAL_MANAGED"),
     "regions": ("EXTERNAL", "EXTERNAL_MANAGED", "INTERNAL", "INTERNAL_MANAGED"),
 }
-_AFFINITIES = (
-    "NONE",
-    "CLIENT_IP",
-    "CLIENT_IP_PORT_PROTO",
-    "CLIENT_IP_PROTO",
-    "GENERATED_COOKIE",
-    "HEADER_FIELD",
-    "HTTP_COOKIE",
-    "STRONG_COOKIE_AFFINITY",
-)
 _CACHE_MODES = ("CACHE_ALL_STATIC", "FORCE_CACHE_ALL", "USE_ORIGIN_HEADERS")
 _NO_SECRET = hashlib.sha256().hexdigest()
 
@@ -47,11 +37,13 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     check_choice("loadBalancingScheme", scheme, _SCHEMES[request.ref.level])
     check_unchanged(body, old, "loadBalancingScheme")
     passthrough = request.ref.region and not scheme.endswith("_MANAGED")
-    check_choice("protocol", body["protocol"], ("TCP", "UDP") if passthrough else _HTTP)
-    check_choice("sessionAffinity", body["sessionAffinity"], _AFFINITIES)
+    check_choice("protocol", body["protocol"], ("TCP", "UDP") if passthrough else HTTP)
+    classic = scheme == "EXTERNAL" and not request.ref.region
+    cleartext = body["protocol"] == "H2C"
+    check(not (classic and cleartext), "protocol", "H2C", "Not on a classic load balancer.")
+    affinity.check_service(body, classic)
     check_name("portName", body["portName"])
     check_range("timeoutSec", body["timeoutSec"], 1, 2**31 - 1)
-    check_range("affinityCookieTtlSec", body["affinityCookieTtlSec"], 0, 1_209_600)
     draining = body["connectionDraining"]["drainingTimeoutSec"]
     check_range("connectionDraining.drainingTimeoutSec", draining, 0, 3600)
     for field in ("customRequestHeaders", "customResponseHeaders"):
@@ -61,6 +53,8 @@ def build(request: Request, body: Json, old: Json | None) -> None:
         check_size(field, body.get(field, ()), 16)
         for header in body.get(field, ()):
             check(":" in header, field, header, "A header is a name, a colon and a value.")
+        if not classic:
+            header_actions.check_custom(field, body.get(field, []))
     # Only setSecurityPolicy changes this field.
     body.pop("securityPolicy", None)
     if old and "securityPolicy" in old:
@@ -77,6 +71,7 @@ def set_security_policy(request: Request, body: Json) -> None:
     body.pop("securityPolicy", None)
     if link := request.body.get("securityPolicy"):
         policy = request.use_sibling("securityPolicy", link, "securityPolicies")
+        check_choice("securityPolicy.type", policy.body.get("type", "CLOUD_ARMOR"), ["CLOUD_ARMOR"])
         body["securityPolicy"] = policy.ref.link
 
 
@@ -200,10 +195,10 @@ def _build_backend(request: Request, service: Json, backend: Json) -> Record:
     check(local, "backends.group", link, "Must be in the region of the backend service.")
     backend["group"] = group.ref.link
     # A regional service takes an absent scaler as zero.
-    drained = request.ref.region and service["protocol"] in _HTTP
+    drained = request.ref.region and service["protocol"] in HTTP
     fill(backend, balancingMode="UTILIZATION", capacityScaler=0 if drained else 1)
     mode, of_instances = backend["balancingMode"], group.ref.kind == "instanceGroups"
-    if service["protocol"] not in _HTTP:
+    if service["protocol"] not in HTTP:
         check_choice("backends.balancingMode", mode, ("CONNECTION",))
     else:
         modes = ("RATE", "UTILIZATION") if of_instances else ("RATE",)

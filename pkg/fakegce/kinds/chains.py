@@ -1,6 +1,8 @@
 """What has to agree along a chain of forwarding rule, proxy, URL map and backend services."""
 
 from fakegce.errors import Json
+from fakegce.kinds.balancers import check_classic
+from fakegce.kinds.route_actions import holders
 from fakegce.links import Ref, references
 from fakegce.request import check
 from fakegce.store import Store
@@ -20,9 +22,10 @@ def check_scheme(store: Store, scheme: str, url_map: Json) -> None:
         theirs = store[service].body["loadBalancingScheme"]
         agree = theirs == scheme or (scheme, theirs) == ("EXTERNAL", "EXTERNAL_MANAGED")
         check(agree, "loadBalancingScheme", scheme, f"'{service}' has the scheme {theirs}.")
+    if scheme == "EXTERNAL":
+        check_classic(url_map)
 
 
-def _redirects_to_https(value: object) -> bool:
-    if isinstance(value, dict):
-        return bool(value.get("httpsRedirect")) or _redirects_to_https(list(value.values()))
-    return isinstance(value, list) and any(map(_redirects_to_https, value))
+def _redirects_to_https(url_map: Json) -> bool:
+    redirects = (holder.get(fields.redirect, {}) for holder, fields in holders(url_map))
+    return any(each.get("httpsRedirect") for each in redirects)

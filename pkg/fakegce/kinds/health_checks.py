@@ -7,11 +7,12 @@ from fakegce.errors import Json
 from fakegce.request import Request, check, check_choice, check_range, fill
 
 _DEFAULT_PORTS = {"HTTP": 80, "HTTPS": 443, "HTTP2": 443, "TCP": 80, "SSL": 443}
+_GRPC_BLOCKS = {"GRPC": "grpcHealthCheck", "GRPC_WITH_TLS": "grpcTlsHealthCheck"}
 _RFC_3986 = re.compile(r"([-\w.~!$&'()*+,;=:@/?]|%[0-9a-fA-F]{2})*", re.ASCII)
 
 
 def block_name(protocol: str) -> str:
-    return f"{protocol.lower()}HealthCheck"
+    return _GRPC_BLOCKS.get(protocol) or f"{protocol.lower()}HealthCheck"
 
 
 def fixed_port(body: Json) -> int | None:
@@ -19,7 +20,7 @@ def fixed_port(body: Json) -> int | None:
     block = body[block_name(body["type"])]
     if block.get("portSpecification") == "USE_SERVING_PORT":
         return None
-    return int(block.get("port", _DEFAULT_PORTS[body["type"]]))
+    return int(block.get("port") or _DEFAULT_PORTS[body["type"]])
 
 
 def build(request: Request, body: Json, old: Json | None) -> None:
@@ -32,7 +33,7 @@ def build(request: Request, body: Json, old: Json | None) -> None:
     check(in_time, "timeoutSec", body["timeoutSec"], "Must not exceed checkIntervalSec.")
     if "type" not in body:
         raise errors.required("type")
-    check_choice("type", body["type"], _DEFAULT_PORTS)
+    check_choice("type", body["type"], (*_DEFAULT_PORTS, *_GRPC_BLOCKS))
     name = block_name(body["type"])
     blocks = [field for field in body if field.endswith("HealthCheck")]
     check(blocks == [name], "type", body["type"], f"Exactly one block, {name}, must be set.")
@@ -49,9 +50,14 @@ def build(request: Request, body: Json, old: Json | None) -> None:
 
 
 def _build_block(name: str, block: Json) -> None:
-    fill(block, proxyHeader="NONE")
     specification = block.get("portSpecification", "USE_FIXED_PORT")
     check_choice(f"{name}.portSpecification", specification, ("USE_FIXED_PORT", "USE_SERVING_PORT"))
+    if name in _GRPC_BLOCKS.values():
+        placed = "port" in block or specification == "USE_SERVING_PORT"
+        check(placed, f"{name}.port", "", "A gRPC health check has no default port.")
+        check("requestPath" not in block, f"{name}.requestPath", "", "Not for gRPC.")
+    else:
+        fill(block, proxyHeader="NONE")
     if "port" in block:
         why = "Must not be set with USE_SERVING_PORT."
         check(specification != "USE_SERVING_PORT", f"{name}.port", block["port"], why)

@@ -1,28 +1,18 @@
-"""The route rules of a URL map's path matchers: their conditions, and the limits on them."""
-
-import re
+"""The route rules of a path matcher: their conditions, and the limits on them."""
 
 from fakegce import errors
 from fakegce.errors import Json
-from fakegce.request import Request, check, check_range, check_size, check_unique, fill
+from fakegce.kinds import path_templates, regexes
+from fakegce.request import Request, check, check_range, check_total, check_unique, fill
 
-_PATH_MATCHES = ("prefixMatch", "fullPathMatch", "regexMatch")
-_HEADER_MATCHES = (
-    "exactMatch",
-    "prefixMatch",
-    "suffixMatch",
-    "regexMatch",
-    "presentMatch",
-    "rangeMatch",
-)
-_ESCAPE_OR_CLASS = re.compile(r"\\[^1-9]|\[\^?\]?(?:\\.|[^\]\\])*\]")
-# Alternation and repeated groups, which Google does not allow; look-around and back references,
-# which RE2 does not have.
-_NOT_ALLOWED = re.compile(r"\||\)[*+?{]|\(\?<?[=!]|\\[1-9]")
+_PATH_MATCHES = ("prefixMatch", "fullPathMatch", "regexMatch", "pathTemplateMatch")
+_QUERY_MATCHES = ("exactMatch", "regexMatch", "presentMatch")
+_HEADER_MATCHES = (*_QUERY_MATCHES, "prefixMatch", "suffixMatch", "rangeMatch")
 _FIELD = "routeRules.matchRules"
 
 
 def build(request: Request, rules: list[Json]) -> None:
+    check_total("routeRules", "route rules", len(rules), 1000)
     priorities = [rule.get("priority", 0) for rule in rules]
     for priority in priorities:
         # Google's reference allows 0, but it is reported to be refused.
@@ -30,34 +20,25 @@ def build(request: Request, rules: list[Json]) -> None:
     check_unique("routeRules.priority", priorities)
     check(priorities == sorted(priorities), "routeRules.priority", priorities, "Must be rising.")
     for rule in rules:
-        check_size("routeRules.description", rule.get("description", ""), 1024)
+        check_total("routeRules.description", "characters", len(rule.get("description", "")), 1024)
         if "matchRules" not in rule:
             raise errors.required(_FIELD)
         for match in rule["matchRules"]:
-            _check_match(match)
+            _check_path(match)
             for header in match.get("headerMatches", ()):
-                _check_header(header)
-                if request.store.quirks.echo_defaults:
-                    fill(header, invertMatch=False)
-    check_size("routeRules.predicates", _predicates(rules), 1000)
-    for regex in _regexes(rules):
-        _check_regex(regex)
+                _build_header(request, header)
+            for parameter in match.get("queryParameterMatches", ()):
+                _check_parameter(parameter)
+    conditions = predicates(rules)
+    check_total(_FIELD, "predicates", len(conditions), 1000)
+    templates = sum("pathTemplateMatch" in each for each in conditions)
+    check_total(_FIELD, "path template matches", templates, 100)
+    for each in conditions:
+        if "regexMatch" in each:
+            regexes.compiled(f"{_FIELD}.regexMatch", each["regexMatch"])
 
 
-def check_scheme(matchers: list[Json], classic: bool, regional: bool) -> None:
-    tables = [matcher.get("routeRules", []) for matcher in matchers]
-    if classic:
-        for predicate in (each for rules in tables for each in _predicates(rules)):
-            for field in ("regexMatch", "rangeMatch"):
-                check(field not in predicate, _FIELD, field, "Not on a classic load balancer.")
-    elif regional:
-        for rules in tables:
-            check_size(f"{_FIELD}.regexMatch", _regexes(rules), 5)
-    else:
-        check_size(f"{_FIELD}.regexMatch", [x for rules in tables for x in _regexes(rules)], 1)
-
-
-def _predicates(rules: list[Json]) -> list[Json]:
+def predicates(rules: list[Json]) -> list[Json]:
     """Each condition on a path, a header or a query parameter."""
     return [
         each
@@ -71,35 +52,49 @@ def _predicates(rules: list[Json]) -> list[Json]:
     ]
 
 
-def _regexes(rules: list[Json]) -> list[str]:
-    """A regex that is used twice counts twice: Google does not say, and that is the stricter."""
-    return [each["regexMatch"] for each in _predicates(rules) if "regexMatch" in each]
+def count_regexes(rules: list[Json]) -> int:
+    """A repeat and a rewrite count too: Google does not say, and that is the stricter."""
+    rewrites = (rule.get("routeAction", {}).get("urlRewrite", {}) for rule in rules)
+    matches = sum("regexMatch" in each for each in predicates(rules))
+    return matches + sum("regexRewrite" in each for each in rewrites)
 
 
-def _check_match(match: Json) -> None:
-    fields = [field for field in _PATH_MATCHES if field in match]
-    check(len(fields) == 1, _FIELD, fields, "Set exactly one path match.")
-    field, path = f"{_FIELD}.{fields[0]}", match[fields[0]]
-    if fields == ["regexMatch"]:
-        check(not match.get("ignoreCase"), field, path, "A regex cannot ignore case.")
-    else:
+def _only(where: str, condition: Json, choices: tuple[str, ...]) -> str:
+    fields = [field for field in choices if field in condition]
+    if len(fields) != 1:
+        raise errors.invalid(where, fields, f"Set exactly one of {', '.join(choices)}.")
+    return fields[0]
+
+
+def _check_path(match: Json) -> None:
+    kind = _only(_FIELD, match, _PATH_MATCHES)
+    field, path = f"{_FIELD}.{kind}", match[kind]
+    if kind in ("prefixMatch", "fullPathMatch"):
         check(path.startswith("/"), field, path, "Must start with a slash.")
-        check_size(field, path, 1024)
+        check_total(field, "characters", len(path), 1024)
+        return
+    check(not match.get("ignoreCase"), field, path, "Only a prefix or full path can ignore case.")
+    if kind == "pathTemplateMatch":
+        path_templates.check_match(field, path)
 
 
-def _check_header(header: Json) -> None:
+def _build_header(request: Request, header: Json) -> None:
+    field = f"{_FIELD}.headerMatches"
     if not header.get("headerName"):
-        raise errors.required(f"{_FIELD}.headerMatches.headerName")
-    fields = [field for field in _HEADER_MATCHES if field in header]
-    check(len(fields) == 1, f"{_FIELD}.headerMatches", fields, "Set exactly one header match.")
+        raise errors.required(f"{field}.headerName")
+    if _only(field, header, _HEADER_MATCHES) == "rangeMatch":
+        span = header["rangeMatch"]
+        start, end = int(span.get("rangeStart", 0)), int(span.get("rangeEnd", 0))
+        check(start < end, f"{field}.rangeMatch", span, "The range is empty.")
+        span |= {"rangeStart": str(start), "rangeEnd": str(end)}
+    if request.store.quirks.echo_defaults:
+        fill(header, invertMatch=False)
 
 
-def _check_regex(regex: str) -> None:
-    field = f"{_FIELD}.regexMatch"
-    check(0 < len(regex) <= 250, field, regex, "Must have 1 to 250 characters.")
-    try:
-        re.compile(regex)
-    except re.error:
-        raise errors.invalid(field, regex, "Not a regular expression.") from None
-    bare = _ESCAPE_OR_CLASS.sub("x", regex)
-    check(not _NOT_ALLOWED.search(bare), field, regex, "The syntax is not supported.")
+def _check_parameter(parameter: Json) -> None:
+    field = f"{_FIELD}.queryParameterMatches"
+    if not parameter.get("name"):
+        raise errors.required(f"{field}.name")
+    _only(field, parameter, _QUERY_MATCHES)
+    plain = parameter.get("presentMatch", True) and "invertMatch" not in parameter
+    check(plain, field, parameter["name"], "A query parameter match cannot be negated.")
