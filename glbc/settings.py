@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from glbc.errors import SetupError
 from glbc.model.inputs.options import GKE_DEFAULT_BACKEND, OWN_DEFAULT_BACKEND, Options
 from glbc.model.inputs.spelling import parse_bool
-from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_EXTERNAL
+from glbc.model.types import GLOBAL_CLASSIC, GLOBAL_EXTERNAL, REGIONAL_EXTERNAL
 from kubeloop.api import Key
 from kubeloop.election import Timing
 
@@ -311,6 +311,7 @@ def _options(flags: argparse.Namespace) -> Options:
         GLOBAL_CLASSIC: flags.enable_ingress_global_external,
         REGIONAL_EXTERNAL: flags.enable_ingress_regional_external,
     }
+    enabled[GLOBAL_EXTERNAL] = enabled[GLOBAL_CLASSIC]
     return Options(
         namespace=flags.watch_namespace,
         ingress_class=flags.ingress_class,

@@ -103,6 +103,8 @@ class Collector:
             self.nudge()
         elif new and old is None and (owner := self.live.cloud.owners.get(ref)):
             # The Ingress that asked for the resource may have gone while it was being created.
+            if owner.kind == "IngressClass":
+                return
             own, members = owner.kind == "Ingress", self.members
             if not (owner.key in members.ingresses if own else members.claimants(ref)):
                 self._orphans.discard(owner.key)
@@ -112,6 +114,8 @@ class Collector:
         for owner in set(map(self.live.cloud.owners.get, refs)):
             if owner and owner.kind == "Ingress":
                 self.release(owner.key)
+            elif owner and owner.kind == "IngressClass":
+                self.members.classes.recall(owner.key.name)
             elif owner:
                 self.nudge()
 

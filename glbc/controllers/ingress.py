@@ -1,19 +1,23 @@
-"""The Ingress reconciler. Its key is a load balancer, and `_reconcile` is the whole sync."""
+"""The Ingress reconciler. `_reconcile` is the whole sync of one Ingress."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from glbc.controllers.ingress_health import IngressHealth
+from glbc.controllers.offers import Offers
 from glbc.engine.apply import Applier
 from glbc.engine.ingress_status import Status
 from glbc.engine.loop import Loop, Reporter
 from glbc.engine.sync import Sync
 from glbc.model import garbage
 from glbc.model.identity import Identity
+from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours, shows_ours
 from glbc.model.inputs.objects import Ingress
 from glbc.model.live import Live
-from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, merge
+from glbc.model.load_balancer import LoadBalancerKey, of_member
+from glbc.model.member import Member
+from glbc.model.outcomes import State
 from glbc.model.stack.build import build_stack, build_teardown
 from glbc.model.stack.holdings import ips_of
 from glbc.model.stack.values import Hold, Published, Stack
@@ -28,6 +32,7 @@ class Ingresses:
     live: Live
     members: Members
     applier: Applier
+    offers: Offers
     status: Status
     health: IngressHealth
     watch: Callable[[Stack, Sync], None]  # asks for the readings that a Stack waits for
@@ -49,52 +54,59 @@ class Ingresses:
             self.touch(key)
 
     async def _reconcile(self, key: LoadBalancerKey, sync: Sync) -> None:
-        own = self.live.ingress(key.owner.key)
-        sync.about = [own.target] if own and own.is_held(self.identity.mode) else []
-        members = self.members.of(key)
-        if not members:
-            await self._release(key, own, sync)
+        ingress = self.live.ingress(key.owner.key)
+        sync.about = [ingress.target] if ingress and ingress.is_held(self.identity.mode) else []
+        member = self.members.of(key.owner.key)
+        if not (member and ingress):
+            await self._release(key, ingress, sync)
             return
-        ingresses = [*filter(None, (self.live.ingress(each.key) for each in members))]
-        sync.about = [each.target for each in ingresses]
-        if any(self.members.incomplete(each.key) for each in members):
+        sync.about = [ingress.target]
+        if self.members.incomplete(member.key):
             return
 
-        lb = merge(key, members)
+        lb = of_member(member)
         stack = build_stack(lb, self.live, sync.now, sync.previous)
         sync.result = "The load balancer is up to date"
-        if not lb.claim.frozen and await self._add_finalizers(lb, stack, ingresses, sync):
+        if not lb.claim.frozen and await self._add_finalizer(member, stack, ingress, sync):
             return
         self.members.retain(stack)
         self.applier.apply(stack, sync)
         self.watch(stack, sync)
+        await self.offers.submit(stack, ingress, sync)
 
         if published := stack.published:
-            for ingress in ingresses:
-                await self.status.publish(ingress, published)
-                if published.ip:
-                    sync.result = f"The load balancer at {published.ip} is up to date"
-                    self.health.report_on(ingress.key, stack.live_routes, lb.sources)
+            await self.status.publish(ingress, published)
+            if published.ip:
+                sync.result = f"The load balancer at {published.ip} is up to date"
+                self.health.report_on(ingress.key, stack.live_routes, lb.sources)
+        if lb.claim.moving or (lb.claim.shared and not (published and published.ip)):
+            self.health.report_on(ingress.key, None, {})
+        if lb.claim.moving or (stack.undecided and sync.state in (State.CONVERGED, State.INVALID)):
+            sync.result = None  # Another sync has the last word on this Ingress.
 
-    async def _add_finalizers(
-        self, lb: LoadBalancer, stack: Stack, ingresses: list[Ingress], sync: Sync
+    async def _add_finalizer(
+        self, member: Member, stack: Stack, ingress: Ingress, sync: Sync
     ) -> bool:
-        """True if a finalizer was written. The caches have moved on, so the sync starts over."""
-        for ingress in ingresses:
-            claim = lb.members[ingress.key].claim
-            finalizer = claim.finalizer(stack.v1)
-            if await self.status.hold(ingress, claim.identity, finalizer, claim.claimed_as):
-                sync.provisioning("finalizer", "added")
-                sync.wake()
-                return True
-        return False
+        """True if the finalizer was written. The caches have moved on, so the sync starts over."""
+        claim = member.claim
+        finalizer = claim.finalizer(stack.v1)
+        if not await self.status.hold(ingress, claim.identity, finalizer, claim.claimed_as):
+            return False
+        sync.provisioning("finalizer", "added")
+        sync.wake()
+        return True
 
     async def _release(self, key: LoadBalancerKey, ingress: Ingress | None, sync: Sync) -> None:
         """Tear down a load balancer whose last member is gone, going, or of another class now."""
         identity, cloud, name = self.identity, self.live.cloud, key.owner.key
         self.health.announcer.forget(name)
         held = ingress is not None and ingress.is_held(identity.mode)
-        if not (self.live.options.watches(name) and (held or cloud.owned_by("Ingress", name))):
+        shared = any(
+            each.has_routes(name) or name in each.offers for each in self.live.shared.values()
+        )
+        if not (
+            self.live.options.watches(name) and (held or shared or cloud.owned_by("Ingress", name))
+        ):
             return
         stack = build_teardown(key, identity, self.live, sync.now)
         self.health.report_on(name, None, {})
@@ -103,15 +115,25 @@ class Ingresses:
             sync.invalid(never_ours(ingress))
             return
         ips, done = ips_of(cloud, stack.owned), self.applier.apply(stack, sync)
-        if ingress is None or any(isinstance(step, Hold) for step, _ in stack.steps):
+        await self.offers.submit(stack, ingress, sync)
+        if (
+            ingress is None
+            or stack.offers
+            or any(isinstance(step, Hold) for step, _ in stack.steps)
+        ):
             return
-        if not ingress.deleting and shows_ours(ingress, identity):
+        if not ingress.deleting and (shows_ours(ingress, identity) or self._shows_shared(ingress)):
             # The Ingress's new controller may have published an address already.
+            ips |= {each.listening.ip for each in self.live.shared.values() if each.listening}
             theirs = None if ingress.ip in ips else ingress.ip
             await self.status.publish(ingress, Published(theirs, {}))
             ingress = self.live.ingress(name) or ingress
         if done and held:
             await self.status.hold(ingress, identity, None, None)
+
+    def _shows_shared(self, ingress: Ingress) -> bool:
+        maps = {self.identity.frontend(Key("", name)).url_map for name in self.live.shared}
+        return ingress.annotations.get(annotations.URL_MAP) in maps
 
     def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
         """Sync on the changes to an Ingress that matter and that leave its translation the same."""

@@ -108,8 +108,10 @@ class IngressHealth:
                 sync.again_in(_PATIENCE)  # Another Warning gives the cause meanwhile.
                 continue
             cause, remedy = lint.why_unhealthy(ref, self.live)
+            classic = self.live.cloud.get(ref).get("loadBalancingScheme") == "EXTERNAL"
             message = (
-                f"requests for Service {quote(str(owner.key))} answer 502, as it has had no "
+                f"requests for Service {quote(str(owner.key))} answer {502 if classic else 503}, "
+                "as it has had no "
                 f"healthy endpoint for 5 minutes: {cause}; {remedy}"
             )
             sync.invalid(Diagnostic("NoHealthyEndpoints", "Ingress", key, place, message))

@@ -13,10 +13,12 @@ from glbc.controllers.health import Health
 from glbc.controllers.ingress import Ingresses
 from glbc.controllers.ingress_health import IngressHealth
 from glbc.controllers.instance_groups import InstanceGroups
+from glbc.controllers.offers import Offers
 from glbc.controllers.pod import Backends, Gates, Pods
 from glbc.controllers.runtime import Runtime
 from glbc.controllers.service import Services
 from glbc.controllers.service_negs import ServiceNegs, adopt_recorded_groups
+from glbc.controllers.shared import SharedLoadBalancers
 from glbc.engine.ingress_status import Status
 from glbc.engine.sync import Sync
 from glbc.model.kinds import INSTANCE_GROUPS
@@ -47,8 +49,12 @@ class Reconcilers:
         reports = IngressHealth(
             live, cluster, groups, self._health, status, warnings.has_told, reporter
         )
+        offers = Offers(members, lambda name: self._classes.touch(name))
         self._ingresses = Ingresses(
-            identity, live, members, runtime.applier, status, reports, self._watch, reporter
+            identity, live, members, runtime.applier, offers, status, reports, self._watch, reporter
+        )
+        self._classes: SharedLoadBalancers = SharedLoadBalancers(
+            live, members, runtime.applier, self._ingresses.touch, reporter
         )
         self._services = Services(
             settings, live, members, inventory, changes, groups, probing, runtime.moves, reporter
@@ -66,6 +72,7 @@ class Reconcilers:
         )
         self._reports = reports.loop
         self._others = (
+            self._classes,
             self._ingresses,
             self._pods,
             self._groups,
@@ -94,7 +101,7 @@ class Reconcilers:
         loops += (each.loop for each in self._service_negs)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._runtime.members.run())
-            for loop in (*loops, self._reports):
+            for loop in (*loops, self._reports, self._classes.listings):
                 tasks.create_task(loop.queue.run())
 
     def listed(self, whole: bool) -> None:

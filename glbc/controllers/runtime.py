@@ -57,6 +57,8 @@ class Runtime:
             replaced_groups=self.moves.replaced,
             shared_groups=self.moves.shared,
             leaves_to_gke=cluster.leaves_to_gke,
+            shared=self.members.classes,
+            certificate_listing=inventory.project.certificates.listing,
         )
 
     def _is_foreign(self, group: Ref) -> bool:

@@ -2,10 +2,11 @@
 
 import math
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from aiogce.errors import InUse
+from aiogce.errors import CloudError, InUse, Invalid
 from aiogce.refs import Ref
 from glbc.engine.changes import Changes, Confirm, Diagnose
 from glbc.engine.sync import Sync
@@ -19,6 +20,9 @@ from glbc.model.stack.values import Delete, Ensure, Require, Stack, Step
 from glbc.state.cluster import Cluster
 from glbc.state.inventory import Inventory
 
+# Told of a resource whose write the cloud has refused for what it holds.
+Refused = Callable[[Ref, CloudError], None]
+
 
 @dataclass(frozen=True)
 class Applier:
@@ -26,7 +30,7 @@ class Applier:
     inventory: Inventory
     changes: Changes
 
-    def apply(self, stack: Stack, sync: Sync) -> bool:
+    def apply(self, stack: Stack, sync: Sync, refused: Refused = lambda *_: None) -> bool:
         """Begin each due step, waiting for none. True if no garbage or inherited write is left."""
         sync.started |= stack.timers.started
         sync.again_in(stack.timers.again)
@@ -42,7 +46,7 @@ class Applier:
             if step.ref in stack.garbage and self.changes.is_pinned(step.ref):
                 continue
             confirm = partial(self._may_delete, step, stack, seen)
-            outcome = self.take(step, confirm, sync, partial(self._refuse_holders, step, stack))
+            outcome = self.take(step, confirm, sync, partial(self._diagnose, step, stack, refused))
             if outcome is None:
                 continue
             if (
@@ -80,7 +84,16 @@ class Applier:
             if not self.inventory.get(step.successor.address_ref):
                 return False
         # The cloud never refuses to delete a forwarding rule, so read the Ingress uncached first.
+        if stack.key.owner.kind == "IngressClass":
+            return await self.cluster.is_class_current(stack.key.owner.key.name, stack.config)
         return await self.cluster.is_current(stack.key.owner.key, seen)
+
+    async def _diagnose(
+        self, step: Step, stack: Stack, refused: Refused, error: CloudError
+    ) -> None:
+        refused(step.ref, error)
+        if isinstance(error, Invalid):
+            await self._refuse_holders(step, stack)
 
     async def _refuse_holders(self, step: Step, stack: Stack) -> None:
         """Raise AddressInUse if something outside the load balancer holds a rule's IP and port."""
@@ -104,5 +117,5 @@ class Applier:
                 remedy = (
                     f"name another address or, if that rule serves nothing any more, run: {command}"
                 )
-            place = address_field(address)
+            place = address_field(address, stack.key.owner.key)
             raise AddressInUse(f"{place}: port {port} of {address} is in use by {holder}; {remedy}")

@@ -42,8 +42,8 @@ _SETBACKS_REMEMBERED = 3
 
 # Asked last thing before a delete. False puts the delete off, and a CloudError fails it.
 Confirm = Callable[[], Awaitable[bool]]
-# Asked when the cloud finds a write invalid. It may raise a CloudError that names the cause.
-Diagnose = Callable[[], Awaitable[None]]
+# Told when the cloud refuses what a write holds. It may raise a CloudError that names the cause.
+Diagnose = Callable[[CloudError], Awaitable[None]]
 _Work = Callable[[Change], Awaitable[None]]
 
 
@@ -73,9 +73,9 @@ class Changes(Writes):
         async def converge(change: Change) -> None:
             try:
                 await self._converge(resource, change)
-            except Invalid:
+            except (Invalid, QuotaExceeded) as error:
                 if diagnose:
-                    await diagnose()
+                    await diagnose(error)
                 raise
 
         ref, forecast = resource.ref, self.to_ensure(resource, self._clock())
@@ -177,7 +177,7 @@ class Changes(Writes):
 
     async def _run(self, ref: Ref, change: Change, work: _Work) -> None:
         if change.owner:
-            act_for(change.owner.key.namespace)
+            act_for(change.owner.key.namespace if change.tenant is None else change.tenant)
         try:
             await work(change)
             self._setbacks.pop(ref, None)

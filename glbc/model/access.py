@@ -79,7 +79,8 @@ class Access:
             if lacking := sorted({b.key.name for b in ruled if not self.satisfies(b, need)}):
                 message = (
                     "glbc cannot enforce another controller's access rule, so new routes to "
-                    f"Service {', '.join(map(quote, lacking[:5]))} answer 404, and any that were "
+                    f"Service {', '.join(map(quote, lacking[:5]))} answer "
+                    f"{self.member.claim.refusal}, and any that were "
                     "serving go on without it; give the Service a BackendConfig with "
                     f"{' or '.join(_REMEDIES[each] for each in need)}, or list this key in "
                     f"{annotations.IGNORE}"

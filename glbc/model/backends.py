@@ -99,9 +99,7 @@ class BackendTranslator:
             service = self.view.service(key)
             if service and (port := service.port(self.options.default_backend_port)):
                 found.append(self.backend(service, port, lb_type))
-        name = self.identity.backend(NO_BACKEND.key, 0, lb_type)
-        ref = self.site.ref(lb_type.regional, BACKEND_SERVICES.name, name)
-        return *found, Backend(BackendService(ref, Record(self.identity, NO_BACKEND), lb_type))
+        return *found, empty_backend(self.identity, self.site, lb_type)
 
     def standalone_groups(self, service: Service) -> list[EndpointGroup]:
         """The standalone NEGs of a Service. Raises BadInput if its annotation is unreadable."""
@@ -288,6 +286,14 @@ class BackendTranslator:
         if config is None:
             return {protection.UNKNOWN}
         return {*protection.named_in(config.spec), *protection.named_in(config.strays)}
+
+
+def empty_backend(identity: Identity, site: Site, lb_type: LoadBalancerType) -> Backend:
+    """The backend with no endpoints, which refuses every request."""
+    ref = site.ref(
+        lb_type.regional, BACKEND_SERVICES.name, identity.backend(NO_BACKEND.key, 0, lb_type)
+    )
+    return Backend(BackendService(ref, Record(identity, NO_BACKEND), lb_type))
 
 
 def _configs_in(namespace: str, annotation: str) -> list[Key]:

@@ -17,6 +17,8 @@ from glbc.model.resources.groups import EndpointGroup
 def is_needed(ref: Ref, owner: Owner, live: Live) -> bool:
     """Whether a resource that load balancers share has a user, or an object that claims it."""
     options = live.options
+    if owner.kind == "IngressClass":
+        return True  # The class's own sync deletes it.
     if ref in FIREWALLS:
         return bool(live.claims.services.keys() - {NO_BACKEND.key} or built_backends(live.cloud))
     if live.claims.claimants(ref) or live.writes.in_use(ref):

@@ -65,7 +65,7 @@ def not_exposed(service: Service, port: ServicePort) -> Diagnostic | None:
     command = shlex.join([*words, service.key.name, f"{annotations.NEG}={json.dumps(value)}"])
     message = (
         f"on Autopilot only GKE can fill endpoint groups, and port {port.number} asks it for none, "
-        f"so new routes to it answer 404; run: {command}"
+        f"so new routes to it are refused; run: {command}"
     )
     field = annotation_field(annotations.NEG)
     return Diagnostic("PortNotExposed", "Service", service.key, field, message)

@@ -12,10 +12,13 @@ from typing import NamedTuple
 from aiogce.refs import Ref
 from glbc.model.kinds import (
     ADDRESSES,
+    CERTIFICATE_MAPS,
     CERTIFICATES,
     FORWARDING_RULES,
     HTTP_PROXIES,
     HTTPS_PROXIES,
+    MANAGED_CERTIFICATES,
+    MAP_ENTRIES,
     URL_MAPS,
     Kind,
 )
@@ -26,6 +29,7 @@ DOMAIN = "glbc.dev"
 V1_FINALIZER = "networking.gke.io/ingress-finalizer"
 V2_FINALIZER = "networking.gke.io/ingress-finalizer-V2"
 
+SHARED_CONTROLLER = f"{DOMAIN}/shared"
 SEPARATE_PREFIX = "glbc1-"
 _BASE36 = string.digits + string.ascii_lowercase
 
@@ -81,6 +85,10 @@ class FrontendNames(NamedTuple):
     certificate_prefix: str
     certificate_suffix: str | None  # None under v2 names
     old_certificates: tuple[str, ...] = ()
+    certificate_map: str = ""  # Only a shared class has one.
+
+    def map_entry(self, host: str) -> str:
+        return f"{self.certificate_map}/" + (f"h{digest(host, 24)}" if host else "primary")
 
     def certificate(self, content_hash: str) -> str:
         name = f"{self.certificate_prefix}-{content_hash}"
@@ -92,8 +100,10 @@ class FrontendNames(NamedTuple):
         return (hashed and name == self.certificate(content_hash)) or name in self.old_certificates
 
     def includes(self, ref: Ref) -> bool:
-        if ref in CERTIFICATES:
+        if ref in CERTIFICATES or (ref in MANAGED_CERTIFICATES and self.certificate_map):
             return self.is_certificate(ref.name)
+        if ref in CERTIFICATE_MAPS or ref in MAP_ENTRIES:
+            return ref.name.partition("/")[0] == self.certificate_map
         return any(name == ref.name and ref in kind for kind, name in self.fixed)
 
     @property
@@ -165,6 +175,7 @@ class Identity:
         return f"{prefix}{_trim(room, *fields)}-{digest(';'.join((self.uid[:8], *fields)), 8)}"
 
     def frontend(self, ingress: Key, v1: bool = False) -> FrontendNames:
+        """A key with no namespace is a shared class's."""
         if v1:
             stem = _cut(f"{ingress.namespace}-{ingress.name}--{self.uid}")
             um, rm, tp, ts, fr, fs, *old = (
@@ -176,13 +187,14 @@ class Identity:
         start, cluster = self.mode.prefix or "k8s2", _base36(self.cluster, 8)
         suffix = _base36(";".join((self.cluster, *ingress)), 8)
         # Compute allows no dot in a name. The suffix keeps `a.b` and `a-b` apart.
-        stem = f"{cluster}-{_trim(36, *ingress)}-{suffix}".replace(".", "-")
+        words = ingress if ingress.namespace else ("shared", ingress.name)
+        stem = f"{cluster}-{_trim(36, *words)}-{suffix}".replace(".", "-")
         um, rm, tp, ts, fr, fs = (
             f"{start}-{part}-{stem}" for part in ("um", "rm", "tp", "ts", "fr", "fs")
         )
-        return FrontendNames(
-            um, rm, tp, ts, fr, fs, f"{start}-cr-{cluster}-{_base36(stem, 16)}", None
-        )
+        prefix = f"{start}-cr-{cluster}-{_base36(stem, 16)}"
+        certificate_map = "" if ingress.namespace else f"{start}-cm-{stem}"
+        return FrontendNames(um, rm, tp, ts, fr, fs, prefix, None, (), certificate_map)
 
 
 def node_port_of(backend: str) -> int:

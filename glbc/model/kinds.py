@@ -6,20 +6,21 @@ Listing, ownership, garbage collection, `glbc check` and the reports all work fr
 import enum
 from dataclasses import dataclass
 
-from aiogce.refs import LINK_PREFIX, Json, Ref
+from aiogce.refs import LINK_PREFIXES, Json, Ref
 
 
 class Scope(enum.Enum):
     LOAD_BALANCER = enum.auto()  # global or regional, as its load balancer is
     ZONE = enum.auto()
     NETWORK = enum.auto()  # in the network's project, where it is read by name and never listed
+    CERTIFICATE_MANAGER = enum.auto()  # listed only once a shared load balancer has TLS
 
 
 @dataclass(frozen=True, eq=False)
 class Kind:
     name: str  # as in Compute's URLs; with the scope, it picks the SDK's client
     title: str
-    owner: str  # the `Owner.kind` of such a resource
+    owner: str  # the `Owner.kind` of such a resource; a shared class stands in for the Ingress
     quotas: str  # the suffixes of its quotas' names
     verbs: str = ""  # the IAM verbs that glbc needs besides create, delete, get and list
     global_verbs: str = ""
@@ -66,7 +67,8 @@ HTTPS_PROXIES = Kind(
     "Ingress",
     "TARGET_HTTPS_PROXIES",
     "use update setUrlMap setSslCertificates",
-    references=("urlMap", "sslCertificates"),
+    global_verbs="setCertificateMap",
+    references=("urlMap", "sslCertificates", "certificateMap"),
     setter=HTTP_PROXIES.setter,
 )
 CERTIFICATES = Kind(
@@ -131,16 +133,33 @@ FIREWALLS = Kind(
     scope=Scope.NETWORK,
     anonymous=("", "GCE L7 firewall rule"),
 )
+MAP_ENTRIES = Kind(
+    "certificateMapEntries",
+    "certificate map entry",
+    "Ingress",
+    "",
+    scope=Scope.CERTIFICATE_MANAGER,
+    references=("certificates",),
+)
+CERTIFICATE_MAPS = Kind(
+    "certificateMaps", "certificate map", "Ingress", "", scope=Scope.CERTIFICATE_MANAGER
+)
+MANAGED_CERTIFICATES = Kind(
+    "certificates", "certificate", "Ingress", "", scope=Scope.CERTIFICATE_MANAGER
+)
 
 # In the order of deletion: each kind comes before those that it can refer to.
 KINDS = {
     kind.name: kind
     for kind in (
-        *(FORWARDING_RULES, HTTP_PROXIES, HTTPS_PROXIES, CERTIFICATES, ADDRESSES, URL_MAPS),
+        *(FORWARDING_RULES, HTTP_PROXIES, HTTPS_PROXIES, CERTIFICATES, ADDRESSES),
+        *(MAP_ENTRIES, CERTIFICATE_MAPS, MANAGED_CERTIFICATES, URL_MAPS),
         *(BACKEND_SERVICES, HEALTH_CHECKS, ENDPOINT_GROUPS, INSTANCE_GROUPS, FIREWALLS),
     )
 }
-LISTED = {name: kind for name, kind in KINDS.items() if kind.scope is not Scope.NETWORK}
+LISTED = {
+    name: kind for name, kind in KINDS.items() if kind.scope in (Scope.LOAD_BALANCER, Scope.ZONE)
+}
 
 
 def references(ref: Ref, resource: Json | None) -> set[Ref]:
@@ -148,13 +167,17 @@ def references(ref: Ref, resource: Json | None) -> set[Ref]:
     fields = KINDS[ref.kind].references if resource and ref.kind in KINDS else ()
     pending: list[object] = [(resource or {}).get(name) for name in fields]
     found = set()
+    if resource and ref in MAP_ENTRIES:
+        found.add(ref.sibling(CERTIFICATE_MAPS.name, ref.name.partition("/")[0]))
     while pending:
         value = pending.pop()
         if isinstance(value, dict):
             pending += value.values()
         elif isinstance(value, list):
             pending += value
-        elif isinstance(value, str) and value.startswith(LINK_PREFIX) and (to := Ref.parse(value)):
+        elif (
+            isinstance(value, str) and value.startswith(LINK_PREFIXES) and (to := Ref.parse(value))
+        ):
             found.add(to)
     return found
 

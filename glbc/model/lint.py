@@ -15,6 +15,7 @@ from glbc.model.records import CLUSTER
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import read_check
 from glbc.model.routes import Route, Routes
+from kubeloop.api import Key
 
 # Service meshes use these for protocols that a backend service does not pick up by itself.
 _NOT_HTTP1 = re.compile(r"(kubernetes\.io/)?(h2c|h2|http2|grpcs?|wss)", re.IGNORECASE)
@@ -37,7 +38,9 @@ def bad_target(service: Service, port: ServicePort, cause: str) -> Diagnostic:
     return Diagnostic("InvalidEndpoint", "Service", service.key, field, message)
 
 
-def address_field(address: Ref) -> str:
+def address_field(address: Ref, owner: Key) -> str:
+    if not owner.namespace:
+        return "spec.address"
     return annotation_field(annotations.REGIONAL_IP if address.location else annotations.GLOBAL_IP)
 
 

@@ -1,6 +1,6 @@
-"""What a load balancer should be: its members, merged."""
+"""What a load balancer should be."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.classes import Claim
 from glbc.model.member import Backend, Frontend, Member
 from glbc.model.records import Owner
-from glbc.model.routes import Match, Route, Routes
+from glbc.model.routes import Route, Routes
 from kubeloop.api import Key
 
 
@@ -20,9 +20,9 @@ class LoadBalancerKey(NamedTuple):
     owner: Owner
 
     @classmethod
-    def of(cls, ingress: Key) -> "LoadBalancerKey":
-        """The key of an Ingress's load balancer. No class shares one between Ingresses."""
-        return cls(Owner("Ingress", ingress))
+    def of(cls, key: Key) -> "LoadBalancerKey":
+        """The key of an Ingress's own sync or, with no namespace, of a shared class's."""
+        return cls(Owner.of_frontend(key))
 
     def __str__(self) -> str:
         return str(self.owner.key)
@@ -50,28 +50,15 @@ class LoadBalancer:
         return found
 
 
-def merge(key: LoadBalancerKey, members: Sequence[Member]) -> LoadBalancer:
-    """The first member gives the frontend and the default route, and wins every conflict."""
-    first = members[0]
-    diagnostics = [(member.key, each) for member in members for each in member.diagnostics]
-    routes, backends = None, {ref: b for each in members for ref, b in each.backends.items()}
-    if first.routes and all(each.routes for each in members):
-        hosts = {host: dict(paths) for host, paths in first.routes.hosts.items()}
-        diagnostics += dict.fromkeys(_add_routes(hosts, members[1:]))
-        routes = Routes(first.routes.default, hosts)
-    by_key = {each.key: each for each in members}
+def of_member(member: Member) -> LoadBalancer:
+    """An Ingress's own load balancer or, on a shared class, its part of one."""
     return LoadBalancer(
-        key, by_key, first.claim, first.frontend, routes, backends, first.not_found, (*diagnostics,)
+        LoadBalancerKey.of(member.key),
+        {member.key: member},
+        member.claim,
+        member.frontend,
+        member.routes,
+        member.backends,
+        member.not_found,
+        tuple((member.key, each) for each in member.diagnostics),
     )
-
-
-def _add_routes(
-    hosts: dict[str, dict[str, Route]], members: Sequence[Member]
-) -> Iterator[tuple[Key, Diagnostic]]:
-    """Yields a diagnostic for each route that loses to an earlier one."""
-    for member in members:
-        for host, paths in member.routes.hosts.items() if member.routes else ():
-            for pattern, route in paths.items():
-                if hosts.setdefault(host, {}).setdefault(pattern, route) is not route:
-                    message = f"{Match(host, pattern)} is another Ingress's; choose another path"
-                    yield member.key, Diagnostic("InvalidPath", "Ingress", *route.source, message)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.group_sources import GroupSetup
-from glbc.model.inputs.certificates import KeyPair
+from glbc.model.inputs.certificates import KeyPair, wildcard_of
 from glbc.model.inputs.classes import Claim
 from glbc.model.inputs.configs import FrontendSettings
 from glbc.model.inputs.foreign import AccessRule
@@ -18,7 +19,7 @@ from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.resources.health_check import HealthCheck
 from glbc.model.routes import Redirect, Route, Routes
-from glbc.model.types import REGIONAL_EXTERNAL
+from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_EXTERNAL
 from kubeloop.api import Key
 
 
@@ -101,7 +102,7 @@ class Backend:
         """Each backend that may serve this Service port: this one, its alternative, and twins."""
         for each in filter(None, (self, self.alternative)):
             yield each
-            if not each.service.lb_type.regional:
+            if each.service.lb_type is GLOBAL_CLASSIC:
                 yield each.managed()
 
     def claims(self) -> Iterator[Ref]:
@@ -129,7 +130,9 @@ class Frontend:
     address_unreadable: bool = False
     tls: tuple[TlsSource, ...] = ()
     redirect: Redirect | None = None  # HTTP to HTTPS; set even if the FrontendConfig has faults
-    hosts: frozenset[str] = frozenset()  # every host that the Ingress names
+    hosts: frozenset[str] = (
+        frozenset()
+    )  # every host it names; on a shared class, those of its rules
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,22 @@ class Member:
     access_rules: tuple[AccessRule, ...] = ()
     implied: frozenset[Shield] = frozenset()  # protection named by a mistaken Ingress annotation
     solvers: frozenset[Key] = frozenset()  # Services that answer ACME challenges and nothing else
+
+    @cached_property
+    def certificates(self) -> dict[str, TlsSource]:
+        """On a shared class, the source of the certificate for each name. The first listed wins."""
+        found: dict[str, TlsSource] = {}
+        ruled = self.frontend.hosts
+        for source in sorted(self.frontend.tls, key=lambda each: not each.hosts):
+            names = {*(source.hosts or (source.pair.leaf.names if source.pair else ruled))}
+            names |= {host for host in ruled if wildcard_of(host) in names}
+            for name in sorted(names | (set() if source.hosts else ruled & {"*"})):
+                found.setdefault(name, source)
+        return found
+
+    def has_tls(self, host: str) -> bool:
+        """Whether the member asks for a certificate for some name that a host rule takes."""
+        return host in self.certificates or (host.startswith("*") and bool(self.frontend.tls))
 
     def in_use(self) -> list[Backend]:
         """The member's backends, and the 404 backend if any route is refused."""

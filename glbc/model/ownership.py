@@ -21,7 +21,7 @@ from glbc.model.records import (
     described,
     record_of,
 )
-from glbc.model.types import TYPES
+from glbc.model.types import GLOBAL_EXTERNAL, TYPES
 from kubeloop.api import Key
 
 KEEP_LABEL = "glbc-keep"
@@ -103,7 +103,8 @@ class Ownership:
         if kind == CLUSTER.kind:
             owner = CLUSTER
         elif isinstance(port, int):
-            owner = Owner(kind, Key.parse(str(record.get("for", ""))), port)
+            key = Key.parse(str(record.get("for", "")))
+            owner = Owner.of_frontend(key) if kind == "Ingress" else Owner(kind, key, port)
         else:
             return None
         custom = ref in ENDPOINT_GROUPS and record.get("name") == ref.name
@@ -155,13 +156,16 @@ class Ownership:
         if owner.kind == "Ingress":
             schemes = (False,) if identity.alongside else (False, True)
             return any(identity.frontend(owner.key, v1).includes(ref) for v1 in schemes)
+        if owner.kind == "IngressClass":
+            return identity.alongside and identity.frontend(owner.key).includes(ref)
         if owner.kind == "Cluster":
             return ref.name == (identity.firewall if ref in FIREWALLS else identity.instance_group)
         if ref.name.startswith(SEPARATE_PREFIX):
             separate = identity.separate_group(owner.key, owner.port)
             return ref in ENDPOINT_GROUPS and ref.name == separate
         if owner.port or owner == NO_BACKEND:
-            return any(ref.name == identity.backend(owner.key, owner.port, each) for each in TYPES)
+            types = (*TYPES, GLOBAL_EXTERNAL)
+            return any(ref.name == identity.backend(owner.key, owner.port, each) for each in types)
         port = node_port_of(ref.name)
         return any(ref.name == identity.node_port_backend(port, each) for each in (False, True))
 

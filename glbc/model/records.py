@@ -21,9 +21,13 @@ SERVICE_PORT = "kubernetes.io/service-port"
 
 
 class Owner(NamedTuple):
-    kind: str  # "Ingress", "Service" or "Cluster"
+    kind: str  # "Ingress", "IngressClass", "Service" or "Cluster"
     key: Key = Key("", "")
     port: int = 0  # the Service's port; 0 if the backend is named for a node port instead
+
+    @classmethod
+    def of_frontend(cls, key: Key) -> "Owner":
+        return cls("Ingress" if key.namespace else "IngressClass", key)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.key}".strip() + (f" port {self.port}" if self.port else "")

@@ -32,7 +32,11 @@ class Match(NamedTuple):
 
 
 DEFAULT = Match("", "")
+HOST_DEFAULT = ""  # On a shared class, the pattern of a host's default backend.
 ACME = "/.well-known/acme-challenge/"
+# Google may not probe a backend until a URL map leads to it. A backend that waits for its first
+# healthy endpoint is staged under this host, which no DNS name can have, at a path it never serves.
+STAGING_HOST = "staging.glbc.invalid"
 
 
 class Forward(NamedTuple):
@@ -72,6 +76,7 @@ class Route(NamedTuple):
 class Routes(Generic[T]):
     default: T
     hosts: Mapping[str, Mapping[str, T]] = field(default_factory=dict)
+    stems: bool = False  # whether `/a/*` takes `/a` too, as on a shared class
 
     def items(self) -> Iterator[tuple[Match, T]]:
         yield DEFAULT, self.default
@@ -92,17 +97,22 @@ class Routes(Generic[T]):
                 host: {pattern: convert(Match(host, pattern), to) for pattern, to in paths.items()}
                 for host, paths in self.hosts.items()
             },
+            self.stems,
         )
 
     def lookup(self, match: Match) -> T:
         """Where this table sends the requests that `match` stands for."""
-        if match == DEFAULT:
-            return self.default
-        patterns, path = self.hosts.get(host_rule(match.host, self.hosts), {}), match.pattern
-        prefixes = (f"{path[:i]}/*" for i in reversed(range(len(path))) if path[i] == "/")
-        return next(
-            (patterns[each] for each in (path, *prefixes) if each in patterns), self.default
-        )
+        found = self.match(match)
+        return self.hosts[found.host][found.pattern] if found else self.default
+
+    def match(self, match: Match) -> Match | None:
+        """The route that takes the requests that `match` stands for. None for the default."""
+        rule, path = host_rule(match.host, self.hosts) if match.host else "", match.pattern
+        stem = f"{path}/" if self.stems and path else path
+        prefixes = (f"{stem[:i]}/*" for i in reversed(range(len(stem))) if stem[i] == "/")
+        patterns = self.hosts.get(rule, {})
+        found = (each for each in (path, *prefixes, HOST_DEFAULT) if each in patterns)
+        return next((Match(rule, each) for each in found), None)
 
     def taken_over(self, wanted: "Routes[U]") -> Iterator[tuple[Match, T]]:
         """The routes of a wider host rule that a narrower host rule in `wanted` would take over."""

@@ -91,7 +91,7 @@ def review(
         if stays and lapse:
             result.withheld.add(source.name)
         if lapse or lost:
-            result.diagnostics.append(_unfit(ingress, source, lapse, lost, stays))
+            result.diagnostics.append(unfit(ingress, source, lapse, lost, stays))
     certified = leaves or spare or any(each.shared for each in asked.tls)
     # The redirect stays, since its author asked for no plain HTTP. A Warning says the site is down.
     result.dead_end = bool(asked.allow_http and asked.redirect and not certified)
@@ -107,7 +107,7 @@ def review(
     return result
 
 
-def _unfit(
+def unfit(
     ingress: Key, source: TlsSource, lapse: str | None, lost: set[str], stays: bool
 ) -> Diagnostic:
     fault = lapse or f"is not for {', '.join(map(quote, sorted(lost)[:5]))}"

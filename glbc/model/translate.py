@@ -1,49 +1,50 @@
 """Translates an Ingress into a member. A bad part becomes a diagnostic; the rest still applies."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from aiogce.refs import Ref
 from glbc.model import lint, routes
 from glbc.model.backends import BackendTranslator
-from glbc.model.diagnostics import BadInput, Diagnostic, annotation_field, quote
+from glbc.model.diagnostics import BadInput, annotation_field, quote
 from glbc.model.identity import Identity
-from glbc.model.inputs import annotations, certificates, classes, configs, foreign
-from glbc.model.inputs.configs import FrontendSettings
-from glbc.model.inputs.near_misses import hidden_by, near_misses
-from glbc.model.inputs.objects import Ingress, PortRef, Service
+from glbc.model.inputs import annotations, classes
+from glbc.model.inputs.near_misses import hidden_by
+from glbc.model.inputs.objects import Ingress
 from glbc.model.inputs.options import Options
-from glbc.model.inputs.protection import Shield
 from glbc.model.kinds import ADDRESSES, CERTIFICATES
-from glbc.model.member import Backend, Frontend, Member, TlsSource, View
+from glbc.model.member import Frontend, Member, TlsSource, View
 from glbc.model.resources import wildcards
-from glbc.model.routes import ACME, Forward, Redirect, Refuse, Route, Routes, Source
+from glbc.model.routes import ACME, Refuse, Route, Routes
+from glbc.model.shared.admission import Verdict
+from glbc.model.shared_translation import SharedTranslation
 from glbc.model.site import Site
-from kubeloop.api import Key
+from glbc.model.translation import Translation
 
 
 def translate(
-    ingress: Ingress, identity: Identity, site: Site, options: Options, view: View
+    ingress: Ingress,
+    identity: Identity,
+    site: Site,
+    options: Options,
+    view: View,
+    verdict_of: Callable[[str], Verdict] = lambda _: Verdict(),
 ) -> Member | None:
-    """None if the Ingress is not ours, or is being deleted."""
+    """None if the Ingress is not ours, or is being deleted.
+
+    `verdict_of` gives a shared class's answer to this Ingress.
+    """
     claim = classes.claim(ingress, identity, options, view.class_controller)
     if claim is None or ingress.deleting:
         return None
-    return _Translation(
-        ingress, claim, BackendTranslator(claim.identity, site, options, view)
-    ).member()
+    backends = BackendTranslator(claim.identity, site, options, view)
+    if claim.shared:
+        return SharedTranslation(ingress, claim, backends, verdict_of(claim.shared)).member()
+    return _OwnTranslation(ingress, claim, backends).member()
 
 
-class _Translation:
-    def __init__(self, ingress: Ingress, claim: classes.Claim, backends: BackendTranslator) -> None:
-        self._ingress = ingress
-        self._claim = claim
-        self._type = claim.type
-        self._translator = backends
-        self._view = backends.view
-        self._diagnostics: list[Diagnostic] = []
-        self._backends: dict[tuple[Key, int], Backend] = {}
-        self._unresolved: set[Key] = set()
-        self._near_misses = near_misses(ingress)
+class _OwnTranslation(Translation):
+    """Of an Ingress that has a load balancer of its own."""
 
     def member(self) -> Member:
         ingress, claim, translator = self._ingress, self._claim, self._translator
@@ -60,11 +61,7 @@ class _Translation:
             h: {**table.hosts.get(borrowed.get(h, ""), {}), **own} for h, own in table.hosts.items()
         }
         table = Routes(table.default, hosts)
-        routed = {route.backend for _, route in table.items()}
-        backends = {each.ref: each for each in self._backends.values() if each.ref in routed}
-        self._diagnostics += [
-            diagnostic for each in backends.values() for diagnostic in each.diagnostics
-        ]
+        backends = self._routed_backends(table)
         fits = True
         try:
             self._check_limits(table)
@@ -100,56 +97,11 @@ class _Translation:
             )
             self._report("InvalidPath", BadInput("spec.rules", message))
 
-    def _read_other_annotations(self) -> frozenset[Shield]:
-        """Report the annotations that glbc does not obey. Returns the protection they imply."""
-        ingress, implied = self._ingress, set[Shield]()
-        for miss in self._near_misses:
-            named = self._translator.implied_by(ingress.key.namespace, miss)
-            self._diagnostics.append(miss.diagnostic(ingress, closes=bool(named)))
-            implied |= named
-        refused = {
-            diagnostic.field
-            for diagnostic in self._diagnostics
-            if diagnostic.reason == "InvalidPath"
-        }
-        literal = [each for each in lint.regex_paths(ingress) if each.field not in refused]
-        if keys := foreign.ignored(ingress, self._type):
-            effect = ", so paths are matched letter for letter" if literal else ""
-            message = (
-                f"these are another controller's, and glbc ignores them{effect}: "
-                f"{', '.join(keys[:30])}; remove them, or list them in {annotations.IGNORE}"
-            )
-            field = annotation_field(keys[0])
-            literal = [
-                Diagnostic("AnnotationsIgnored", "Ingress", ingress.key, field, message, True)
-            ]
-        self._diagnostics += literal
-        return frozenset(implied)
-
-    def _access_rules(self) -> tuple[foreign.AccessRule, ...]:
-        services = map(self._view.service, dict.fromkeys(key for key, _ in self._backends))
-        holders: list[Ingress | Service] = [self._ingress, *filter(None, services)]
-        return tuple(rule for each in holders for rule in foreign.access_rules(each, self._type))
-
     def _borrowed(self, table: Routes[Route]) -> dict[str, str]:
         """Map each host that only a cert-manager challenge names to the host rule it hides."""
         real = {path.host for path in self._ingress.paths if not path.path.startswith(ACME)}
         lenders = {host: routes.host_rule(host, real) for host in table.hosts.keys() - real}
         return {host: lender for host, lender in lenders.items() if lender}
-
-    def _solvers(self) -> frozenset[Key]:
-        ingress = self._ingress
-        challenged = {p.backend.service for p in ingress.paths if p.path.startswith(ACME)}
-        others = [p.backend for p in ingress.paths if not p.path.startswith(ACME)]
-        challenged -= {each.service for each in (*others, ingress.default_backend) if each}
-        return frozenset(self._local(name) for name in challenged if name)
-
-    def _report(self, reason: str, bad: BadInput, kind: str = "Ingress", name: str = "") -> None:
-        key = self._local(name) if name else self._ingress.key
-        self._diagnostics.append(Diagnostic(reason, kind, key, bad.field, str(bad)))
-
-    def _local(self, name: str) -> Key:
-        return Key(self._ingress.key.namespace, name)
 
     def _routes(self) -> Routes[Route]:
         hosts: dict[str, dict[str, Route]] = {}
@@ -171,48 +123,14 @@ class _Translation:
         action = self._action(default, "the default backend") if default else Refuse()
         return Routes(self._route(action, "spec.defaultBackend"), hosts)
 
-    def _route(self, action: Forward | Refuse, field: str) -> Route:
-        return Route(action, Source(self._ingress.key, field))
-
-    def _action(self, named: PortRef, label: str) -> Forward | Refuse:
-        key = self._local(named.service or "")
-        service = self._view.service(key) if named.service else None
-        port = service and service.port(named.port)
-        if service and port and service.type != "ExternalName":
-            if (key, port.number) not in self._backends:
-                backend = self._translator.backend(service, port, self._type)
-                self._backends[key, port.number] = backend
-            return Forward(self._backends[key, port.number].ref)
-        effect, refusal = "answers 404", Refuse()
-        if not named.service:
-            cause = "only a Service can be a backend; name one"
-        elif not service:
-            cause = f"Service {quote(key.name)} was not found; create it or correct the name"
-        elif service.type == "ExternalName":
-            cause = f"Service {quote(key.name)} is an ExternalName; use one that has pods"
-        else:
-            known = ", ".join(str(each.number) for each in service.ports) or "none"
-            cause = f"Service {quote(key.name)} has no TCP port {quote(named.port)}; it has {known}"
-            effect += ", unless it has a healthy backend to stay on"
-            refusal = Refuse(key, self._translator.protection_named(service))
-        self._report("InvalidBackend", BadInput(named.field, f"{label} {effect}: {cause}"))
-        self._unresolved.add(key)
-        return refusal
-
     def _frontend(self) -> Frontend:
         given = self._ingress.annotations
-        allow_http, address, unreadable = None, None, False
-        try:
-            allow_http = annotations.boolean(given, annotations.ALLOW_HTTP, True)
-        except BadInput as bad:
-            self._report("InvalidAnnotation", bad)
+        allow_http, address, unreadable = self._allow_http(), None, False
         try:
             address = self._address()
         except BadInput as bad:
             self._report("InvalidAnnotation", bad)
             unreadable = True
-        if hidden_by(self._near_misses, annotations.ALLOW_HTTP):
-            allow_http = None
         if not address and hidden_by(
             self._near_misses, annotations.GLOBAL_IP, annotations.REGIONAL_IP
         ):
@@ -222,8 +140,7 @@ class _Translation:
         if allow_http is False and not (tls or given.get(annotations.MANAGED_CERTIFICATES)):
             message = "HTTP is off and there is no TLS, so nothing is served; add spec.tls"
             self._report("NoFrontend", BadInput(annotation_field(annotations.ALLOW_HTTP), message))
-        settings, code = self._settings()
-        redirect = Redirect(code) if code else None
+        settings, redirect = self._settings()
         hosts = {path.host for path in self._ingress.paths}.union(*self._ingress.tls_hosts) - {"*"}
         return Frontend(allow_http, settings, address, unreadable, tls, redirect, frozenset(hosts))
 
@@ -238,25 +155,6 @@ class _Translation:
         name = annotations.resource_name(given[keys[0]], field)
         return self._translator.site.ref(self._type.regional, ADDRESSES.name, name)
 
-    def _settings(self) -> tuple[FrontendSettings | None, str | None]:
-        """The settings (None if unusable) and the redirect code, which applies even then."""
-        name = self._ingress.annotations.get(annotations.FRONTEND_CONFIG)
-        if not name:
-            unread = hidden_by(self._near_misses, annotations.FRONTEND_CONFIG)
-            return None if unread else FrontendSettings(), None
-        config = self._view.frontend_config(self._local(name))
-        if config is None:
-            message = (
-                f"FrontendConfig {quote(name)} was not found; create it, and its CRD if need be"
-            )
-            field = annotation_field(annotations.FRONTEND_CONFIG)
-            self._report("InvalidFrontendConfig", BadInput(field, message))
-            return None, None
-        settings, redirect, errors = configs.read_frontend_config(config)
-        for error in errors:
-            self._report("InvalidFrontendConfig", error, "FrontendConfig", name)
-        return settings, redirect
-
     def _tls(self) -> tuple[TlsSource, ...]:
         ingress = self._ingress
         shared = annotations.comma_list(ingress.annotations.get(annotations.PRE_SHARED, ""))
@@ -267,9 +165,7 @@ class _Translation:
         if "" in ingress.secrets and not (sources or lint.awaited_certificates(ingress)):
             field = f"spec.tls[{ingress.secrets.index('')}].secretName"
             self._report("InvalidCertificate", BadInput(field, "name a Secret"))
-        hosts: dict[str, tuple[str, ...]] = {}
-        for name, listed in zip(ingress.secrets, ingress.tls_hosts, strict=True):
-            hosts[name] = hosts.get(name, ()) + listed
+        hosts = self._tls_hosts()
         sources += (replace(self._secret(name), hosts=hosts[name]) for name in hosts if name)
         distinct: dict[object, TlsSource] = {}
         for source in sources:
@@ -292,16 +188,3 @@ class _Translation:
             return TlsSource(name)
         ref = self._translator.site.ref(self._type.regional, CERTIFICATES.name, name)
         return TlsSource(name, shared=ref)
-
-    def _secret(self, name: str) -> TlsSource:
-        secret = self._view.secret(self._local(name))
-        if secret is None:
-            message = f"Secret {quote(name)} was not found; it is served once it exists"
-            field = f"spec.tls[{self._ingress.secrets.index(name)}].secretName"
-            self._report("InvalidCertificate", BadInput(field, message))
-            return TlsSource(name)
-        try:
-            return TlsSource(name, pair=certificates.key_pair(secret, self._type))
-        except BadInput as bad:
-            self._report("InvalidCertificate", bad, "Secret", name)
-            return TlsSource(name)

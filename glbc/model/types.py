@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# The scheme of the regional external type, and of a classic load balancer that a user migrated.
+# The scheme of the external types that run on Envoy, and of a classic one that a user migrated.
 EXTERNAL_MANAGED = "EXTERNAL_MANAGED"
 _EVERY_TYPES_KEYS = ("RSA-2048", "ECDSA secp256r1")
 
@@ -12,6 +12,7 @@ class LoadBalancerType:
     class_suffix: str  # follows `gce` or `glbc` in the name of its class
     scheme: str  # Several types may have the same one.
     regional: bool
+    name: str = ""  # as a LoadBalancerConfig gives it, if a shared class can have this type
     internal: bool = False
     flag: str = ""  # the flag that turns the type off
     backend_mark: str = ""  # in its backends' names, where two types share a scope
@@ -45,6 +46,7 @@ REGIONAL_INTERNAL = LoadBalancerType(
     "-internal",
     "INTERNAL_MANAGED",
     regional=True,
+    name="RegionalInternal",
     internal=True,
     feature="L7ILB",
     most_hosts=2000,
@@ -55,9 +57,24 @@ REGIONAL_EXTERNAL = LoadBalancerType(
     "-regional-external",
     EXTERNAL_MANAGED,
     regional=True,
+    name="RegionalExternal",
     flag="--enable-ingress-regional-external",
     backend_mark="e-",
     feature="L7XLBRegional",
     host_regexes=True,
 )
+GLOBAL_EXTERNAL = LoadBalancerType(
+    "",
+    EXTERNAL_MANAGED,
+    regional=False,
+    name="GlobalExternal",
+    flag=GLOBAL_CLASSIC.flag,
+    backend_mark="g-",
+    cdn=True,
+    iap=True,
+    cloud_armor=True,
+    custom_headers=True,
+)
+# The types of the `gce*` and `glbc*` classes, and those of a shared class.
 TYPES = (GLOBAL_CLASSIC, REGIONAL_INTERNAL, REGIONAL_EXTERNAL)
+SHARED_TYPES = {e.name: e for e in (GLOBAL_EXTERNAL, REGIONAL_EXTERNAL, REGIONAL_INTERNAL)}

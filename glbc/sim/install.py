@@ -18,16 +18,17 @@ def read_manifests(*paths: Path) -> list[Json]:
     return [doc for path in paths for doc in yaml.safe_load_all(path.read_bytes()) if doc]
 
 
-def definition(kind: str, group: str, *versions: str) -> Json:
+def definition(kind: str, group: str, *versions: str, scope: str = "Namespaced") -> Json:
     """A CustomResourceDefinition that accepts any content."""
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": group,
-        "scope": "Namespaced",
+        "scope": scope,
         "names": {"kind": kind, "plural": plural},
         "versions": [
             {"name": name, "served": True, "storage": name == versions[0], "schema": schema}
+            | ({"subresources": {"status": {}}} if scope == "Cluster" else {})
             for name in versions
         ],
     }
@@ -36,13 +37,14 @@ def definition(kind: str, group: str, *versions: str) -> Json:
 
 
 def config_definitions(*, shipped: bool) -> list[Json]:
-    """BackendConfig and FrontendConfig: the shipped CRDs, or else ones that accept anything."""
+    """The configs' CRDs: the shipped ones, or else ones that accept anything."""
     if shipped:
         found = read_manifests(*sorted(MANIFESTS.glob("crds/*.yaml")))
         return [doc for doc in found if doc.get("kind") == "CustomResourceDefinition"]
     return [
         definition("BackendConfig", "cloud.google.com", "v1", "v1beta1"),
         definition("FrontendConfig", "networking.gke.io", "v1beta1"),
+        definition("LoadBalancerConfig", "glbc.dev", "v1", scope="Cluster"),
     ]
 
 

@@ -24,7 +24,7 @@ def ingress(
     default: str | None = None,
     cls: str | None = None,
     class_name: str | None = None,
-    tls: Sequence[str] = (),
+    tls: Sequence[str] | Mapping[str, Sequence[str]] = (),
     frontend_config: str | None = None,
     annotations: Strings | None = None,
 ) -> Json:
@@ -32,13 +32,17 @@ def ingress(
 
     A key is "host/path", a Prefix path unless it starts with "=" (Exact) or "~"
     (ImplementationSpecific). A backend is "service" for port 80, or "service:port". Each mapping
-    gives one rule for each of its hosts. `cls` is the class annotation; `tls` names Secrets.
+    gives one rule for each of its hosts. `cls` is the class annotation. `tls` names Secrets, or
+    maps each to its hosts.
     """
     spec = _present(
         ingressClassName=class_name,
         defaultBackend=_backend(default) if default else None,
         rules=[rule for routes in rules for rule in _rules(routes)],
-        tls=[{"secretName": name} for name in tls],
+        tls=[
+            _present(secretName=name, hosts=[*tls[name]] if isinstance(tls, Mapping) else None)
+            for name in tls
+        ],
     )
     known = {
         "kubernetes.io/ingress.class": cls,
@@ -184,8 +188,21 @@ def ingress_class(name: str, controller: str) -> Json:
     return manifest("networking.k8s.io/v1", "IngressClass", name, namespaced=False, spec=spec)
 
 
-def namespace(name: str) -> Json:
-    return manifest("v1", "Namespace", name, namespaced=False)
+def shared_class(name: str, **spec: Any) -> list[Json]:
+    """A shared IngressClass and, if a `spec` is given, the LoadBalancerConfig of the same name."""
+    found = ingress_class(name, "glbc.dev/shared")
+    if not spec:
+        return [found]
+    found["spec"]["parameters"] = {
+        "apiGroup": "glbc.dev",
+        "kind": "LoadBalancerConfig",
+        "name": name,
+    }
+    return [manifest("glbc.dev/v1", "LoadBalancerConfig", name, namespaced=False, spec=spec), found]
+
+
+def namespace(name: str, labels: Strings | None = None) -> Json:
+    return manifest("v1", "Namespace", name, namespaced=False, labels=labels)
 
 
 def manifest(

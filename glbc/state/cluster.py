@@ -1,6 +1,7 @@
 """The caches of Kubernetes objects, and the questions that reconcilers ask of them."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
@@ -12,6 +13,7 @@ from glbc.model.inputs import annotations, objects
 from glbc.model.inputs.objects import (
     Config,
     Ingress,
+    IngressClass,
     Node,
     Pod,
     Service,
@@ -24,6 +26,8 @@ from glbc.state.secrets import Secrets
 from kubeloop.api import Api, ApiError, Key
 from kubeloop.informer import Informer
 from kubeloop.listeners import subscribe
+
+_OBJECT_NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")
 
 
 def _pod_terms(pod: Pod) -> Iterator[Hashable]:
@@ -58,7 +62,7 @@ class Cluster:
     def __init__(self, api: Api, alongside: bool = False) -> None:
         self.api = api
         self.ingresses = Informer(api, objects.INGRESSES, Ingress.parse)
-        self.classes = Informer(api, objects.INGRESS_CLASSES, objects.class_controller)
+        self.classes = Informer(api, objects.INGRESS_CLASSES, IngressClass.parse)
         self.services = Informer(api, objects.SERVICES, Service.parse, _service_terms)
         self.slices = Informer(api, objects.SLICES, Slice.parse, _slice_terms)
         self.pods = Informer(api, objects.PODS, Pod.parse, _pod_index)
@@ -66,6 +70,17 @@ class Cluster:
         self.backend_configs = Informer(api, objects.BACKEND_CONFIGS, Config.parse, optional=True)
         self.frontend_configs = Informer(api, objects.FRONTEND_CONFIGS, Config.parse, optional=True)
         self.service_negs = Informer(api, objects.SERVICE_NEGS, ServiceNeg.parse, optional=True)
+        # An install whose ClusterRole predates shared classes must go on working without these two.
+        self.load_balancer_configs = Informer(
+            api, objects.LOAD_BALANCER_CONFIGS, Config.parse, optional=True, may_be_denied=True
+        )
+        self.namespaces = Informer(
+            api,
+            objects.NAMESPACES,
+            objects.namespace_labels,
+            metadata_only=True,
+            may_be_denied=True,
+        )
         self.secrets = Secrets(api)
         self.informers: list[Informer[Any]] = [
             self.ingresses,
@@ -76,6 +91,8 @@ class Cluster:
             self.nodes,
             self.backend_configs,
             self.frontend_configs,
+            self.load_balancer_configs,
+            self.namespaces,
             self.secrets.versions,
             *(() if alongside else (self.service_negs,)),
         ]
@@ -146,14 +163,23 @@ class Cluster:
         try:
             found = await self.api.get(objects.INGRESSES, key)
             ingress = Ingress.parse(found) if found else None
-            if ingress and ingress.class_name:
-                name = Key("", ingress.class_name)
-                found = await self.api.get(objects.INGRESS_CLASSES, name)
-                if (found and objects.class_controller(found)) != self.classes.get(name):
-                    return False
         except ApiError:
             return False
+        name = ingress and (ingress.annotations.get(annotations.CLASS) or ingress.class_name)
+        if name and _OBJECT_NAME.fullmatch(name) and not await self.is_class_current(name):
+            return False
         return (ingress and as_written(ingress)) == (seen and as_written(seen))
+
+    async def is_class_current(self, name: str, config: str = "", namespace: str = "") -> bool:
+        """Whether the API server has a class, its config and a namespace as they are cached."""
+        reads: list[tuple[Informer[Any], str]] = [(self.classes, name)]
+        reads += [(self.load_balancer_configs, config), (self.namespaces, config and namespace)]
+        try:
+            return all(
+                [await each.is_current(Key("", n)) for each, n in reads if n and not each.denied]
+            )
+        except ApiError:
+            return False
 
     def pools(self) -> list[list[Node]]:
         """The worker nodes by pool, whose VMs differ only in the last part of their names."""

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 from aiogce.refs import Json, Ref
@@ -13,7 +14,6 @@ from glbc.model.inputs.objects import Pod
 from glbc.model.inputs.options import Options
 from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.live.claims import Claims
-from glbc.model.load_balancer import LoadBalancerKey
 from glbc.model.member import Backend, Member
 from glbc.model.stack.destinations import kept_backends, unnamed
 from glbc.model.stack.values import Routed, Stack
@@ -21,6 +21,7 @@ from glbc.model.translate import translate
 from glbc.state.cluster import Cluster
 from glbc.state.inventory import Inventory
 from glbc.state.secrets import Reader
+from glbc.state.shared import SharedClasses
 from glbc.state.view import ZONES, ClusterView, Input
 from kubeloop.api import Key
 
@@ -68,6 +69,8 @@ class Members(Claims):
         self._stirred = asyncio.Event()
         self._readers: dict[Input, set[Key]] = {}
         self._zones = cluster.zones()
+        self.classes = SharedClasses(cluster, inventory, options)
+        self.classes.stirred = self._stirred.set
         cluster.ingresses.listen(lambda key, *_: self._outdate([key]))
         cluster.classes.listen(self._follower("class"))
         cluster.services.listen(self._follower("service"))
@@ -89,6 +92,7 @@ class Members(Claims):
 
     async def settle(self) -> None:
         """Translate what is stale. Until the next `await`, every answer then matches the caches."""
+        self._admit()
         while self._stale:
             for _ in range(min(_SLICE, len(self._stale))):
                 key = self._stale.pop()
@@ -98,17 +102,23 @@ class Members(Claims):
                     log.exception("cannot take in the translation of Ingress %s", key)
             if self._stale:
                 await asyncio.sleep(0)
+                self._admit()
 
-    def of(self, lb: LoadBalancerKey) -> list[Member]:
-        """The members of a load balancer, translated from the caches as they are now."""
-        key = lb.owner.key
+    def of(self, key: Key) -> Member | None:
+        """An Ingress, translated from the caches as they are now."""
+        self._admit()
         if key in self._stale:
             self._stale.remove(key)
             self._refresh(key)
         entry = self._entries.get(key, _Entry())
         if entry.broken:
             raise RuntimeError(f"Ingress {key} could not be translated")
-        return [entry.member] if entry.member else []
+        return entry.member
+
+    def translation(self, key: Key) -> Member | None:
+        """The last translation of an Ingress, unless it failed or lacks a Secret that exists."""
+        entry = self._entries.get(key)
+        return entry.member if entry and not (entry.broken or entry.incomplete) else None
 
     def incomplete(self, key: Key) -> bool:
         """Whether a Secret that the Ingress names is still being fetched."""
@@ -134,6 +144,10 @@ class Members(Claims):
         if old.stand_ins != (stand_ins := tuple(stack.stand_ins)):
             self._store(key, replace(self._entries[key], stand_ins=stand_ins))
 
+    def _admit(self) -> None:
+        if moved := self.classes.settle():
+            self._outdate(moved)
+
     def _refresh(self, key: Key) -> None:
         old, read = self._entries.get(key, _Entry()), set[Input]()
         ingress, view = (
@@ -141,13 +155,14 @@ class Members(Claims):
             ClusterView(self.cluster, self._inventory, read.add),
         )
         site, options, new = self._inventory.site, self._options, _Entry(read=read)
-        identity = self._inventory.ownership.identity
+        identity, verdict = self._inventory.ownership.identity, partial(self.classes.verdict, key)
         try:
-            if member := ingress and translate(ingress, identity, site, options, view):
+            if member := ingress and translate(ingress, identity, site, options, view, verdict):
                 translator = BackendTranslator(member.claim.identity, site, options, view)
                 kept = kept_backends(old.routed, member.backends, member.claim, translator)
                 secrets = (name for kind, name in read if kind == "secret")
                 incomplete = any(map(self.cluster.secrets.pending, secrets))
+                member = old.member if member == old.member else member
                 new = _Entry(member, incomplete, False, read, old.stand_ins, old.routed, kept)
         except Exception:
             # The last translation keeps its claims, and no other Ingress is held up.
@@ -158,6 +173,8 @@ class Members(Claims):
                 self.cluster.secrets.forget(name)
         if new != old:
             self._store(key, new)
+            for state in self.classes.values() if new.member is not old.member else ():
+                state.offers.pop(key, None)
             self.changed(key)
         self._entries[key] = new
         if ingress is None:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from aiogce.client import Compute
@@ -13,6 +13,7 @@ from aiogce.listings import UNNAMED
 from aiogce.refs import Json, Ref
 from glbc.model.kinds import LISTED, Scope, references
 from glbc.model.site import Site
+from glbc.state.certificates import Certificates, Found
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +37,17 @@ class Project:
         self._listing = asyncio.Lock()
         self._ticks = itertools.count(1)
         self._written: dict[Ref, int] = {}
+        self.certificates = Certificates(compute, self.kinds, self._take_in)
 
     async def load(self) -> None:
         """List everything. If a listing fails, nothing changes. A silent zone stays as it was."""
+        await self._take_in(self._list)
+        await self.certificates.load()
+
+    async def _take_in(self, listing: Callable[[], Awaitable[Found]]) -> None:
         async with self._listing:
             began = next(self._ticks)
-            found, self.silent_zones = await self._list()
-            for count, (ref, listed) in enumerate(found.items(), 1):
+            for count, (ref, listed) in enumerate((await listing()).items(), 1):
                 self._observe(ref, listed, began)
                 if count % _SLICE == 0:
                     await asyncio.sleep(0)
@@ -73,7 +78,7 @@ class Project:
         for listener in self.listeners:
             listener(ref, old, new)
 
-    async def _list(self) -> tuple[dict[Ref, Json | None], set[str]]:
+    async def _list(self) -> Found:
         site, silent = self.site, set[str]()
 
         async def zonal(kind: str) -> list[Json]:
@@ -88,7 +93,7 @@ class Project:
             *map(self.compute.items, scopes), *map(zonal, in_zones), return_exceptions=True
         )
         known = (ref for kind in LISTED for ref in self.kinds[kind])
-        found: dict[Ref, Json | None] = {ref: None for ref in known if not _is_in(ref, silent)}
+        found: Found = {ref: None for ref in known if not _is_in(ref, silent)}
         for listing in listings:
             if isinstance(listing, BaseException):
                 raise listing
@@ -96,7 +101,8 @@ class Project:
                 if (ref := Ref.parse(resource["selfLink"])) is None:
                     raise Unavailable(f"Compute lists {resource['name']} with a malformed link")
                 found[ref] = resource
-        return found, silent
+        self.silent_zones = silent
+        return found
 
     def _observe(self, ref: Ref, resource: Json | None, began: int) -> None:
         """Cache a read, unless a write has overtaken it or is under way."""

@@ -22,7 +22,8 @@ class ClusterView:
     record: Callable[[Input], None] = lambda _: None
 
     def class_controller(self, name: str) -> str | None:
-        return self.cluster.classes.get(self._note("class", Key("", name)))
+        found = self.cluster.classes.get(self._note("class", Key("", name)))
+        return found.controller if found else None
 
     def service(self, key: Key) -> Service | None:
         return self.cluster.services.get(self._note("service", key))

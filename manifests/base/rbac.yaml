@@ -24,6 +24,12 @@ rules:
   - apiGroups: [networking.gke.io]
     resources: [frontendconfigs]
     verbs: [list, watch]
+  - apiGroups: [glbc.dev]
+    resources: [loadbalancerconfigs]
+    verbs: [get, list, watch]
+  - apiGroups: [glbc.dev]
+    resources: [loadbalancerconfigs/status]
+    verbs: [patch]
   # Only metadata is listed and watched. A Secret is fetched when an Ingress names it.
   - apiGroups: [""]
     resources: [secrets]
@@ -39,11 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, list, patch]
-  # Its UID identifies the cluster.
+  # Their labels say which may join a shared class. The UID of kube-system identifies the cluster.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
+    verbs: [get, list, watch]
   # For the glbc* classes. It is in `default`, so that all installs want the same one, and in the
   # pod's namespace.
   - apiGroups: [coordination.k8s.io]

@@ -31,7 +31,7 @@ spec:
           x-kubernetes-preserve-unknown-fields: true
           properties:
             status: {type: object}
-            # `make crds` generates what follows from glbc/model/inputs/specs.py.
+            # `make crds` generates what follows from the model in glbc/model/inputs.
             spec:
               type: object
               x-kubernetes-validations:

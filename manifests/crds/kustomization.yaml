@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
   - backendconfigs.yaml
   - frontendconfigs.yaml
+  - loadbalancerconfigs.yaml

@@ -5,13 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from aiogce.links import canonical
-from aiogce.refs import (
-    CERTIFICATE_MANAGER_KINDS,
-    CERTIFICATE_OPERATIONS,
-    GLOBAL,
-    Json,
-    Ref,
-)
+from aiogce.refs import CERTIFICATE_MANAGER_KINDS, CERTIFICATE_OPERATIONS, GLOBAL, Json, Ref
 from aiogce.replies import fits
 from aiogce.statuses import STATUS, failure, refusal
 

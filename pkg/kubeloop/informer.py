@@ -28,9 +28,15 @@ class Informer(Mapping[Key, T]):
         index: Callable[[T], Iterable[Hashable]] = lambda _: (),
         optional: bool = False,
         metadata_only: bool = False,
+        may_be_denied: bool = False,
     ) -> None:
-        """An `optional` kind reads as empty for as long as its CRD is not installed."""
+        """An `optional` kind reads as empty for as long as its CRD is not installed.
+
+        One that `may_be_denied` reads as empty until the first listing that is permitted.
+        """
         self.kind = kind
+        self.denied = False
+        self._may_be_denied = may_be_denied
         self.filled = asyncio.Event()
         self._api = api
         self._parse = parse
@@ -54,6 +60,11 @@ class Informer(Mapping[Key, T]):
 
     def find(self, term: Hashable) -> Mapping[Key, T]:
         return self._index.get(term, {})
+
+    async def is_current(self, key: Key) -> bool:
+        """Whether the API server has the object as it was cached when this was called."""
+        cached, found = self.get(key), await self._api.get(self.kind, key)
+        return cached == (self._parse(found) if found else None)
 
     def listen(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
         """Call `listener(key, old, new)` whenever an object's parsed form changes."""
@@ -101,7 +112,8 @@ class Informer(Mapping[Key, T]):
                     "GET", self.kind.path(), query=query, accept=self._accept("List")
                 )
             except ApiError as error:
-                if not (self._optional and error.status == 404):
+                self.denied = self._may_be_denied and error.status == 403
+                if not (self.denied or (self._optional and error.status == 404)):
                     raise
                 found, page = {}, {"metadata": {}, "items": []}
             items = page.get("items", False)
@@ -111,6 +123,8 @@ class Informer(Mapping[Key, T]):
             if not page["metadata"].get("continue"):
                 break
             query = query | {"continue": page["metadata"]["continue"]}
+        if page["metadata"]:
+            self.denied = self._may_be_denied = False
         for key in self._objects.keys() - found.keys():
             self._store(key, None)
         for key, parsed in found.items():

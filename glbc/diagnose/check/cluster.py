@@ -12,6 +12,7 @@ from glbc.model.group_sources import not_exposed
 from glbc.model.identity import ALONGSIDE, DOMAIN, TAKEOVER, mode_of
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
+from glbc.state.view import ClusterView
 from kubeloop.api import Key
 
 _NAMED = 3
@@ -99,7 +100,7 @@ async def classes(cluster: Cluster, settings: Settings) -> list[Finding]:
     """The IngressClasses that have one of our names, and belong to another controller."""
     found = []
     for name in _classes(settings):
-        controller = cluster.classes.get(Key("", name))
+        controller = ClusterView(cluster).class_controller(name)
         if controller is not None and not controller.startswith(f"{DOMAIN}/"):
             message = (
                 f"IngressClass {name} names the controller {quote(controller)}, "

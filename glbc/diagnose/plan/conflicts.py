@@ -29,7 +29,9 @@ def shared_addresses(members: Mapping[Key, Member]) -> Iterator[Diagnostic]:
                     f"Ingress {other} needs {part}address {quote(address.name)} too, and only one "
                     "can have it; give each Ingress an address of its own"
                 )
-                yield Diagnostic("AddressInUse", "Ingress", key, address_field(address), message)
+                yield Diagnostic(
+                    "AddressInUse", "Ingress", key, address_field(address, key), message
+                )
                 break
         holders[address][key] = ports
 

@@ -23,7 +23,7 @@ from glbc.model.lint import awaited_certificates, bad_target, unknown_target
 from glbc.model.live import Live, PolicyReading
 from glbc.model.live.cloud import Cloud
 from glbc.model.live.writes import Writes
-from glbc.model.load_balancer import LoadBalancerKey, merge
+from glbc.model.load_balancer import of_member
 from glbc.model.member import Backend, Member, TlsSource
 from glbc.model.ownership import Ownership
 from glbc.model.resources.groups import EndpointGroup
@@ -167,7 +167,7 @@ class _Planner:
         )
 
     def _stack(self, member: Member) -> Stack:
-        lb = merge(LoadBalancerKey.of(member.key), [member])
+        lb = of_member(member)
         return build_stack(lb, self._lives[member.claim.identity])
 
     def _with_certificates(self, ingress: Ingress, member: Member) -> Member:

@@ -86,7 +86,7 @@ class Manifests:
 
     def class_controller(self, name: str) -> str | None:
         found = self.document("IngressClass", Key("", name))
-        return objects.class_controller(found.body) if found else None
+        return objects.IngressClass.parse(found.body).controller if found else None
 
     def service(self, key: Key) -> Service | None:
         return self.services.get(key)

@@ -15,8 +15,8 @@ from glbc.model.member import Backend
 from glbc.model.records import NO_BACKEND, Owner
 from glbc.model.resources.backend_service import is_guarded, is_protected
 from glbc.model.resources.frontend import Certificate, HttpsProxy, served_certificates
-from glbc.model.resources.url_map import STAGING_HOST, redirect_code, serving
-from glbc.model.routes import Match
+from glbc.model.resources.url_map import redirect_code, serving
+from glbc.model.routes import STAGING_HOST, Match
 from glbc.model.stack.destinations import no_default_backend
 from glbc.model.stack.values import Delete, Ensure, Hold, Require, Stack, Step, forecast
 

@@ -25,7 +25,7 @@ from glbc.model.inputs import annotations
 from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
 from glbc.model.kinds import URL_MAPS
-from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, merge
+from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, of_member
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.health_check import HEALTHY
 from glbc.model.resources.url_map import read_routes, serving
@@ -148,8 +148,8 @@ async def _status_of(
     runtime: Runtime, ingress: Ingress, rules: list[Rule] | None, events: dict[str, list[Told]]
 ) -> IngressStatus:
     key, live = LoadBalancerKey.of(ingress.key), runtime.live
-    members = runtime.members.of(key)
-    lb = merge(key, members) if members else None
+    member = runtime.members.of(ingress.key)
+    lb = of_member(member) if member else None
     stack = await _stack(runtime, lb) if lb else build_teardown(key, runtime.identity, live, 0.0)
     owned = {ref: each for ref in sorted(stack.owned) if (each := live.cloud.get(ref))}
     tables = filter(None, (read_routes(each) for ref, each in owned.items() if ref in URL_MAPS))
@@ -171,7 +171,7 @@ async def _status_of(
 
     keys = {
         key
-        for each in members
+        for each in filter(None, [member])
         for key in (*each.unresolved, *(b.key for b in each.backends.values()))
     }
     services = list(filter(None, map(runtime.cluster.services.get, sorted(keys))))

@@ -34,6 +34,7 @@ CAPACITY_SCALER = "networking.gke.io/capacity-scaler"
 TRANSPARENT_CHECK = "networking.gke.io/transparent-health-checker"
 
 IGNORE = f"{DOMAIN}/ignore-annotations"
+RELEASE_PREVIOUS = f"{DOMAIN}/release-previous"
 ON_INGRESS = (
     CLASS,
     ALLOW_HTTP,
@@ -43,6 +44,7 @@ ON_INGRESS = (
     MANAGED_CERTIFICATES,
     FRONTEND_CONFIG,
     SUPPRESS_FIREWALL,
+    RELEASE_PREVIOUS,
     IGNORE,
 )
 ON_SERVICE = (

@@ -1,11 +1,12 @@
 """Checks a TLS Secret against what Google accepts, before anything is uploaded."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from functools import lru_cache
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
@@ -23,6 +24,11 @@ _LONGEST_CHAIN = 5
 _CRT, _KEY = "data[tls.crt]", "data[tls.key]"
 _UNREADABLE = (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension)
 _CLOCK_SKEW = timedelta(minutes=5)
+
+
+def wildcard_of(host: str) -> str:
+    """The wildcard name that covers a host in a certificate."""
+    return f"*.{host.partition('.')[2]}"
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Leaf:
         return cls(frozenset(map(str.lower, names)), *validity)
 
     def covers(self, host: str) -> bool:
-        return not self.names.isdisjoint((host, f"*.{host.partition('.')[2]}"))
+        return not self.names.isdisjoint((host, wildcard_of(host)))
 
     def overlaps(self, other: "Leaf") -> bool:
         return any(map(self.covers, other.names)) or any(map(other.covers, self.names))
@@ -106,6 +112,24 @@ def key_pair(secret: Secret, lb_type: LoadBalancerType) -> KeyPair:
         b"".join(each.public_bytes(Encoding.PEM) for each in chain).decode(),
         key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
     )
+
+
+@cache
+def placeholder() -> KeyPair:
+    """A self-signed certificate for a name that nobody can have. Its key is never kept."""
+    key, host = ec.generate_private_key(ec.SECP256R1()), "default.glbc.invalid"
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host)])
+    validity = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
+    certificate = (
+        x509.CertificateBuilder(
+            name, name, key.public_key(), x509.random_serial_number(), *validity
+        )
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    chain = certificate.public_bytes(Encoding.PEM).decode()
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+    return KeyPair(digest(chain, 16), Leaf.of(certificate), chain, secret)
 
 
 def _key_type(key: object) -> str:

@@ -5,12 +5,23 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from glbc.model.diagnostics import Diagnostic, annotation_field, quote
-from glbc.model.identity import DOMAIN, V1_FINALIZER, V2_FINALIZER, Identity, mode_of
+from glbc.model.identity import (
+    DOMAIN,
+    SHARED_CONTROLLER,
+    V1_FINALIZER,
+    V2_FINALIZER,
+    Identity,
+    mode_of,
+)
 from glbc.model.inputs import annotations, foreign
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import Ingress
 from glbc.model.inputs.options import Options
-from glbc.model.types import GLOBAL_CLASSIC, LoadBalancerType
+from glbc.model.inputs.spelling import parse_bool
+from glbc.model.types import GLOBAL_CLASSIC, GLOBAL_EXTERNAL, LoadBalancerType
+from kubeloop.api import Key
+
+_SHARED = "shared"  # in place of the scheme, in the record of an Ingress's class
 
 
 @dataclass(frozen=True)
@@ -26,11 +37,18 @@ class Claim:
     claimed_as: str | None = None
     # Why the load balancer must stay just as it is.
     frozen: Diagnostic | None = None
+    shared: str = ""  # the name of its class, if that is a shared one
+    moving: bool = False  # It is frozen because the Ingress has moved to a shared class.
+
+    @property
+    def refusal(self) -> int:
+        """The status that a closed route answers with."""
+        return 503 if self.shared else 404
 
     @property
     def class_name(self) -> str:
         """The built-in class that has the same meaning."""
-        return self.identity.mode.name + self.type.class_suffix
+        return self.shared or self.identity.mode.name + self.type.class_suffix
 
     @property
     def inherited(self) -> bool:
@@ -64,6 +82,8 @@ def claim(
     annotated, classes = ingress.annotations.get(annotations.CLASS), identity.mode.classes
     by_class_name = bool(ingress.class_name and not annotated)
     name = annotated or ingress.class_name or ("" if identity.alongside else identity.mode.name)
+    if joined := shared_class(ingress, controller_of, options):
+        return _shared_claim(ingress, joined, identity)
     if name and name == options.siblings_class:
         return None
     controllers = {f"{DOMAIN}/{each}": lb_type for each, lb_type in classes.items()}
@@ -125,6 +145,55 @@ def claim(
     return Claim(identity, lb_type, by_class_name, claimed_as, refusal)
 
 
+def shared_class(
+    ingress: Ingress, controller_of: Callable[[str], str | None], options: Options
+) -> str:
+    """The shared class that an Ingress names, or that it joined and that has gone since."""
+    annotated = ingress.annotations.get(annotations.CLASS)
+    name = annotated or ingress.class_name or ""
+    # In an annotation, these names keep their meaning whatever IngressClass has the same name.
+    reserved = {*mode_of(False).classes, *mode_of(True).classes, options.ingress_class}
+    reserved.add(options.siblings_class)
+    if annotated and name in reserved:
+        return ""
+    if (controller := controller_of(name) if name else None) == SHARED_CONTROLLER:
+        return name
+    joined, _, mark = ingress.annotations.get(annotations.CLAIMED_AS, "").partition(":")
+    if mark != _SHARED or not ingress.is_held(mode_of(True)):
+        return ""
+    # A typo must not cost an Ingress its routes.
+    typo = (
+        controller is None and name not in reserved and get_close_matches(name, [joined], 1, 0.82)
+    )
+    misspelt_key = not name and hidden_by(near_misses(ingress), annotations.CLASS)
+    return joined if joined == name or typo or misspelt_key else ""
+
+
+def is_released(ingress: Ingress) -> bool:
+    """Whether the user lets go of the load balancer that an Ingress had before its shared class."""
+    return bool(parse_bool(ingress.annotations.get(annotations.RELEASE_PREVIOUS, "")))
+
+
+def still_serving(ingress: Key) -> Diagnostic:
+    message = (
+        "the load balancer of its previous class still serves, and is still billed; once DNS "
+        'points to the new address, set this annotation to "true"'
+    )
+    place = annotation_field(annotations.RELEASE_PREVIOUS)
+    return Diagnostic("PreviousLoadBalancer", "Ingress", ingress, place, message, True)
+
+
+def _shared_claim(ingress: Ingress, name: str, identity: Identity) -> Claim | None:
+    """glbc's own identity serves a shared class. The other keeps what the Ingress had before."""
+    if identity.alongside:
+        return Claim(identity, GLOBAL_EXTERNAL, True, f"{name}:{_SHARED}", shared=name)
+    if not ingress.is_held(identity.mode) or (
+        is_released(ingress) and not shows_ours(ingress, identity)
+    ):
+        return None
+    return Claim(identity, GLOBAL_CLASSIC, True, None, still_serving(ingress.key), moving=True)
+
+
 def was_built(ingress: Ingress, identity: Identity) -> bool:
     """Whether the Ingress shows that glbc, or ingress-gce before it, built it a load balancer."""
     return ingress.is_held(identity.mode) or shows_ours(ingress, identity)
@@ -163,6 +232,9 @@ def _misspelt_key(ingress: Ingress, identity: Identity) -> Diagnostic | None:
 def _slip(name: str, controller: str | None, identity: Identity) -> str | None:
     """A message if a class, or its IngressClass's controller, looks like a typo of one of ours."""
     known = [*identity.mode.classes, *mode_of(not identity.alongside).classes]
+    ours = [*identity.mode.classes]
+    if controller is not None and identity.alongside:
+        known, ours = [*known, _SHARED], [*ours, _SHARED]
     prefix = "" if controller is None else f"{DOMAIN}/"
     given = name if controller is None else controller
     typed = given.removeprefix(prefix)
@@ -171,7 +243,7 @@ def _slip(name: str, controller: str | None, identity: Identity) -> str | None:
     # Other controllers have classes such as "nginx-internal", which are not typos.
     alike = [each for each in known if each[0] == typed.strip()[:1].lower()]
     meant = get_close_matches(typed.strip().lower(), alike, 1, 0.82)
-    if not (meant and meant[0] in identity.mode.classes):
+    if not (meant and meant[0] in ours):
         return None
     what = "class" if controller is None else "controller"
     return f"glbc does not serve {what} {quote(given)}; did you mean {quote(prefix + meant[0])}"

@@ -43,6 +43,7 @@ class Guard:
 class FrontendSettings:
     ssl_policy: str | None = None  # "" clears; None leaves it alone
     redirect: str | None = None  # the response code's name
+    redirect_off: bool = False  # Only a shared class redirects without being asked.
 
 
 def read_frontend_config(
@@ -57,20 +58,21 @@ def read_frontend_config(
     if isinstance(section, dict) and section.get("enabled") is True:
         code = section.get("responseCodeName")
         redirect = code if code in REDIRECT_CODES else REDIRECT_CODES[0]
-    if errors := _unknown_fields(config, specs.FrontendSpec):
+    if errors := unknown_fields(config, specs.FrontendSpec):
         return None, redirect, errors
     try:
         spec = parse(specs.FrontendSpec, {} if config.spec is None else config.spec, "spec")
     except BadInput as bad:
         return None, redirect, [bad]
-    return FrontendSettings(spec.sslPolicy, redirect), redirect, []
+    off = spec.redirectToHttps is not None and not spec.redirectToHttps.enabled
+    return FrontendSettings(spec.sslPolicy, redirect, off), redirect, []
 
 
 def read_backend_config(
     config: Config, lb_type: LoadBalancerType, secret: SecretReader
 ) -> tuple[BackendSettings | None, list[BadInput]]:
     """The settings (None if there are errors), and the errors."""
-    errors = _unknown_fields(config, specs.BackendSpec)
+    errors = unknown_fields(config, specs.BackendSpec)
     try:
         return None if errors else backend_settings(config.spec, lb_type, secret), errors
     except BadInput as bad:
@@ -130,7 +132,7 @@ def guard(raw: object, lb_type: LoadBalancerType, secret: SecretReader) -> Guard
     return Guard(iap if iap.get("enabled") else {}, policy)
 
 
-def _unknown_fields(config: Config, model: type[Model]) -> list[BadInput]:
+def unknown_fields(config: Config, model: type[Model]) -> list[BadInput]:
     """The fields that the model lacks, even in a section that is off or beside `spec`."""
     schema = schema_of(model)
     found = list(islice(_unknown(config.spec, schema), _MOST_UNKNOWN))

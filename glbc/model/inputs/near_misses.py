@@ -49,7 +49,7 @@ class NearMiss(NamedTuple):
     def diagnostic(self, obj: Ingress | Service, closes: bool = False) -> Diagnostic:
         """`closes` is true if the annotation names a config with IAP or Cloud Armor."""
         error = self.error()
-        message = f"{error}. It names protection, so new routes answer 404" if closes else error
+        message = f"{error}. It names protection, so new routes are refused" if closes else error
         kind, advisory = obj.target.kind.name, not (self.hides or closes)
         return Diagnostic("InvalidAnnotation", kind, obj.key, error.field, str(message), advisory)
 

@@ -22,6 +22,7 @@ NAMESPACES = Kind("v1", "Namespace", "namespaces")
 CONFIG_MAPS = Kind("v1", "ConfigMap", "configmaps")
 BACKEND_CONFIGS = Kind("cloud.google.com/v1", "BackendConfig", "backendconfigs")
 FRONTEND_CONFIGS = Kind("networking.gke.io/v1beta1", "FrontendConfig", "frontendconfigs")
+LOAD_BALANCER_CONFIGS = Kind("glbc.dev/v1", "LoadBalancerConfig", "loadbalancerconfigs")
 SERVICE_NEGS = Kind(
     "networking.gke.io/v1beta1", "ServiceNetworkEndpointGroup", "servicenetworkendpointgroups"
 )
@@ -87,6 +88,8 @@ class Ingress:
     secrets: tuple[str, ...]  # one for each spec.tls entry; empty where it names none
     tls_hosts: tuple[tuple[str, ...], ...]  # the hosts of each spec.tls entry
     ip: str | None
+    created: str = ""
+    hosts: tuple[str, ...] = ()  # of its rules, with "*" for one that has paths and no host
 
     @classmethod
     def parse(cls, obj: Json) -> "Ingress":
@@ -118,6 +121,14 @@ class Ingress:
             secrets=tuple(entry.get("secretName") or "" for entry in spec.get("tls") or ()),
             tls_hosts=tuple(tuple(entry.get("hosts") or ()) for entry in spec.get("tls") or ()),
             ip=published[0].get("ip"),
+            created=meta.get("creationTimestamp") or "",
+            hosts=tuple(
+                dict.fromkeys(
+                    rule.get("host") or "*"
+                    for rule in spec.get("rules") or ()
+                    if rule.get("host") or rule.get("http")
+                )
+            ),
         )
 
     @property
@@ -371,15 +382,19 @@ class Secret:
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    """A BackendConfig or FrontendConfig. Its spec is checked on use, as old CRDs are lax."""
+    """A custom resource that holds settings. Its spec is checked on use, as old CRDs are lax."""
 
     spec: object = field(repr=False)
     strays: Json = field(default_factory=dict, repr=False)  # fields misplaced beside `spec`
+    generation: int = field(default=0, compare=False)
+    status: Json = field(default_factory=dict, compare=False)
 
     @classmethod
     def parse(cls, obj: Json) -> "Config":
         usual = ("apiVersion", "kind", "metadata", "spec", "status")
-        return cls(obj.get("spec"), {k: v for k, v in obj.items() if k not in usual})
+        strays, status = {k: v for k, v in obj.items() if k not in usual}, obj.get("status")
+        generation = obj.get("metadata", {}).get("generation", 0)
+        return cls(obj.get("spec"), strays, generation, status if isinstance(status, dict) else {})
 
 
 @dataclass(frozen=True, slots=True)
@@ -398,6 +413,23 @@ class ServiceNeg:
         return cls(Key.of(obj), meta["resourceVersion"], finalizers, "deletionTimestamp" in meta)
 
 
-def class_controller(obj: Json) -> str:
-    """The controller that an IngressClass names, which is all that glbc reads of it."""
-    return str((obj.get("spec") or {}).get("controller", ""))
+@dataclass(frozen=True, slots=True)
+class IngressClass:
+    controller: str
+    parameters: Json = field(default_factory=dict)
+    uid: str = ""
+    created: str = ""
+
+    @classmethod
+    def parse(cls, obj: Json) -> "IngressClass":
+        meta, spec = obj["metadata"], obj.get("spec") or {}
+        return cls(
+            str(spec.get("controller", "")),
+            spec.get("parameters") or {},
+            meta.get("uid", ""),
+            meta.get("creationTimestamp") or "",
+        )
+
+
+def namespace_labels(obj: Json) -> Json:
+    return dict(obj["metadata"].get("labels") or {})

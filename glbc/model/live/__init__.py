@@ -15,6 +15,7 @@ from glbc.model.inputs.options import Options
 from glbc.model.live.claims import Claims
 from glbc.model.live.cloud import Cloud
 from glbc.model.live.health import BackendHealth
+from glbc.model.live.shared import CertificateListing, SharedState
 from glbc.model.live.writes import Writes
 from glbc.model.member import Backend, View
 from glbc.model.records import Owner
@@ -49,3 +50,5 @@ class Live:
     # The earlier groups that a backend service needs too, as the cloud keeps their pods in them.
     shared_groups: Callable[[Ref], frozenset[Ref]] = lambda _: frozenset()
     leaves_to_gke: Callable[[Ref, Owner], bool] = lambda *_: False
+    shared: Mapping[str, SharedState] = field(default_factory=dict)  # by class
+    certificate_listing: CertificateListing = field(default_factory=CertificateListing)

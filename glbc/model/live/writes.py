@@ -52,6 +52,7 @@ class Change:
     needs: set[Ref] = field(default_factory=set)
     launched: float = 0.0
     accepted: float | None = None
+    tenant: str | None = None  # who pays for it, if not its owner's namespace
 
 
 class Forecast(NamedTuple):
@@ -121,7 +122,8 @@ class Writes:
         if missing := next((each for each in needs if not self.ready(each)), None):
             return Forecast(Outcome.provisioning(ref, f"waiting for {missing}"), missing)
         activity = Activity.UPDATING if current else Activity.CREATING
-        return self._start(ref, Change(activity, Intent.of(resource, write), owner, needs), now)
+        change = Change(activity, Intent.of(resource, write), owner, needs, tenant=resource.tenant)
+        return self._start(ref, change, now)
 
     def to_delete(self, ref: Ref, owner: Owner, now: float) -> Forecast:
         change = Change(Activity.DELETING, DELETE, owner)

@@ -30,6 +30,11 @@ class Resource(abc.ABC):
     ref: Ref
     record: Record
 
+    @property
+    def tenant(self) -> str:
+        """The namespace whose share of the rate budget pays for its writes."""
+        return self.record.owner.key.namespace
+
     @abc.abstractmethod
     def next_write(self, current: Json) -> Write | None:
         """`current` is empty for a new resource. None once the fields that we manage are right."""

@@ -13,7 +13,8 @@ from glbc.model.types import LoadBalancerType
 
 
 def _description(record: Record, **notes: object) -> str:
-    return record.description({INGRESS_NAME: str(record.owner.key)}, **notes)
+    theirs = {INGRESS_NAME: str(record.owner.key)} if record.owner.kind == "Ingress" else {}
+    return record.description(theirs, **notes)
 
 
 def served_certificates(proxy: Json) -> tuple[Ref, ...]:
@@ -98,9 +99,8 @@ class HttpsProxy(HttpProxy):
         write = super().next_write(current)
         if write or not current:
             return write
-        if served_certificates(current) != self.certificates:
-            body = {"sslCertificates": [ref.link for ref in self.certificates]}
-            return Write("setSslCertificates", body, current | body)
+        if write := self._set_certificates(current):
+            return write
         ours, policy = bool(record_of(current).get("fields")), self._policy()
         if self.keep_policy or (self.ssl_policy is None and not ours):
             return None
@@ -110,16 +110,40 @@ class HttpsProxy(HttpProxy):
         patch = {name: self._fields()[name] for name in ("description", "sslPolicy")}
         return Write("patch", patch | {"fingerprint": current.get("fingerprint")}, current | patch)
 
+    def _set_certificates(self, current: Json) -> Write | None:
+        if served_certificates(current) == self.certificates:
+            return None
+        return Write("setSslCertificates", self._certificates(), current | self._certificates())
+
+    def _certificates(self) -> Json:
+        return {"sslCertificates": [ref.link for ref in self.certificates]}
+
     def _policy(self) -> Ref | None:
         return self.ref.sibling("sslPolicies", self.ssl_policy) if self.ssl_policy else None
 
     def _fields(self) -> Json:
         policy = self._policy()
-        return super()._fields() | {
-            "description": _description(self.record, fields=policy and ["sslPolicy"]),
-            "sslCertificates": [ref.link for ref in self.certificates],
-            "sslPolicy": policy and policy.link,
-        }
+        return (
+            super()._fields()
+            | self._certificates()
+            | {
+                "description": _description(self.record, fields=policy and ["sslPolicy"]),
+                "sslPolicy": policy and policy.link,
+            }
+        )
+
+
+@dataclass(frozen=True)
+class MappedProxy(HttpsProxy):
+    """Its one certificate is a certificate map."""
+
+    def _set_certificates(self, current: Json) -> Write | None:
+        if (linked(current, "certificateMap"),) == self.certificates:
+            return None
+        return Write("setCertificateMap", self._certificates(), current | self._certificates())
+
+    def _certificates(self) -> Json:
+        return {"certificateMap": self.certificates[0].link}
 
 
 @dataclass(frozen=True)

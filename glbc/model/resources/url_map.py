@@ -10,11 +10,7 @@ from glbc.model.kinds import linked
 from glbc.model.records import record_of
 from glbc.model.resources import compaction, path_rules, wildcards
 from glbc.model.resources.base import Resource, Write
-from glbc.model.routes import ACME, Match, Redirect, Routes
-
-# Google may not probe a backend until a URL map leads to it. A backend that waits for its first
-# healthy endpoint is staged under this host, which no DNS name can have, at a path it never serves.
-STAGING_HOST = "staging.glbc.invalid"
+from glbc.model.routes import ACME, STAGING_HOST, Match, Redirect, Routes
 
 
 def read_routes(url_map: Json) -> Routes[Ref] | None:

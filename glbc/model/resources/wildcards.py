@@ -47,7 +47,7 @@ def without_hostless_rules(hosts: Mapping[str, Collection[str]]) -> list[str]:
 
 def route_rules(host: str, own: list[Json], hostless: list[Json], default: Json) -> list[Json]:
     """`own` and `hostless` are path rules, and `default` is a rule's action."""
-    deeper = {"headerName": ":authority", "regexMatch": _deeper(host)}
+    deeper = deeper_hosts(host)
     copied = [rule | {"description": _ADDED} for rule in hostless]
     rest = [{"paths": [_ALL], "description": _ADDED} | default]
 
@@ -98,8 +98,16 @@ def effect(rules: list[Json]) -> list[object]:
 
 
 def _fits(first: Collection[str], second: Collection[str]) -> bool:
-    regexes = len({*first, _ALL})
-    return regexes <= _MOST_REGEXES and 2 * regexes + len(second) <= _MOST_PREDICATES
+    return fit(len({*first, _ALL}), len(second))
+
+
+def fit(with_regex: int, others: int) -> bool:
+    """Whether a matcher holds this many path conditions, with and without one on the host."""
+    return with_regex <= _MOST_REGEXES and 2 * with_regex + others <= _MOST_PREDICATES
+
+
+def deeper_hosts(host: str) -> Json:
+    return {"headerName": ":authority", "regexMatch": _deeper(host)}
 
 
 def _deeper(host: str) -> str:

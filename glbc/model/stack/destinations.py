@@ -1,6 +1,7 @@
 """The backends that a load balancer's routes may lead to, and the choice of its 404 backend."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 
 from aiogce.refs import Ref
@@ -15,8 +16,8 @@ from glbc.model.member import Backend
 from glbc.model.outcomes import Outcome
 from glbc.model.records import Owner
 from glbc.model.resources.backend_service import is_guarded, protection_of, service_port_of
-from glbc.model.resources.url_map import STAGING_HOST, serving
-from glbc.model.routes import Route, Routes
+from glbc.model.resources.url_map import serving
+from glbc.model.routes import STAGING_HOST, Route, Routes
 from glbc.model.stack.backends import BackendSteps
 from glbc.model.stack.draft import Draft
 from glbc.model.stack.values import Routed
@@ -75,7 +76,7 @@ class Destinations:
     def staged(self, table: Routes[Ref]) -> Routes[Ref]:
         """Google probes only the backends that a URL map names, so add those that are awaited."""
         paths = {f"/{ref.name}": ref for ref in sorted(self._unproven - table.targets())}
-        return Routes(table.default, {**table.hosts, STAGING_HOST: paths}) if paths else table
+        return replace(table, hosts={**table.hosts, STAGING_HOST: paths}) if paths else table
 
     def is_coming(self, obstacle: Outcome) -> bool:
         age = 0.0 if obstacle.since is None else self._draft.timers.now - obstacle.since
@@ -102,6 +103,8 @@ class Destinations:
 
         No 404 backend is built until a route needs one.
         """
+        if self._lb.claim.shared:
+            return self._lb.not_found[-1].ref  # The class's own sync builds it.
         candidates = list(map(self._form, self._lb.not_found))
         present = next((each for each in candidates[:-1] if each.ref in self._routed), None)
         refused: list[Backend] = []
@@ -167,7 +170,8 @@ class Destinations:
             guarded = is_guarded(self._cloud.get(backend.ref), backend.protection)
             note = f"; until then it cannot serve {', '.join([*paths][:5])}"
             if guarded and backend.ref in self._routed:
-                note = "; until then the old policy stays in force, and new routes answer 404"
+                note = "; until then the old policy stays in force, and new routes answer "
+                note += str(self._lb.claim.refusal)
             notes[obstacle.subject] = notes.get(obstacle.subject, "") + note
             for error in (each for each in backend.diagnostics if not each.advisory):
                 notes.setdefault(error, note)

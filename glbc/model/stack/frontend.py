@@ -1,26 +1,14 @@
 """The steps for a frontend: its address, certificates, URL maps, proxies and forwarding rules."""
 
 from collections.abc import Mapping
-from functools import partial
 
 from aiogce.errors import InUse
-from aiogce.refs import Json, Ref
+from aiogce.refs import Ref
 from glbc.model.inputs import annotations
-from glbc.model.kinds import (
-    ADDRESSES,
-    FORWARDING_RULES,
-    HTTP_PROXIES,
-    HTTPS_PROXIES,
-    URL_MAPS,
-    Kind,
-    linked,
-    references,
-)
+from glbc.model.kinds import linked, references
 from glbc.model.live.writes import DELETE
 from glbc.model.load_balancer import LoadBalancer
-from glbc.model.records import Record
-from glbc.model.resources.base import Resource
-from glbc.model.resources.frontend import HttpProxy, HttpsProxy, Rule, served_certificates, suits
+from glbc.model.resources.frontend import HttpProxy, HttpsProxy, served_certificates, suits
 from glbc.model.resources.url_map import UrlMap, acme_routes, read_routes, redirect_code
 from glbc.model.routes import Redirect, Routes
 from glbc.model.stack.addressing import Addressing
@@ -28,31 +16,16 @@ from glbc.model.stack.certificates import Certificates
 from glbc.model.stack.destinations import BUILD_PATIENCE
 from glbc.model.stack.draft import Draft
 from glbc.model.stack.holdings import ips_of
+from glbc.model.stack.listeners import Listeners
 from glbc.model.stack.routing import Tables
-from glbc.model.stack.values import Delete, Ensure, Published
+from glbc.model.stack.values import Published
 from glbc.model.types import EXTERNAL_MANAGED
 
 
-class FrontendSteps:
+class FrontendSteps(Listeners):
     def __init__(self, lb: LoadBalancer, draft: Draft) -> None:
-        self._lb = lb
-        self._type = lb.claim.type
-        self._asked = lb.frontend
-        self._draft = draft
-        self._cloud = draft.live.cloud
-        self._writes = draft.live.writes
-        self._record = Record(lb.claim.identity, lb.key.owner)
-        self._ours = partial(self._cloud.get_own, lb.key.owner)
-        names = lb.claim.identity.frontend(lb.key.owner.key, draft.stack.v1)
-        self._rules = {
-            80: self._ref(FORWARDING_RULES, names.http_rule),
-            443: self._ref(FORWARDING_RULES, names.https_rule),
-        }
-        self._http_proxy = self._ref(HTTP_PROXIES, names.http_proxy)
-        self._https_proxy = self._ref(HTTPS_PROXIES, names.https_proxy)
-        self._own_address = self._ref(ADDRESSES, names.http_rule)
-        self._url_map = self._ref(URL_MAPS, names.url_map)
-        self._redirect_map = self._ref(URL_MAPS, names.redirect_map)
+        super().__init__(lb, draft)
+        self._asked, names = lb.frontend, self._names
         self._served = served_certificates(self._ours(self._https_proxy))
         self.certificates = Certificates(lb, names, self._served, draft)
         ingress = draft.holdings.ingress
@@ -111,9 +84,6 @@ class FrontendSteps:
         if live and code and references(self._redirect_map, redirect) - live.targets():
             self._ensure_map(self._redirect_map, Redirect(code), acme_routes(live))
 
-    def _ref(self, kind: Kind, name: str) -> Ref:
-        return self._draft.live.site.ref(self._type.regional, kind.name, name)
-
     def _hold_parts(
         self, http: bool, redirect: Redirect | None, certificates: tuple[Ref, ...]
     ) -> None:
@@ -170,11 +140,6 @@ class FrontendSteps:
         one_label = self._lb.claim.one_label
         return self._ensure(UrlMap(ref, self._record, default, hosts, compact, one_label))
 
-    def _ensure(self, resource: Resource) -> bool:
-        """True if others may refer to the resource, even while an update is pending or failing."""
-        self._draft.add(Ensure(resource))
-        return self._writes.usable(resource)
-
     def _redirect(self) -> Redirect | None:
         """The redirect to serve. The live one stays while the FrontendConfig is unreadable."""
         if self._asked.redirect or self._asked.settings:
@@ -198,19 +163,6 @@ class FrontendSteps:
         if plain and opening and self._draft.timers.allows(BUILD_PATIENCE, "redirect"):
             return self._url_map
         return self._redirect_map if ready else None
-
-    def _serve(self, port: int, proxy: HttpProxy, address: Ref | None) -> None:
-        if not self._ensure(proxy) or address is None:
-            return
-        ref, reserved, site = self._rules[port], self._cloud.get(address), self._draft.live.site
-        # Pass only these fields, so that a change to any other does not restart the retry delay.
-        parts: Json = {
-            k: reserved[k] for k in ("address", "networkTier", "subnetwork") if k in reserved
-        }
-        rule = Rule(ref, self._record, site, self._type, port, proxy.ref, address, parts)
-        # A rule's IP is fixed, so one with another IP is deleted and made again.
-        moves = self._ours(ref) and self._ours(ref).get("IPAddress") != reserved["address"]
-        self._draft.add(Delete(ref, self._record.owner, rule) if moves else Ensure(rule))
 
     def _serves(self, address: Ref | None) -> bool:
         ip, named = self._cloud.get(address).get("address"), self._draft.stack.resources()

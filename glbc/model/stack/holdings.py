@@ -35,6 +35,8 @@ class Holdings:
             proof = ref in URL_MAPS and any(
                 each not in URL_MAPS and each.scope == ref.scope for each in garbage - self.proven
             )
+            # A shared class's maps say that there is more to find in Certificate Manager.
+            proof |= ref in URL_MAPS and any(each.in_certificate_manager for each in garbage)
             if not (proof or self._users(ref) & self.owned):
                 yield ref
 

@@ -5,6 +5,7 @@ be served, or not with the protection that is asked for, is closed: it keeps its
 the 404 backend.
 """
 
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, cast
 
@@ -73,7 +74,7 @@ class Routing:
             if self._safety.is_safe(old) and self._stays(match, route, old, obstacle):
                 hosts[match.host] = {**hosts[match.host], match.pattern: old}
                 self._draft.stack.held_back.add(match)
-        return Routes(table.default, hosts)
+        return replace(table, hosts=hosts)
 
     def _choose(self, match: Match, route: Route) -> Ref | None:
         backend = self._to.chosen[route.backend] if route.backend else None

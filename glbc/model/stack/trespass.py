@@ -9,6 +9,7 @@ from glbc.model.inputs import annotations
 from glbc.model.lint import address_field
 from glbc.model.live import Live
 from glbc.model.live.cloud import Cloud
+from glbc.model.records import Owner
 from glbc.model.stack.holdings import rules_at
 from kubeloop.api import Key
 
@@ -16,13 +17,22 @@ from kubeloop.api import Key
 def on_address(live: Live, ingress: Key, named: Ref) -> Diagnostic | None:
     """Refuse another namespace's address: even a free port would get requests for its hosts."""
     owners = map(live.cloud.owners.get, (named, *rules_at(live.cloud, named)))
-    holders = {owner.key for owner in owners if owner}
-    ours = holders & live.claims.ingresses.keys()
-    strangers = (each for each in ours if each.namespace != ingress.namespace)
-    if ingress in holders or not any(strangers):
+    serving = {owner.key for owner in owners if owner}
+    holders = serving | {
+        each.shared.key for each in live.shared.values() if each.names_address(named)
+    }
+    ours = {each for each in holders if each in live.claims.ingresses or not each.namespace}
+    strangers = {each for each in ours if each.namespace != ingress.namespace or not each.namespace}
+    if ingress in serving or not strangers - {ingress}:
         return None
-    message = f"{named} is in use by an Ingress in another namespace; name another address"
-    return Diagnostic("AddressInUse", "Ingress", ingress, address_field(named), message)
+    user = (
+        "an Ingress in another namespace"
+        if min(strangers - {ingress}).namespace
+        else "a shared class"
+    )
+    message = f"{named} is in use by {user}; name another address"
+    kind = Owner.of_frontend(ingress).kind
+    return Diagnostic("AddressInUse", kind, ingress, address_field(named, ingress), message)
 
 
 def on_certificate(cloud: Cloud, ingress: Key, named: Ref) -> Diagnostic | None:

@@ -8,6 +8,7 @@ from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress
+from glbc.model.live.shared import Listening, Stage, Standing
 from glbc.model.live.writes import Fault, Forecast, Writes
 from glbc.model.load_balancer import LoadBalancerKey
 from glbc.model.member import Backend
@@ -16,6 +17,7 @@ from glbc.model.records import Owner
 from glbc.model.resources.base import Resource
 from glbc.model.resources.frontend import Rule
 from glbc.model.routes import Match, Routes
+from glbc.model.shared.offers import Offer
 from glbc.model.timers import Timers
 from glbc.model.types import LoadBalancerType
 from kubeloop.api import Key
@@ -116,6 +118,17 @@ class Stack:
     awaited: set[Ref] = field(default_factory=set)  # backends that a route waits to see healthy
     doubted: set[Ref] = field(default_factory=set)  # backends that keep a route while healthy
     policies: set[Ref] = field(default_factory=set)
+
+    # Of an Ingress: what it offers to each shared class that it has, or is to have, routes in.
+    offers: dict[str, Offer] = field(default_factory=dict)
+    undecided: bool = False  # Its class's sync has yet to say how it stands.
+    # Of a shared class: the name of its config, and what it tells its members.
+    config: str = ""
+    listening: Listening = field(default_factory=Listening)
+    # By subject, what an error holds up. Any other error holds up the address.
+    stages: dict[str, Stage] = field(default_factory=dict)
+    standings: dict[Key, Standing] = field(default_factory=dict)
+    relist: bool = False  # It waits for a fresh listing of Certificate Manager.
 
     def resources(self) -> Mapping[Ref, Step]:
         """The last step for each resource, in the order that they are first named."""

@@ -12,7 +12,7 @@ from fakekube import Json
 from glbc.errors import SetupError
 from glbc.model.identity import TAKEOVER, Identity
 from glbc.model.inputs import annotations, classes
-from glbc.model.inputs.objects import Ingress, PortRef, Service, class_controller
+from glbc.model.inputs.objects import Ingress, IngressClass, PortRef, Service
 from glbc.model.inputs.options import Options
 from glbc.model.types import LoadBalancerType
 from glbc.sim import World, objects
@@ -135,7 +135,8 @@ class Scenario:
 
     def _choose_ingresses(self) -> None:
         controllers = {
-            k.name: class_controller(o) for k, o in self._objects["IngressClass"].items()
+            k.name: IngressClass.parse(o).controller
+            for k, o in self._objects["IngressClass"].items()
         }
         for key, obj in list(self._objects["Ingress"].items()):
             ingress = Ingress.parse(obj)

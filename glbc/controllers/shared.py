@@ -1,0 +1,140 @@
+"""The reconciler of shared classes: writes the frontend, and tells each member how it stands.
+
+It reads the members' offers and translations, and never translates or builds a backend for one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from aiogce.errors import CloudError
+from aiogce.refs import Ref
+from glbc.engine.apply import Applier
+from glbc.engine.class_status import ClassStatus
+from glbc.engine.loop import Loop, Reporter
+from glbc.engine.sync import Sync
+from glbc.model.diagnostics import Diagnostic
+from glbc.model.inputs.objects import INGRESS_CLASSES
+from glbc.model.live import Live
+from glbc.model.live.shared import SharedState, Stage, Standing
+from glbc.model.outcomes import Outcome, State
+from glbc.model.stack.shared.frontend import build_class_stack
+from glbc.model.stack.values import Stack
+from glbc.state.members import Members
+from glbc.state.secrets import Reader
+from kubeloop.api import Key, Target
+
+# Changes that come together share a sync, which waits longer the more members it must look at.
+_GATHER, _GATHER_EACH = 0.02, 0.0001
+_RELIST_AFTER = 10.0
+
+
+@dataclass(eq=False)
+class SharedLoadBalancers:
+    live: Live
+    members: Members
+    applier: Applier
+    wake_member: Callable[[Key], None]
+    reporter: Reporter
+
+    def __post_init__(self) -> None:
+        self.loop = Loop("class", self._reconcile, self.reporter)
+        self.listings = Loop("certificates", self._list, self.reporter)
+        self._cluster, self._classes = self.members.cluster, self.members.classes
+        self._project = self.applier.inventory.project
+        self._status = ClassStatus(self._cluster, self.reporter)
+        self._classes.changed = self.touch
+        self._classes.rerouted = self.wake_member
+        self._cluster.secrets.listen(Reader(self._on_secret, lambda key: bool(self._users(key))))
+        self.applier.inventory.listen(self._on_resource)
+
+    def touch(self, name: str) -> None:
+        state = self._classes.get(name)
+        self.loop.add(name, _GATHER + _GATHER_EACH * len(state.verdicts if state else ()))
+
+    def resync(self) -> None:
+        for name, state in self._classes.items():
+            self.loop.add(name)
+            for key in {*state.table.shares, *state.plain.shares}:
+                self.wake_member(key)
+
+    async def _reconcile(self, name: str, sync: Sync) -> None:
+        await self.members.settle()
+        if (state := self._classes.get(name)) is None:
+            return
+        found = self._cluster.classes.get(state.shared.key)
+        sync.about = [Target(INGRESS_CLASSES, state.shared.key, found.uid)] if found else []
+        sync.wake = partial(self.touch, name)
+        translated = (self.members.translation(key) for key in state.verdicts)
+        members = {each.key: each for each in translated if each}
+        stack = build_class_stack(state, members, self.live, sync.now, sync.previous)
+        self.applier.apply(stack, sync, partial(_note_refusal, state))
+        if stack.relist:
+            waited = sync.now - self.live.certificate_listing.tried_at
+            self.listings.add("listing", max(_RELIST_AFTER - waited, 0))
+        own = [
+            each
+            for each in sync.outcomes.values()
+            if state.shared.key in sync.sources[each.subject]
+        ]
+        self._tell_members(state, stack, sync, own)
+        if not (state.shared.exists or state.verdicts or stack.owned):
+            self._classes.forget(name)
+        await self._status.report(state, own, sync.about)
+
+    def _tell_members(
+        self, state: SharedState, stack: Stack, sync: Sync, own: list[Outcome]
+    ) -> None:
+        news: dict[Key, list[Outcome | Diagnostic]] = {key: [] for key in stack.standings}
+        for each, sources in stack.diagnostics.items():
+            for key in sources if isinstance(each, Diagnostic) else ():
+                news.setdefault(key, []).append(each)
+        for subject, outcome in sync.outcomes.items():
+            # This sync does the retrying. What a member waits for is in its standing already.
+            if outcome.state is State.FAILED:
+                for key in sync.sources[subject]:
+                    news.setdefault(key, []).append(replace(outcome, retry_at=None))
+        news.pop(state.shared.key, None)
+        standings = {
+            key: stack.standings.get(key, Standing())._replace(news=tuple(each))
+            for key, each in news.items()
+        }
+        errors = (
+            each for each in own if each.state is State.FAILED or each.reason == "AddressInUse"
+        )
+        failing = frozenset(stack.stages.get(each.subject, Stage.ADDRESS) for each in errors)
+        listening = stack.listening._replace(failing=failing)
+        moved = set(state.verdicts) if listening != state.listening else set()
+        moved |= {
+            k for k in {*standings, *state.standings} if standings.get(k) != state.standings.get(k)
+        }
+        state.listening, state.standings = listening, standings
+        for key in moved:
+            self.wake_member(key)
+
+    async def _list(self, _: str, sync: Sync) -> None:
+        await self._project.certificates.load(entries_only=self.live.certificate_listing.done)
+        for name in self._classes:
+            self.touch(name)
+
+    def _users(self, secret: Key) -> list[str]:
+        """The classes that have this Secret as their default certificate. A frozen one may."""
+        return [
+            name
+            for name, each in self._classes.items()
+            if each.shared.default_secret == secret or (each.built and not each.shared.spec)
+        ]
+
+    def _on_secret(self, secret: Key) -> None:
+        for name in self._users(secret):
+            self.touch(name)
+
+    def _on_resource(self, ref: Ref, *_: object) -> None:
+        owner = self.live.cloud.owners.get(ref)
+        if owner and owner.kind == "IngressClass":
+            self._classes.recall(owner.key.name)
+
+
+def _note_refusal(state: SharedState, ref: Ref, error: CloudError) -> None:
+    for each in state.refusals:
+        each.note(ref, error)

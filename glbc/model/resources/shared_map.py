@@ -1,0 +1,123 @@
+"""A shared load balancer's URL maps: one for port 443 and one for port 80. Each holds the table.
+
+The description of a reserved host's matcher is `held NAMESPACE` or `granted NAMESPACE...`.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from aiogce.refs import Json, Ref
+from glbc.model.identity import digest
+from glbc.model.kinds import references
+from glbc.model.resources.base import Resource, Write
+from glbc.model.resources.route_rules import RouteRules
+from glbc.model.resources.wildcards import is_wildcard
+from glbc.model.shared.classes import Built
+from glbc.model.shared.table import Reservation, Table
+
+_KINDS = {"held": False, "granted": True}
+# Google stores a redirect's default code as no code at all, or the other way round.
+_DEFAULT_CODE = "MOVED_PERMANENTLY_DEFAULT"
+
+
+def read_table(url_map: Json, rules: RouteRules) -> Table:
+    matchers = {each.get("name"): each for each in url_map.get("pathMatchers", ())}
+    hosts, reserved = {}, {}
+    for rule in url_map.get("hostRules", ()):
+        host, matcher = min(rule["hosts"], key=len), matchers.get(rule.get("pathMatcher"), {})
+        kind, *namespaces = matcher.get("description", "").split(" ")
+        if paths := rules.read(matcher.get("routeRules", [])):
+            hosts[host] = paths
+        elif kind in _KINDS and (namespaces or _KINDS[kind]):
+            reserved[host] = Reservation(frozenset(namespaces), _KINDS[kind])
+    return Table(hosts, reserved)
+
+
+@dataclass(frozen=True)
+class SharedMap(Resource):
+    built: Built
+    rules: RouteRules
+    table: Table
+    # The cached map that the table was worked out from.
+    basis: Json = field(repr=False)
+
+    def next_write(self, current: Json) -> Write | None:
+        ours = self._fields
+        if current and current is not self.basis:
+            # A map with other routes than we knew of must not lose them. The next sync sees them.
+            if _differ(self.basis.get("pathMatchers"), current.get("pathMatchers")):
+                return None
+        if current and not any(_differ(value, current.get(name)) for name, value in ours.items()):
+            return None
+        return Write.whole(self.ref, current, ours)
+
+    def needs(self, write: Write) -> set[Ref]:
+        """The backends that the map uses already cannot be deleted, so only new ones count."""
+        return self._new_backends
+
+    @cached_property
+    def _new_backends(self) -> set[Ref]:
+        return references(self.ref, self._fields) - references(self.ref, self.basis)
+
+    @cached_property
+    def _fields(self) -> Json:
+        names = {
+            host: f"h{digest(host, 16)}"
+            for host in sorted({*self.table.hosts, *self.table.reserved})
+        }
+        hsts = {"headerName": "Strict-Transport-Security", "headerValue": self.built.hsts}
+        headers = {"responseHeadersToAdd": [hsts | {"replace": True}]}
+        return _as_default(self.rules.not_found()) | {
+            "description": self.record.description(**self.built.notes),
+            "headerAction": headers if self.built.hsts and not self.rules.plain else None,
+            "hostRules": [
+                {"hosts": _with_ports(host), "pathMatcher": names[host]} for host in names
+            ],
+            "pathMatchers": [{"name": name} | self._matcher(host) for host, name in names.items()],
+        }
+
+    def _matcher(self, host: str) -> Json:
+        table, reservation = self.table, self.table.reserved.get(host)
+        paths = table.answering(host)
+        if is_wildcard(host) and self.built.type.host_regexes and paths:
+            # Deeper hosts are covered by the wildcard's grant, so only its namespaces may answer.
+            holders = {entry.source.namespace for entry in paths.values()}
+            hostless = {
+                p: e for p, e in table.hosts.get("*", {}).items() if e.source.namespace in holders
+            }
+            rules = self.rules.for_one_label(host, paths, hostless, own=not reservation)
+        else:
+            rules = self.rules.write(paths, own=not reservation)
+        fields = _as_default(self.rules.default(paths))
+        fields["routeRules"] = [{"priority": at} | rule for at, rule in enumerate(rules, 1)]
+        if reservation:
+            kind = "granted" if reservation.granted else "held"
+            fields["description"] = " ".join((kind, *sorted(reservation.namespaces)))
+        return {name: value for name, value in fields.items() if value}
+
+
+def _as_default(action: Json) -> Json:
+    return {
+        "defaultService": action.get("service"),
+        "defaultRouteAction": action.get("routeAction"),
+        "defaultUrlRedirect": action.get("urlRedirect"),
+    }
+
+
+def _with_ports(host: str) -> list[str]:
+    """Google matches the port as part of the host, and gRPC clients send it."""
+    return [host] if host == "*" else [host, f"{host}:80", f"{host}:443"]
+
+
+def _differ(one: object, other: object) -> bool:
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) != len(other) or any(map(_differ, one, other))
+    return one != other and _set_only(one) != _set_only(other)
+
+
+def _set_only(value: object) -> object:
+    """The value without its empty and default members, which the server adds and drops at will."""
+    if isinstance(value, dict):
+        members = ((name, _set_only(each)) for name, each in value.items())
+        return {name: each for name, each in members if each and each != _DEFAULT_CODE} or None
+    return [*map(_set_only, value)] or None if isinstance(value, list) else value or None

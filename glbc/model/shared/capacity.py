@@ -1,0 +1,83 @@
+"""Counts what a shared URL map holds, so that only the change that does not fit is left out."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from glbc.model.shared.classes import SharedClass
+from glbc.model.shared.table import Paths, Table
+
+# Google allows a host 1,000 conditions. Two are for the rule that keeps a wildcard to one label.
+MOST_CONDITIONS = 998
+_MOST_BACKENDS = 2499  # besides the empty one
+# What one namespace may take of the map, so that it cannot keep every other from growing.
+_NAMESPACE_PERCENT = 80
+# Upper bounds on the JSON of a host and of a route, besides their names. They do not depend on
+# the backend or the action, so that closing a route always fits.
+_HOST_BYTES = 480
+_ROUTE_BYTES = 340
+
+_HOSTS, _BYTES = "hosts", "bytes"
+_EVERYONE = ""
+
+
+class Capacity:
+    def __init__(self, shared: SharedClass, table: Table) -> None:
+        self._limits = {_HOSTS: shared.type.most_hosts, _BYTES: shared.type.most_map_bytes}
+        self._hosts: dict[str, Paths] = {}
+        self._used: Counter[tuple[str, str]] = Counter()  # by namespace and measure
+        self._backends: Counter[str] = Counter()
+        # A grant or a reservation may need a host rule at any time, so each counts as one.
+        self._kept: dict[str, frozenset[str]] = dict.fromkeys(
+            shared.spec.grants if shared.spec else (), frozenset()
+        )
+        self._kept |= {host: each.namespaces for host, each in table.reserved.items()}
+        for host in self._kept:
+            self._count(host, {}, +1)
+        self._put(table.hosts)
+
+    def take(self, namespace: str, hosts: Mapping[str, Paths]) -> str | None:
+        """Count these hosts' new routes. If they do not fit, count nothing and name the limit."""
+        old = {host: self._hosts.get(host, {}) for host in hosts}
+        for host, paths in hosts.items():
+            if conditions(paths) > max(MOST_CONDITIONS, conditions(old[host])):
+                return f"{MOST_CONDITIONS} paths on one host (a Prefix other than / counts twice)"
+        before = self._measures(namespace)
+        self._put(hosts)
+        for (now, most, what), (was, *_) in zip(self._measures(namespace), before, strict=True):
+            if now > max(most, was):
+                self._put(old)
+                return f"{most} {what}"
+        return None
+
+    def _measures(self, namespace: str) -> list[tuple[int, int, str]]:
+        found = [(len(self._backends), _MOST_BACKENDS, "backends")]
+        for what, most in self._limits.items():
+            own = most * _NAMESPACE_PERCENT // 100
+            found.append((self._used[namespace, what], own, f"{what} for one namespace"))
+            found.append((self._used[_EVERYONE, what], most, what))
+        return found
+
+    def _put(self, hosts: Mapping[str, Paths]) -> None:
+        for host, paths in hosts.items():
+            self._count(host, self._hosts.get(host, {}), -1)
+            self._count(host, paths, +1)
+            self._hosts[host] = paths
+
+    def _count(self, host: str, paths: Paths, sign: int) -> None:
+        if not (paths or host in self._kept):
+            return
+        holders = {each.source.namespace for each in paths.values()} or self._kept[host]
+        for namespace in (_EVERYONE, *holders):
+            self._used[namespace, _HOSTS] += sign
+            self._used[namespace, _BYTES] += sign * (_HOST_BYTES + 3 * len(host))
+        for pattern, (source, backend, *_) in paths.items():
+            size = _ROUTE_BYTES + 2 * len(pattern) + len(source.namespace) + len(source.name)
+            self._used[_EVERYONE, _BYTES] += sign * size
+            self._used[source.namespace, _BYTES] += sign * size
+            self._backends[backend.name] += sign
+            if not self._backends[backend.name]:
+                del self._backends[backend.name]
+
+
+def conditions(paths: Paths) -> int:
+    return sum(2 if pattern.endswith("/*") and pattern != "/*" else 1 for pattern in paths)

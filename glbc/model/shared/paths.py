@@ -1,0 +1,56 @@
+"""Reads an Ingress's paths as a shared class does.
+
+A Prefix is the one pattern `/a/*`, which takes `/a` too. ImplementationSpecific is a Prefix.
+"""
+
+from typing import NamedTuple
+
+from glbc.model import routes
+from glbc.model.diagnostics import BadInput
+from glbc.model.inputs.objects import Ingress, Path, PortRef
+from glbc.model.routes import ACME, HOST_DEFAULT, Match, host_rule
+
+MOST_PATHS = 2000  # and hosts together, of one Ingress
+
+
+class Request(NamedTuple):
+    field: str
+    backend: PortRef | None  # None closes the route, as its path cannot be served.
+
+
+def requested(ingress: Ingress) -> dict[Match, Request]:
+    """Of two equal paths, the later wins. The default backend serves the Ingress's own hosts."""
+    found: dict[Match, Request] = {}
+    # A host that is named only for an ACME challenge must not hide the rule that serves it.
+    challenged = {path.host for path in ingress.paths if path.path.startswith(ACME)}
+    challenged -= {path.host for path in ingress.paths if not path.path.startswith(ACME)}
+    hosts = set(ingress.hosts) - challenged or ({"*"} if ingress.default_backend else set())
+    for path in map(_as_prefix, ingress.paths):
+        if path.host in challenged:
+            path = path._replace(host=host_rule(path.host, hosts) or path.host)
+        try:
+            found[Match(path.host, routes.patterns(path)[-1])] = Request(path.field, path.backend)
+        except BadInput:
+            for pattern in routes.nearest_patterns(path)[-1:]:
+                found.setdefault(Match(path.host, pattern), Request(path.field, None))
+    if default := ingress.default_backend:
+        for host in sorted(hosts):
+            found[Match(host, HOST_DEFAULT)] = Request(default.field, default)
+    return found
+
+
+def mistakes(ingress: Ingress) -> list[tuple[Path, BadInput]]:
+    found = []
+    for path in ingress.paths:
+        try:
+            routes.patterns(_as_prefix(path))
+        except BadInput as bad:
+            found.append((path, bad))
+    return found
+
+
+def _as_prefix(path: Path) -> Path:
+    if path.type != "ImplementationSpecific":
+        return path
+    text = path.path.removesuffix("*") if path.path.endswith("/*") else path.path
+    return path._replace(type="Prefix", path=text or "/")

@@ -1,0 +1,93 @@
+"""The routing table of a shared load balancer. Every route names the Ingress that it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from aiogce.refs import Ref
+from glbc.model.routes import STAGING_HOST, Match, host_rule
+from kubeloop.api import Key
+
+# What a route does with plain HTTP. Any other value is the code of a redirect to HTTPS.
+UNSET = ""  # Serve it, unless the namespace redirects its other routes on this host.
+SERVE = "serve"
+REFUSE = "refuse"
+
+
+class Entry(NamedTuple):
+    source: Key
+    backend: Ref  # A closed route has the empty backend.
+    http: str = UNSET
+    tls: bool = False  # whether its Ingress asks for a certificate for the host
+
+    @property
+    def redirect(self) -> str:
+        return "" if self.http in (UNSET, SERVE, REFUSE) else self.http
+
+
+# One member's routes.
+Share = dict[Match, Entry]
+# One host's routes, by pattern.
+Paths = Mapping[str, Entry]
+
+
+class Reservation(NamedTuple):
+    """A host that has no routes, and that only these namespaces' wider rules may answer for."""
+
+    namespaces: frozenset[str]
+    granted: bool  # If not, the namespace had the host until lately.
+
+
+@dataclass(frozen=True)
+class Table:
+    hosts: Mapping[str, Paths] = field(default_factory=dict)
+    reserved: Mapping[str, Reservation] = field(default_factory=dict)
+
+    def __contains__(self, host: object) -> bool:
+        return host in self.hosts or host in self.reserved
+
+    @cached_property
+    def shares(self) -> dict[Key, Share]:
+        found: dict[Key, Share] = {}
+        for host, paths in self.hosts.items():
+            for pattern, entry in paths.items():
+                found.setdefault(entry.source, {})[Match(host, pattern)] = entry
+        return found
+
+    def share(self, member: Key) -> Share:
+        return self.shares.get(member, {})
+
+    def get(self, match: Match) -> Entry | None:
+        return self.hosts.get(match.host, {}).get(match.pattern)
+
+    def holders(self, host: str) -> set[str]:
+        """The namespaces that have this very host now."""
+        if (reservation := self.reserved.get(host)) and not reservation.granted:
+            return set(reservation.namespaces)
+        return namespaces(self.hosts.get(host, {}))
+
+    def answering(self, name: str) -> Paths:
+        """The routes that take the requests for a name."""
+        rule = host_rule(name, self)
+        if rule not in self.reserved:
+            return self.hosts.get(rule, {})
+        wider, allowed = self.hosts.get(host_rule(rule, self.hosts), {}), self.reserved[rule]
+        return {p: each for p, each in wider.items() if each.source.namespace in allowed.namespaces}
+
+    def serves(self, member: Key, share: Share) -> bool:
+        """Whether the member's routes are these. Another's entry counts if it does the same."""
+        return self.share(member).keys() <= share.keys() and all(
+            (found := self.get(match)) is not None
+            and (found == entry if found.source == member else found.backend == entry.backend)
+            for match, entry in share.items()
+        )
+
+
+def namespaces(paths: Paths) -> set[str]:
+    return {entry.source.namespace for entry in paths.values()}
+
+
+def routed(share: Share) -> Share:
+    """The routes that get requests, which leaves out the backends that are only staged."""
+    return {match: entry for match, entry in share.items() if match.host != STAGING_HOST}

@@ -1,0 +1,141 @@
+"""Serves certificates on a regional load balancer, whose proxy has a list of them.
+
+The proxy chooses by the names in each certificate, whoever supplied it, and answers unknown names
+with the first. So the first is never a namespace's, and none may compete for another's host.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from aiogce.refs import Ref
+from glbc.model.diagnostics import Diagnostic, quote
+from glbc.model.inputs.certificates import KeyPair, placeholder, wildcard_of
+from glbc.model.records import record_of
+from glbc.model.resources.certificate_manager import names_of, secret_of
+from glbc.model.resources.frontend import served_certificates
+from glbc.model.routes import host_rule
+from glbc.model.shared.table import namespaces
+from glbc.model.stack.shared.certificates import SharedCertificates, Wish
+from kubeloop.api import Key
+
+_MOST = 100  # with the first
+
+
+class CertificateList(SharedCertificates):
+    @cached_property
+    def _by_name(self) -> dict[str, list[Ref]]:
+        """For each name, the served certificates that have it."""
+        found: dict[str, list[Ref]] = {}
+        for ref in self._all_served():
+            for name in names_of(self._cloud.get(ref)):
+                found.setdefault(name, []).append(ref)
+        return found
+
+    @cached_property
+    def _slots(self) -> set[Key]:
+        """The Secrets that have a place in the list. Those that are uploaded keep theirs."""
+        uploaded = {secret_of(self._cloud.get(ref)) for ref in self._draft.stack.owned}
+        return {
+            wish.secret
+            for wishes in self._wishes.values()
+            for wish in wishes
+            if wish.secret in uploaded or self._is_uploading(wish)
+        }
+
+    @cached_property
+    def _under(self) -> dict[str, list[str]]:
+        """For each wildcard, the hosts and grants that it covers."""
+        spec, found = self._state.shared.spec, dict[str, list[str]]()
+        for host in (*self._table.hosts, *self._table.reserved, *(spec.grants if spec else ())):
+            found.setdefault(wildcard_of(host), []).append(host)
+        return found
+
+    def _is_uploading(self, wish: Wish) -> bool:
+        pair, owned = wish.source.pair, self._draft.stack.owned
+        return pair is not None and self._certificate(wish.secret, pair).ref in owned
+
+    def _all_served(self) -> list[Ref]:
+        return list(served_certificates(self._proxy))
+
+    def _served_names(self) -> Iterable[str]:
+        return {
+            *self._by_name,
+            *(host for name in self._by_name for host in self._under.get(name, ())),
+        }
+
+    def _served(self, name: str) -> Ref | None:
+        answering = namespaces(self._table.answering(name))
+        for ref in self._by_name.get(name, []) + self._by_name.get(wildcard_of(name), []):
+            secret, record = secret_of(self._cloud.get(ref)), record_of(self._cloud.get(ref))
+            own = ref in self._draft.stack.owned and not record.get("default")
+            if own and secret and secret.namespace in answering:
+                return ref
+        return None
+
+    def _may_stay(self, name: str, served: Ref, secret: Key) -> bool:
+        names = names_of(self._cloud.get(served))
+        stays = super()._may_stay(name, served, secret) and not self._rival(names, secret, True)
+        self._slots.update([secret] if stays else ())
+        return stays
+
+    def _provide(self, name: str, wish: Wish, pair: KeyPair) -> Ref | None:
+        certificate, secret = self._certificate(wish.secret, pair), wish.secret
+        served = certificate.ref in self._by_name.get(min(pair.leaf.names), ())
+        room = _MOST - max(1, len(self._classes))
+        if rival := self._rival(pair.leaf.names, secret, served):
+            reason = "InvalidCertificate"
+            message = (
+                f"its name {quote(rival)} could be chosen for another namespace's host, so it is "
+                "not served; issue it for this namespace's hosts alone"
+            )
+        elif secret not in self._slots and len(self._slots) >= room:
+            reason = "TooManyCertificates"
+            message = (
+                f"the load balancer of class {quote(self._state.shared.name)} has room for {room} "
+                "certificates, so it is not served until one goes; merge some, or use another class"
+            )
+        else:
+            self._slots.add(secret)
+            return self._upload(certificate, wish.member, name)
+        diagnostic = Diagnostic(reason, "Secret", secret, "data[tls.crt]", message)
+        self._draft.report(diagnostic, [wish.member])
+        return None
+
+    def _rival(self, names: Iterable[str], secret: Key, served: bool) -> str | None:
+        """A name by which a certificate would win or tie for another namespace's host.
+
+        A served wildcard is not withdrawn for a host that came later, which may bring its own.
+        """
+        for name in sorted(names):
+            if not name.startswith("*"):
+                if self._is_foreign(name, secret.namespace):
+                    return name
+            elif not served or name in self._class_names:
+                hosts = (
+                    h for h in self._under.get(name, ()) if h == name or h not in self._by_name
+                )
+                if any(self._is_foreign(host, secret.namespace) for host in hosts):
+                    return name
+        return None
+
+    def _is_foreign(self, host: str, namespace: str) -> bool:
+        grants = self._state.shared.spec.grants if self._state.shared.spec else {}
+        if rule := host_rule(host, grants):
+            return namespace not in grants[rule]
+        holders = self._table.holders(host)
+        return bool(holders) and namespace not in holders
+
+    def _serve(self, chosen: dict[str, Ref]) -> tuple[Ref, ...]:
+        if not (chosen or self._classes or self.coming):
+            return ()
+        first = next(iter(self._classes), None)
+        first = first or self._upload(self._certificate(None, placeholder()), None)
+        if first is None or not (chosen or self._classes or self._proxy):
+            return ()
+        # Those that are served keep their order, so that the list changes no more than it must.
+        order = {ref: at for at, ref in enumerate(self._all_served())}
+        theirs = sorted(set(chosen.values()), key=lambda ref: (order.get(ref, _MOST), ref))
+        return (first, *self._classes[1:], *theirs)[:_MOST]
+
+    def _is_secured(self, name: str) -> bool:
+        return self._is_open and (name in self._by_name or wildcard_of(name) in self._by_name)

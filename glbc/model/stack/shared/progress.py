@@ -1,0 +1,55 @@
+"""Says how far a member's routes have come, and publishes the address once they serve."""
+
+from glbc.model.diagnostics import Diagnostic, quote
+from glbc.model.inputs import annotations
+from glbc.model.live.shared import SharedState, Stage, Standing
+from glbc.model.member import Member
+from glbc.model.outcomes import Outcome, State
+from glbc.model.shared.offers import Offer
+from glbc.model.shared.table import routed
+from glbc.model.stack.draft import Draft
+from glbc.model.stack.shared.maps import BARRED
+from glbc.model.stack.shared.moving import Move
+from glbc.model.stack.values import Published
+
+
+def note_progress(
+    member: Member, offer: Offer, state: SharedState, move: Move, draft: Draft
+) -> None:
+    key, stack, listening = member.key, draft.stack, state.listening
+    standing, live = state.standings.get(key, Standing()), state.table.share(key)
+    for news in standing.news:
+        draft.report(news)
+    unreviewed = bool(member.frontend.tls and live) and standing.basis != (
+        live,
+        member.frontend.tls,
+    )
+    stack.undecided = listening is None or unreviewed
+    written = state.table.serves(key, offer.best) and state.plain.serves(key, offer.best)
+    ip = listening.ip if listening else None
+    barred = any(isinstance(each, Diagnostic) and each.reason in BARRED for each in standing.news)
+    if not (written or barred):
+        draft.report(_waiting(state, Stage.ROUTES))
+    elif listening and not ip and offer.best:
+        draft.report(_waiting(state, Stage.ADDRESS))
+    elif standing.awaited:
+        draft.report(_waiting(state, Stage.TLS))
+
+    shown = Published.on(ingress) if (ingress := draft.holdings.ingress) else Published(None, {})
+    name = member.claim.identity.frontend(state.shared.key).url_map
+    was_ours = shown.annotations.get(annotations.URL_MAP) == name
+    if not (routed(live) or routed(offer.best)):
+        stack.published = Published(None, {}) if was_ours and written else None
+    elif ip and (was_ours or (written and not unreviewed and move.may_publish(offer, standing))):
+        stack.published = Published(ip, {annotations.URL_MAP: name})
+
+
+def _waiting(state: SharedState, stage: Stage) -> Outcome:
+    subject = f"IngressClass {state.shared.name}"
+    if not (state.listening and stage in state.listening.failing):
+        return Outcome.provisioning(subject, f"waiting for the load balancer to serve {stage}")
+    message = (
+        f"the load balancer of class {quote(state.shared.name)} has an error of its own, and this "
+        f"Ingress waits for it; see: kubectl describe ingressclass {state.shared.name}"
+    )
+    return Outcome(State.FAILED, subject, message, "WaitingForLoadBalancer")

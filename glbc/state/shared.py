@@ -1,0 +1,225 @@
+"""Keeps each shared class's meaning, live tables and verdicts in step with the caches."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from aiogce.refs import Json, Ref
+from glbc.model.backends import empty_backend
+from glbc.model.identity import SHARED_CONTROLLER
+from glbc.model.inputs.classes import shared_class
+from glbc.model.inputs.objects import Ingress
+from glbc.model.inputs.options import Options
+from glbc.model.kinds import HTTPS_PROXIES, MANAGED_CERTIFICATES, URL_MAPS, Kind
+from glbc.model.live.shared import SharedState
+from glbc.model.records import Owner, record_of
+from glbc.model.resources.certificate_manager import names_of, secret_of
+from glbc.model.resources.frontend import served_certificates
+from glbc.model.resources.route_rules import RouteRules
+from glbc.model.resources.shared_map import read_table
+from glbc.model.shared.admission import Admission, Application, Verdict
+from glbc.model.shared.classes import Built, ClassReader, SharedClass
+from glbc.model.shared.table import Table
+from glbc.state.cluster import Cluster
+from glbc.state.inventory import Inventory
+from glbc.state.view import ClusterView
+from kubeloop.api import Key
+
+
+class SharedClasses(Mapping[str, SharedState]):
+    """Only glbc's own identity has any."""
+
+    def __init__(self, cluster: Cluster, inventory: Inventory, options: Options) -> None:
+        self.stirred: Callable[[], None] = lambda: None  # Called when `settle` has work to do.
+        # Called with a class whose meaning, members or live routes have changed.
+        self.changed: Callable[[str], None] = lambda _: None
+        # Called with an Ingress whose live routes have changed.
+        self.rerouted: Callable[[Key], None] = lambda _: None
+        self._cluster, self._inventory, self._options = cluster, inventory, options
+        self._identity = inventory.ownership.identity
+        self._states: dict[str, SharedState] = {}
+        self._joined: dict[Key, tuple[str, Application]] = {}
+        self._stale_ingresses: set[Key] = set()
+        self._stale_classes: set[str] = set()
+        self._stale_maps: set[str] = set()
+        self._stale_meanings = False
+        if self._identity.alongside:
+            self._on_class()
+            self._stale_maps = {
+                o.key.name for o in inventory.owners.values() if o.kind == "IngressClass"
+            }
+            cluster.ingresses.listen(self._on_ingress)
+            cluster.classes.listen(self._on_class)
+            cluster.load_balancer_configs.listen(self._on_config)
+            cluster.namespaces.listen(self._on_namespace)
+            inventory.listen(self._on_resource)
+
+    def __getitem__(self, name: str) -> SharedState:
+        return self._states[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._states)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def verdict(self, ingress: Key, name: str) -> Verdict:
+        return self._states[name].verdicts[ingress]
+
+    def recall(self, name: str) -> None:
+        """Have a class synced, even one that is known only by a resource that it owns."""
+        self._state(name)
+        self.changed(name)
+
+    def forget(self, name: str) -> None:
+        """Drop a class that has gone, and has nothing left."""
+        self._states.pop(name, None)
+
+    def settle(self) -> set[Key]:
+        """Take in what has changed. Returns the Ingresses whose verdict is another now."""
+        while self._stale_ingresses:
+            self._read_ingress(self._stale_ingresses.pop())
+        while self._stale_maps:
+            self._read_maps(self._stale_maps.pop())
+        if self._stale_meanings:
+            self._stale_meanings = False
+            self._read_meanings()
+        moved: set[Key] = set()
+        while self._stale_classes:
+            moved |= self._admit(self._stale_classes.pop())
+        return moved
+
+    def _state(self, name: str) -> SharedState:
+        if name not in self._states:
+            self._states[name] = SharedState(SharedClass(name))
+            self._stale_classes.add(name)
+            self._stale_meanings = True
+        return self._states[name]
+
+    def _read_ingress(self, key: Key) -> None:
+        ingress, old = self._cluster.ingresses.get(key), self._joined.pop(key, None)
+        if ingress and not ingress.deleting and self._options.watches(key):
+            controller_of = ClusterView(self._cluster).class_controller
+            if name := shared_class(ingress, controller_of, self._options):
+                self._joined[key] = name, Application.of(ingress)
+                self._state(name)
+        if (new := self._joined.get(key)) != old:
+            self._stale_classes |= {each[0] for each in (old, new) if each}
+            self._stale_classes |= {n for n, each in self._states.items() if each.has_routes(key)}
+
+    def _read_maps(self, name: str) -> None:
+        state, names = self._state(name), self._identity.frontend(Key("", name))
+        maps = [self._own(name, URL_MAPS, each) for each in (names.url_map, names.redirect_map)]
+        built = Built.read(maps[0] or maps[1])
+        self._stale_meanings |= built != state.built
+        tables = [Table(), Table()]
+        if built:
+            empty = empty_backend(self._identity, self._inventory.site, built.type).ref
+            # If one of the two maps was deleted by hand, the other says what it held.
+            tables = [
+                read_table(each, RouteRules(empty, False)) for each in (maps[0] or maps[1], maps[1])
+            ]
+        before = state.table, state.plain
+        state.built = built
+        state.table, state.plain = (
+            old if old == new else new for old, new in zip(before, tables, strict=True)
+        )
+        for old, new in zip(before, (state.table, state.plain), strict=True):
+            for key in self._affected(old, new):
+                self.rerouted(key)
+        self._stale_classes.add(name)
+
+    def _affected(self, old: Table, new: Table) -> set[Key]:
+        """The members whose routes differ, and those that share a host with them."""
+        hosts = (h for h in {*old.hosts, *new.hosts} if old.hosts.get(h) != new.hosts.get(h))
+        return {
+            entry.source
+            for host in (() if old is new else hosts)
+            for table in (old, new)
+            for entry in table.hosts.get(host, {}).values()
+        }
+
+    def _own(self, name: str, kind: Kind, resource: str) -> Json:
+        owner, site = Owner.of_frontend(Key("", name)), self._inventory.site
+        found = (
+            self._inventory.get_own(owner, site.ref(each, kind.name, resource))
+            for each in (False, True)
+        )
+        return next(filter(None, found), {})
+
+    def _read_meanings(self) -> None:
+        cluster = self._cluster
+        for key, each in cluster.classes.items():
+            if each.controller == SHARED_CONTROLLER:
+                self._state(key.name)
+        built = {name: each.built for name, each in self._states.items() if each.built}
+        optional = (cluster.load_balancer_configs, cluster.namespaces)
+        unreadable = frozenset(each.kind.plural for each in optional if each.denied)
+        reader = ClassReader(
+            cluster.classes, cluster.load_balancer_configs, built, self._options, unreadable
+        )
+        for name, state in self._states.items():
+            if (shared := reader.read(name)) != state.shared:
+                state.shared = shared
+                self._stale_classes.add(name)
+        self._stale_meanings = False
+
+    def _admit(self, name: str) -> set[Key]:
+        if (state := self._states.get(name)) is None:
+            return set()
+        # A member that has moved to another shared class keeps the routes that it has here.
+        applications = {
+            key: application if joined == name else application._replace(matches=None)
+            for key, (joined, application) in self._joined.items()
+            if joined == name or key in state.table.shares
+        }
+        admission = Admission(state.shared, state.table, self._labels, self._certified(state))
+        old, state.verdicts = state.verdicts, admission.verdicts(applications)
+        moved = {key for key in {*old, *state.verdicts} if old.get(key) != state.verdicts.get(key)}
+        for key in moved:
+            state.offers.pop(key, None)
+            self.rerouted(key)
+        self.changed(name)
+        return moved
+
+    def _labels(self, namespace: str) -> Json | None:
+        return self._cluster.namespaces.get(Key("", namespace))
+
+    def _certified(self, state: SharedState) -> dict[str, str]:
+        name = self._identity.frontend(state.shared.key).https_proxy
+        served = served_certificates(self._own(state.shared.name, HTTPS_PROXIES, name))
+        return {
+            host: secret.namespace
+            for each in map(self._inventory.get, served)
+            if (secret := secret_of(each)) and not record_of(each).get("default")
+            for host in names_of(each)
+        }
+
+    def _on_ingress(self, key: Key, *_: Ingress | None) -> None:
+        self._stale_ingresses.add(key)
+        self.stirred()
+
+    def _on_class(self, *_: object) -> None:
+        self._stale_ingresses |= set(self._cluster.ingresses)
+        self._on_config()
+
+    def _on_config(self, *_: object) -> None:
+        self._stale_meanings = True
+        self.stirred()
+
+    def _on_namespace(self, *_: object) -> None:
+        for name, state in self._states.items():
+            if state.shared.spec is None or state.shared.spec.namespaceSelector:
+                self._stale_classes.add(name)
+                self._on_config()
+
+    def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
+        if (
+            ref not in URL_MAPS
+            and ref not in HTTPS_PROXIES
+            and not (ref in MANAGED_CERTIFICATES and ref.location)
+        ):
+            return
+        proven = (self._inventory.ownership.proven(ref, each) for each in (old, new) if each)
+        for owner in filter(None, proven):
+            if owner.kind == "IngressClass":
+                (self._stale_maps if ref in URL_MAPS else self._stale_classes).add(owner.key.name)
+                self.stirred()
