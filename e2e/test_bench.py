@@ -4,12 +4,14 @@ import os
 from xml.etree import ElementTree
 
 import pytest
+from prometheus_client import generate_latest
 
 from e2e.bench.__main__ import parse, run
+from e2e.bench.figures import Figure
 from e2e.bench.limits import limit
 from e2e.bench.report import table
 from e2e.bench.rig import Setup, open_rig, sites
-from e2e.bench.rows import QUICK, SLOW, Figure, Rows
+from e2e.bench.rows import QUICK, SLOW, Rows
 from fakegce import REALISTIC, errors, uniform
 from glbc.sim import InProcessWorld
 from tests.virtual import virtual_runner
@@ -23,8 +25,13 @@ class InProcess(Setup):
         await world.start_controller()
         return os.getpid()
 
+    async def metrics(self, world):
+        return generate_latest(world.controller.instance.telemetry.metrics.registry).decode()
 
-SMALL = InProcess(burst=2, width=2, sizes=(1, 2), large=10, idle=1, quiet=1, poll=0.2, patience=100)
+
+SMALL = InProcess(
+    burst=2, width=2, sizes=(1, 2), large=10, members=10, idle=1, quiet=1, poll=0.2, patience=100
+)
 
 
 def test_every_row_gives_figures_and_the_chart_has_each_size(tmp_path, capsys):
@@ -33,6 +40,8 @@ def test_every_row_gives_figures_and_the_chart_has_each_size(tmp_path, capsys):
     output, progress = capsys.readouterr()
     assert "failed" not in progress
     for work in ("One new", "2 at once", "one of 2", "Restart", "Delete", "pod changes", "Growth"):
+        assert work in output
+    for work in ("One Ingress joins", "2 join at once", "among 10 members", "five times a second"):
         assert work in output
     assert len(ElementTree.parse(tmp_path / "chart.svg").findall(".//{*}circle")) == 4 * 3
 

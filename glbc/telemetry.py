@@ -33,6 +33,9 @@ class Metrics:
             registry=registry,
         )
         self.syncs = Counter("glbc_syncs", "Syncs", ["queue", "outcome"], registry=registry)
+        self.translations = Counter(
+            "glbc_translations", "Translations of an Ingress that glbc serves", registry=registry
+        )
         self.queue_depth = Gauge(
             "glbc_queue_depth", "Keys that are due or running", ["queue"], registry=registry
         )
@@ -44,7 +47,7 @@ class Metrics:
             registry=registry,
         )
         self.cloud_calls = Counter(
-            "glbc_cloud_calls", "Compute API requests", ["method", "error"], registry=registry
+            "glbc_cloud_calls", "Requests to Google's APIs", ["method", "error"], registry=registry
         )
         self.cloud_call_time = Histogram(
             "glbc_cloud_call_seconds", "Compute API latency", buckets=_SECONDS, registry=registry

@@ -12,8 +12,8 @@ from glbc.telemetry import Metrics
 
 ROOT = MANIFESTS.parent
 # In the reconcilers, a string in CamelCase is an Event's reason, with these exceptions.
-NOT_REASONS = {"ConfigMap", "LoadBalancer"}
-ONE_WORD_REASONS = {"Provisioning", "Synced", "Throttled", "XPN"}
+NOT_REASONS = {"ConfigMap", "IngressClass", "LoadBalancer", "NoMembers"}
+ONE_WORD_REASONS = {"Frozen", "Provisioning", "Synced", "Throttled", "XPN"}
 
 
 def section(page, heading):
@@ -69,7 +69,10 @@ def test_every_event_reason_is_listed():
     calls = (node for node in nodes("model") if isinstance(node, ast.Call) and node.args)
     makers = ("Diagnostic", "self._report", "frozen")
     problems = (call.args[0] for call in calls if ast.unparse(call.func) in makers)
-    reasons = words([*problems, *nodes("controllers"), *nodes("engine")]) - NOT_REASONS
+    whole = (
+        node for each in ("controllers", "engine", "model/stack/shared") for node in nodes(each)
+    )
+    reasons = words([*problems, *whole]) - NOT_REASONS
     assert rows("operations.md", "Events").keys() == reasons | CLOUD_REASONS
 
 

@@ -16,10 +16,11 @@ import psutil
 from fakegce import uniform
 from fakekube import RealCluster
 from glbc.sim import Options, ServedWorld
-from glbc.sim.objects import deployment, ingress, ref_of, service
+from glbc.sim.objects import deployment, ingress, namespace, ref_of, service
 from glbc.sim.served import GLBC
 
 ZONES = 3
+SHARED_CLASS = "public"
 _PODS_PER_NODE = 100
 
 
@@ -36,6 +37,7 @@ class Setup:
     width: int = 20
     sizes: tuple[int, ...] = (1, 10, 30, 100)
     large: int = 1000
+    members: int = 500
     quiet: float = 6.0
     """So long without a call, and the controller has finished. It outlasts a 5 s requeue."""
     idle: float = 600.0
@@ -57,6 +59,9 @@ class Setup:
         command = shlex.split(self.command)
         return (await world.start_controller(command=command, ready_path=self.ready_path)).pid
 
+    async def metrics(self, world):
+        return (await world.controller.get("/metrics"))[1]
+
 
 @dataclass(frozen=True)
 class Site:
@@ -64,6 +69,12 @@ class Site:
 
     name: str
     backends: int = 1
+    namespace: str = ""
+    shared: bool = False
+
+    def ref(self, name=""):
+        """Of the Ingress, or of another object in its namespace."""
+        return "/".join(filter(None, (self.namespace, name or self.name)))
 
     @property
     def host(self):
@@ -75,18 +86,23 @@ class Site:
 
     def apps(self, pods):
         # ingress-gce makes endpoint groups for a ClusterIP Service only when it is asked to.
-        names = self.routes.values()
-        return [
-            each for name in names for each in (service(name, neg=True), deployment(name, pods))
-        ]
+        refs = map(self.ref, self.routes.values())
+        apps = [each for ref in refs for each in (service(ref, neg=True), deployment(ref, pods))]
+        return [namespace(self.namespace or "default"), *apps]
 
     def manifest(self, more=None):
         routes = self.routes | (more or {})
-        return ingress(self.name, {self.host + path: name for path, name in routes.items()})
+        rules = {self.host + path: name for path, name in routes.items()}
+        return ingress(self.ref(), rules, class_name=SHARED_CLASS if self.shared else None)
 
 
 def sites(count, backends=1):
     return [Site(f"site-{n}", backends) for n in range(count)]
+
+
+def members(count):
+    """Members of one shared class, ten to a namespace."""
+    return [Site(f"site-{n}", namespace=f"team-{n // 10}", shared=True) for n in range(count)]
 
 
 @dataclass(frozen=True)
@@ -160,9 +176,9 @@ class Rig:
 
     def serves(self, site, path, app):
         """Whether requests to the published address reach every pod, as they do in turn."""
-        if not (ip := self.addresses.get(site.name)):
+        if not (ip := self.addresses.get(site.ref())):
             return False
-        unreached = set(self.world.pods(app))
+        unreached = set(self.world.pods(site.ref(app)))
         while True:
             answer = self.cloud.request(ip, site.host, path)
             if answer.status != 200 or answer.pod not in unreached:
@@ -170,6 +186,25 @@ class Rig:
             unreached.remove(answer.pod)
             if not unreached:
                 return True
+
+    async def restart(self):
+        """The cost of starting a new controller."""
+        await self.world.controller.stop()
+        before = len(self.cloud.calls)
+
+        async def start():
+            await self.start_controller()
+            # One that still waits for a Lease is quiet too.
+            await self.until(lambda: len(self.cloud.calls) > before)
+
+        cost = await self.measure(start())
+        self.confirm_serving()
+        return cost
+
+    async def add_path(self, site, path="/new"):
+        service = site.routes["/0"]
+        await self.world.kube.apply(site.manifest({path: service}))
+        await self.until_serving([(site, path, service)])
 
     async def until_serving(self, routes):
         """Only the first route that does not serve yet is tried, since the last decides."""

@@ -1,34 +1,21 @@
 """The rows of the benchmark. Each starts from an empty project and a new controller."""
 
 import asyncio
-from collections import Counter
 from dataclasses import dataclass
 
+from e2e.bench.figures import Figure, counted, timed
 from e2e.bench.limits import limit
 from e2e.bench.rig import ZONES, Cost, Site, open_rig, sites
+from e2e.bench.shared_rows import SharedRows
 from fakegce import REALISTIC
 from glbc.sim.objects import pod
 
 QUICK = ("one", "burst", "add-path", "restart", "delete", "pod", "realistic", "wide", "sweep")
-SLOW = ("wide-realistic", "large")
+QUICK += ("join", "join-burst")
+SLOW = ("wide-realistic", "large", "shared-large")
 
 _FLEET_PODS = 10
 _POD_CHANGES = 9
-
-
-@dataclass(frozen=True)
-class Figure:
-    work: str
-    what: str
-    value: float
-    unit: str
-    target: float | None = None
-    """The most that is acceptable."""
-    note: str = ""
-
-    @property
-    def missed(self):
-        return self.target is not None and self.value > self.target
 
 
 @dataclass(frozen=True)
@@ -41,7 +28,7 @@ class Point:
     memory: float
 
 
-class Rows:
+class Rows(SharedRows):
     """Each name in QUICK and SLOW is a method that yields figures."""
 
     def __init__(self, setup):
@@ -75,16 +62,7 @@ class Rows:
             groups = [*hand.resources("networkEndpointGroups"), *hand.resources("instanceGroups")]
             filled = sum(bool(hand.members(group)) for group in groups)
             backends = len(hand.resources("backendServices"))
-            await rig.world.controller.stop()
-            before = len(rig.cloud.calls)
-
-            async def start():
-                await rig.start_controller()
-                # One that still waits for a Lease is quiet too.
-                await rig.until(lambda: len(rig.cloud.calls) > before)
-
-            calls = (await rig.measure(start())).calls
-            rig.confirm_serving()
+            calls = (await rig.restart()).calls
         work, note = f"Restart with {len(rig.fleet)}", f"30 + {filled} groups + {backends} backends"
         yield Figure(work, "writes", sum(call.write for call in calls), "", 0)
         yield Figure(work, "calls", len(calls), "", 30 + filled + backends, note)
@@ -106,7 +84,7 @@ class Rows:
         emptied = deletes[-1].time + self.setup.operation - start
         repeats = len(deletes) - len({call.path for call in deletes})
         work = f"Delete {len(rig.fleet)}"
-        yield _time(work, "until the Ingresses are gone", cost, 15)
+        yield timed(work, "until the Ingresses are gone", cost, 15)
         yield Figure(work, "until the project is empty", emptied, "s", 120)
         yield Figure(work, "repeated deletes", repeats, "", 0, f"of {len(deletes)}")
 
@@ -150,8 +128,8 @@ class Rows:
         """From 1 to 100 Ingresses with ten pods each, for the chart."""
         for count in self.setup.sizes:
             point = await self._point(count)
-            yield _time(_fleet_name(count), "until all serve", point.cost, least=point.limit)
-            yield _calls(_fleet_name(count), point.cost)
+            yield timed(_fleet_name(count), "until all serve", point.cost, least=point.limit)
+            yield counted(_fleet_name(count), point.cost)
 
     async def large(self):
         """1,000 Ingresses and 10,000 pods: time, memory, idle CPU, and growth from 100."""
@@ -159,8 +137,8 @@ class Rows:
         work, small = _fleet_name(count), await self._point(count // 10)
         async with open_rig(self.setup, sites(count), pods=_FLEET_PODS) as rig:
             big = await self._plot(rig)
-            yield _time(work, "until all serve", big.cost, 1.3 * big.limit, big.limit)
-            yield _calls(work, big.cost)
+            yield timed(work, "until all serve", big.cost, 1.3 * big.limit, big.limit)
+            yield counted(work, big.cost)
             before, first = rig.cpu(), len(rig.cloud.calls)
             await asyncio.sleep(idle)
             share, calls = (rig.cpu() - before) / idle, rig.cloud.calls[first:]
@@ -189,20 +167,17 @@ class Rows:
             cost = await rig.measure(rig.build())
             rig.confirm_serving()
         least = limit(rig.cloud.latency, fleet)
-        yield _time(work, "until all serve", cost, factor and factor * least, least)
-        yield _calls(work, cost, calls)
+        yield timed(work, "until all serve", cost, factor and factor * least, least)
+        yield counted(work, cost, calls)
 
     async def _add_path(self, rig):
         site = rig.fleet[len(rig.fleet) // 2]
-        service = site.routes["/0"]
-
-        async def add():
-            await rig.world.kube.apply(site.manifest({"/new": service}))
-            await rig.until_serving([(site, "/new", service)])
-
-        cost, work = await rig.measure(add()), f"Add a path to one of {len(rig.fleet):,}"
+        cost, work = (
+            await rig.measure(rig.add_path(site)),
+            f"Add a path to one of {len(rig.fleet):,}",
+        )
         least = self.setup.operation
-        return _time(work, "until it serves", cost, 1.4 * least, least), _calls(work, cost, 8)
+        return timed(work, "until it serves", cost, 1.4 * least, least), counted(work, cost, 8)
 
     async def _point(self, count):
         if count not in self.points:
@@ -235,19 +210,3 @@ async def _attach_delay(rig, site, number):
 
 def _fleet_name(count):
     return f"{count:,} with {_FLEET_PODS * count:,} pods"
-
-
-def _time(work, what, cost, target=None, least=None):
-    notes = [f"limit {least:g} s"] if least else []
-    return Figure(
-        work, what, cost.seconds, "s", target, ", ".join([*notes, f"harness {cost.harness:.0%}"])
-    )
-
-
-def _calls(work, cost, target=None):
-    kinds = Counter(
-        "writes" if call.write else "polls" if "Operations" in call.collection else "reads"
-        for call in cost.calls
-    )
-    note = ", ".join(f"{kinds[kind]} {kind}" for kind in ("writes", "polls", "reads"))
-    return Figure(work, "calls", len(cost.calls), "", target, note)

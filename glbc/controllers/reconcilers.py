@@ -83,6 +83,7 @@ class Reconcilers:
 
         self._services.overdue = reports.note_overdue
         self._health.wake = self._ingresses.loop.add
+        members.translated = reporter.telemetry.metrics.translations.inc
         members.backends_changed = self._on_backends
         groups.changed = self._on_group
         inventory.listen(self._on_resource)

@@ -63,6 +63,7 @@ class Members(Claims):
         self.changed: Callable[[Key], None] = lambda _: None
         # Called with the Services whose backends an Ingress has taken up, changed or let go.
         self.backends_changed: Callable[[set[Key]], None] = lambda _: None
+        self.translated: Callable[[], None] = lambda: None
         self._inventory, self._options = inventory, options
         self._entries: dict[Key, _Entry] = {}
         self._stale = set(cluster.ingresses)
@@ -158,6 +159,7 @@ class Members(Claims):
         identity, verdict = self._inventory.ownership.identity, partial(self.classes.verdict, key)
         try:
             if member := ingress and translate(ingress, identity, site, options, view, verdict):
+                self.translated()
                 translator = BackendTranslator(member.claim.identity, site, options, view)
                 kept = kept_backends(old.routed, member.backends, member.claim, translator)
                 secrets = (name for kind, name in read if kind == "secret")
