@@ -4,7 +4,7 @@ It reads the members' offers and translations, and never translates or builds a 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from aiogce.errors import CloudError
@@ -13,13 +13,11 @@ from glbc.engine.apply import Applier
 from glbc.engine.class_status import ClassStatus
 from glbc.engine.loop import Loop, Reporter
 from glbc.engine.sync import Sync
-from glbc.model.diagnostics import Diagnostic
 from glbc.model.inputs.objects import INGRESS_CLASSES
 from glbc.model.live import Live
-from glbc.model.live.shared import SharedState, Stage, Standing
-from glbc.model.outcomes import Outcome, State
+from glbc.model.live.shared import SharedState
 from glbc.model.stack.shared.frontend import build_class_stack
-from glbc.model.stack.values import Stack
+from glbc.model.stack.shared.standings import hand_out
 from glbc.state.members import Members
 from glbc.state.secrets import Reader
 from kubeloop.api import Key, Target
@@ -72,45 +70,13 @@ class SharedLoadBalancers:
         if stack.relist:
             waited = sync.now - self.live.certificate_listing.tried_at
             self.listings.add("listing", max(_RELIST_AFTER - waited, 0))
-        own = [
-            each
-            for each in sync.outcomes.values()
-            if state.shared.key in sync.sources[each.subject]
-        ]
-        self._tell_members(state, stack, sync, own)
+        outcomes = [(each, sync.sources[each.subject]) for each in sync.outcomes.values()]
+        own = [each for each, sources in outcomes if state.shared.key in sources]
+        for key in hand_out(state, stack, outcomes):
+            self.wake_member(key)
         if not (state.shared.exists or state.verdicts or stack.owned):
             self._classes.forget(name)
         await self._status.report(state, own, sync.about)
-
-    def _tell_members(
-        self, state: SharedState, stack: Stack, sync: Sync, own: list[Outcome]
-    ) -> None:
-        news: dict[Key, list[Outcome | Diagnostic]] = {key: [] for key in stack.standings}
-        for each, sources in stack.diagnostics.items():
-            for key in sources if isinstance(each, Diagnostic) else ():
-                news.setdefault(key, []).append(each)
-        for subject, outcome in sync.outcomes.items():
-            # This sync does the retrying. What a member waits for is in its standing already.
-            if outcome.state is State.FAILED:
-                for key in sync.sources[subject]:
-                    news.setdefault(key, []).append(replace(outcome, retry_at=None))
-        news.pop(state.shared.key, None)
-        standings = {
-            key: stack.standings.get(key, Standing())._replace(news=tuple(each))
-            for key, each in news.items()
-        }
-        errors = (
-            each for each in own if each.state is State.FAILED or each.reason == "AddressInUse"
-        )
-        failing = frozenset(stack.stages.get(each.subject, Stage.ADDRESS) for each in errors)
-        listening = stack.listening._replace(failing=failing)
-        moved = set(state.verdicts) if listening != state.listening else set()
-        moved |= {
-            k for k in {*standings, *state.standings} if standings.get(k) != state.standings.get(k)
-        }
-        state.listening, state.standings = listening, standings
-        for key in moved:
-            self.wake_member(key)
 
     async def _list(self, _: str, sync: Sync) -> None:
         await self._project.certificates.load(entries_only=self.live.certificate_listing.done)
