@@ -31,7 +31,7 @@ class SharedTranslation(Translation):
     ) -> None:
         super().__init__(ingress, replace(claim, type=verdict.type), backends)
         self._refused = verdict.refused
-        self._class = SharedClass(claim.shared, verdict.type, verdict.config)
+        self._class = SharedClass(claim.shared, verdict.type, verdict.config, exists=verdict.exists)
 
     def member(self) -> Member:
         ingress, translator = self._ingress, self._translator
@@ -59,7 +59,13 @@ class SharedTranslation(Translation):
     def _check_class(self) -> None:
         ingress, joined = self._ingress, quote(self._class.name)
         name = ingress.annotations.get(annotations.CLASS) or ingress.class_name
-        if name and name != self._class.name:
+        if not self._class.exists:
+            message = (
+                f"IngressClass {joined} is gone or is another controller's, so its load balancer "
+                "admits nothing new; restore the class, or give the Ingress another"
+            )
+            self._report("ClassGone", BadInput("spec.ingressClassName", message))
+        elif name and name != self._class.name:
             message = (
                 f"there is no class {quote(name)}, so it stays in {joined}; did you mean that?"
             )

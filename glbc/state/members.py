@@ -146,7 +146,12 @@ class Members(Claims):
             self._store(key, replace(self._entries[key], stand_ins=stand_ins))
 
     def _admit(self) -> None:
-        if moved := self.classes.settle():
+        try:
+            moved = self.classes.settle()
+        except Exception:
+            log.exception("cannot take in a shared class")
+            moved = {key for state in self.classes.values() for key in state.verdicts}
+        if moved:
             self._outdate(moved)
 
     def _refresh(self, key: Key) -> None:

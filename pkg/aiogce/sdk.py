@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from aiogce.certificate_sdk import CertificateSdk
 
 _TIMEOUT = 30.0
+_VERBS = {"get": "GET", "update": "PUT", "patch": "PATCH"}
+_URL_MAPS = ("urlMaps", "regionUrlMaps")
 _COMPUTE = "https://compute.googleapis.com"
 _RESOURCE_MANAGER = "https://cloudresourcemanager.googleapis.com"
 _CERTIFICATE_MANAGER = "https://certificatemanager.googleapis.com"
@@ -81,8 +83,10 @@ class SdkTransport:
     def _send(
         self, collection: str, method: str, params: Json, body: Json | None
     ) -> tuple[int, Json]:
-        if method == "patch":
-            return self._patch(collection, params, body)
+        # Protobuf cannot carry the `null` that clears a field in a patch. And converting a large
+        # URL map to protobuf and back takes longer than Google takes to update it.
+        if method == "patch" or (collection in _URL_MAPS and method in _VERBS):
+            return self._send_json(collection, method, params, body)
         if method == "testIamPermissions":
             return self._test_permissions(params["project"], body)
         if collection == "regionClusters":
@@ -118,15 +122,17 @@ class SdkTransport:
         message: Json = MessageToDict(type(page).pb(page))
         return message
 
-    def _patch(self, collection: str, params: Json, body: Json | None) -> tuple[int, Json]:
-        """Send a patch as plain JSON, as protobuf cannot carry the `null` that clears a field."""
+    def _send_json(
+        self, collection: str, method: str, params: Json, body: Json | None
+    ) -> tuple[int, Json]:
         kind = collection.removeprefix("region")
         scope = f"regions/{params['region']}" if "region" in params else "global"
         path = f"{params['project']}/{scope}/{kind[0].lower()}{kind[1:]}/{params['name']}"
         return _answer(
-            self._session.patch(
+            self._session.request(
+                _VERBS[method],
                 f"{self._origin}/compute/v1/projects/{path}",
-                params={"requestId": params["requestId"]},
+                params={"requestId": params.get("requestId")},
                 json=body,
                 timeout=_TIMEOUT,
             )

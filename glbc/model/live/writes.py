@@ -108,10 +108,13 @@ class Writes:
 
     def to_ensure(self, resource: Resource, now: float) -> Forecast:
         ref, owner, current = resource.ref, resource.record.owner, self._cloud.get(resource.ref)
+        other = self._changes.get(ref)
+        if other and other.owner == owner and ref not in self._setbacks:
+            return self._join(ref, other, other.intent, now)  # What is asked now plays no part.
         ours = not current or self._cloud.belongs(ref, owner)
         write = self._next_write(resource, current) if ours else None
         met = ours and write is None
-        if other := self._changes.get(ref):
+        if other:
             # Another owner's attempt on this name will end in a collision, which is their error.
             foreign = other.owner not in (None, owner)
             intent = Intent.of(resource, write)

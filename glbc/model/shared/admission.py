@@ -42,6 +42,7 @@ class Verdict:
     type: LoadBalancerType = GLOBAL_EXTERNAL
     config: str = ""
     refused: Mapping[Match, Diagnostic] = field(default_factory=dict)
+    exists: bool = True  # whether there is an IngressClass to put the class's own Warnings on
 
 
 class _Claim(NamedTuple):
@@ -73,7 +74,10 @@ class Admission:
             for claim, diagnostic in self._contest(host, claims):
                 refused[claim.key][claim.match] = diagnostic
         shared = self.shared
-        return {key: Verdict(shared.type, shared.config, each) for key, each in refused.items()}
+        return {
+            key: Verdict(shared.type, shared.config, each, shared.exists)
+            for key, each in refused.items()
+        }
 
     def grant(self, host: str) -> frozenset[str] | None:
         """The namespaces of the most specific grant that covers a host. None if there is none."""

@@ -194,7 +194,8 @@ async def test_a_frozen_class_admits_nothing_and_still_follows_endpoints_and_clo
     await world.apply(deployment("ci/web", image="app:2"))
     await world.until_rolled_out("ci/web")
     await world.until_serves("ci/web", "ci/web", "a.preview.test/")
-    told = {"public": {"Frozen"}, "orders/web": {"Frozen"}} if breakage != "class gone" else {}
+    told = {"public": {"Frozen"}, "orders/web": {"Frozen"}}
+    told = {"ci/web": {"ClassGone"}} if breakage == "class gone" else told
     assert await warned(world) == told
     assert await who(world, "ci/web", "orders.test/") == 404
     if config := await world.kube.find("LoadBalancerConfig", "public"):
