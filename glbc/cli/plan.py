@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from glbc.cli.flags import ReportParser, print_report
 from glbc.diagnose.plan import files
 from glbc.diagnose.plan.documents import read_files
+from glbc.diagnose.plan.report import show
 from glbc.model.identity import Identity
 from glbc.settings import Settings
 
@@ -53,7 +54,7 @@ def _files(flags: argparse.Namespace, settings: Settings) -> int:
     if (uid := settings.cluster_uid) and not settings.alongside:
         identity = Identity(identity.cluster, uid, uid)
     report = files.plan_files(read_files(flags.filename), settings, identity, flags.namespace)
-    print_report(flags, report, files.show)
+    print_report(flags, report, show)
     return int(report.fails(flags.strict))
 
 

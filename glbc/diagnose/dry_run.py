@@ -18,8 +18,9 @@ from aiogce.budget import Window
 from aiogce.refs import GLOBAL, Json, Ref
 from glbc.diagnose import clock
 from glbc.diagnose.readonly import CLOUD_READS, ReadOnlyCloud, ReadOnlyCluster
+from glbc.model.inputs.certificates import read_leaf
 from glbc.model.inputs.objects import AUTOPILOT
-from glbc.model.kinds import ADDRESSES
+from glbc.model.kinds import ADDRESSES, CERTIFICATE_MAPS, MAP_ENTRIES
 from glbc.settings import Settings
 from kubeloop import api
 from kubeloop.api import Key
@@ -29,6 +30,7 @@ Reply = tuple[int, Json]
 _UNLIMITED = 10**9
 _ADDING = ("attachNetworkEndpoints", "addInstances")
 _REMOVING = ("detachNetworkEndpoints", "removeInstances")
+_WRITE_ONLY = ("privateKey", "selfManaged")  # Each holds a private key.
 _MISSING: Reply = 404, {"error": {"message": "not found"}}
 _DONE: Reply = 200, {"name": "dry-run", "status": "DONE"}
 _OBJECT = re.compile(r"(/api/v1|/apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)/([^/]+)")
@@ -138,15 +140,34 @@ class DryRunCloud:
         edit = self.edits.get(ref)
         if edit and (method == "get" or edit.after is None):
             return (200, edit.after) if edit.after else _MISSING
-        status, reply = 200, Json()
-        if not edit or (edit.before and not edit.was_deleted):
+        status, reply = _MISSING if method == "get" else (200, Json())
+        if not (self._is_new(ref) or self._is_new(_holder(ref))):
             status, reply = await self._read(ref, method, params, body)
+        if status < 400 and method == "list":
+            reply = reply | {"items": self._listed(ref, reply.get("items", []), params)}
+        elif status < 400 and method == "get":
+            reply = _activated(ref, reply)
         if method.startswith("list") and status < 400 and (moved := self.members.get(ref)):
             items = [item for item in reply.get("items", ()) if _member(item) not in moved]
             if "pageToken" not in params:
                 items += filter(None, moved.values())
             reply = reply | {"items": items}
         return status, reply
+
+    def _is_new(self, ref: Ref) -> bool:
+        """Whether the dry run made this resource, so that the real cloud knows nothing of it."""
+        edit = self.edits.get(ref)
+        return bool(edit and (edit.was_deleted or not edit.before))
+
+    def _listed(self, collection: Ref, items: list[Json], params: Json) -> list[Json]:
+        """A page of a listing, as the writes have left it. What they touched is on the first."""
+        edited = {
+            ref.name: edit.after
+            for ref, edit in self.edits.items()
+            if ref[:3] == collection[:3] and ref.name.startswith(collection.name)
+        }
+        page = [_activated(collection, each) for each in items if each.get("name") not in edited]
+        return page if "pageToken" in params else [*page, *filter(None, edited.values())]
 
     async def _read(self, ref: Ref, method: str, params: Json, body: Json | None) -> Reply:
         collection = ref.kind if method == "aggregatedList" else ref.collection
@@ -190,6 +211,17 @@ def _ref(collection: str, params: Json, body: Json | None) -> Ref:
     return Ref(params["project"], scope, kind, params.get("name") or (body or {}).get("name", ""))
 
 
+def _holder(ref: Ref) -> Ref:
+    """The certificate map that holds an entry. Any other resource stands alone."""
+    name = ref.name.partition("/")[0]
+    return ref.sibling(CERTIFICATE_MAPS.name, name) if ref in MAP_ENTRIES else ref
+
+
+def _activated(ref: Ref, resource: Json) -> Json:
+    """A certificate map entry is taken to have reached Google's proxies."""
+    return resource | {"state": "ACTIVE"} if ref in MAP_ENTRIES else resource
+
+
 def _member(item: Json) -> str:
     endpoint = item.get("networkEndpoint", item)
     instance = endpoint.get("instance", "").rpartition("/")[2]
@@ -219,13 +251,16 @@ def _written(current: Json, method: str, params: Json, body: Json) -> Json:
 
 def _stored(ref: Ref, written: Json) -> Json:
     """The resource as the server would return it: with a link and an IP, and without secrets."""
-    resource = {k: v for k, v in written.items() if v is not None and k != "privateKey"}
+    resource = {k: v for k, v in written.items() if v is not None and k not in _WRITE_ONLY}
+    if chain := written.get("selfManaged", {}).get("pemCertificate"):
+        leaf = read_leaf(chain)
+        resource |= {"pemCertificate": chain, "sanDnsnames": sorted(leaf.names if leaf else ())}
     if ref in ADDRESSES:
         resource.setdefault("address", f"(the new IP of {ref.name})")
     if secret := resource.get("iap", {}).get("oauth2ClientSecret"):
         hashed = {"oauth2ClientSecretSha256": hashlib.sha256(secret.encode()).hexdigest()}
         resource["iap"] = _merge(resource["iap"], hashed | {"oauth2ClientSecret": None})
-    return resource | {"selfLink": ref.link}
+    return _activated(ref, resource) | {"name": ref.name, "selfLink": ref.link}
 
 
 class DryRunCluster:

@@ -22,10 +22,11 @@ from glbc.sim.objects import (
     service,
     tls_secret,
 )
+from kubeloop.api import Key
 
 
 async def objects(world):
-    kinds = ["Ingress", "Service", "ConfigMap", "Pod"]
+    kinds = ["Ingress", "Service", "ConfigMap", "Pod", "LoadBalancerConfig"]
     kinds += ["ServiceNetworkEndpointGroup"] if world.options.recording else []
     found = {}
     for kind in kinds:
@@ -33,7 +34,7 @@ async def objects(world):
             meta = obj["metadata"]
             notes = {k: v for k, v in meta.get("annotations", {}).items() if "/backends" not in k}
             parts = notes, set(meta.get("finalizers", ())), obj.get("status"), obj.get("data")
-            found[f"{kind} {meta['namespace']}/{meta['name']}"] = parts
+            found[f"{kind} {Key.of(obj)}"] = parts
     return found
 
 
@@ -54,7 +55,8 @@ async def plan_then_run(world, connect, *flags):
     for call in world.cloud.writes:
         path = call.path
         if path in before and path in after:
-            done[path] = "update" if before[path]["id"] == after[path]["id"] else "replace"
+            same = all(before[path].get(k) == after[path].get(k) for k in ("id", "createTime"))
+            done[path] = "update" if same else "replace"
         elif path in before or path in after:
             done[path] = "create" if path in after else "delete"
     assert {change.resource: change.action for change in plan.cloud} == done

@@ -3,27 +3,35 @@
 Values are shown only for the fields listed here. Any other may hold a secret, so it is just named.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from aiogce.refs import Json, Ref
+from glbc.diagnose.plan import tables
 from glbc.model.inputs import annotations
+from glbc.model.inputs.certificates import read_leaf
+from glbc.model.inputs.objects import LOAD_BALANCER_CONFIGS
 from glbc.model.kinds import (
     BACKEND_SERVICES,
     FIREWALLS,
     HEALTH_CHECKS,
     HTTPS_PROXIES,
     INSTANCE_GROUPS,
+    MANAGED_CERTIFICATES,
+    MAP_ENTRIES,
     URL_MAPS,
     linked,
 )
 from glbc.model.resources.backend_service import groups_of
 from glbc.model.resources.base import is_stored_as
+from glbc.model.resources.certificate_manager import certificates_of
 from glbc.model.resources.firewall import Opening
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.groups import named_ports
 from glbc.model.resources.health_check import read_check
 from glbc.model.resources.url_map import read_routes, redirect_code
 from glbc.model.resources.wildcards import is_one_label
+from glbc.model.routes import STAGING_HOST
+from glbc.model.shared.classes import Built
 
 Facts = dict[str, object]  # the values that are safe to show, by the name to show them under
 
@@ -39,7 +47,7 @@ _PLAIN = (
     "affinityCookieTtlSec",
     "enableCDN",
 )
-_LINKS = ("target", "urlMap", "sslPolicy", "securityPolicy")
+_LINKS = ("target", "urlMap", "sslPolicy", "securityPolicy", "certificateMap")
 _WITHOUT_FACTS = ("customRequestHeaders", "customResponseHeaders", "cdnPolicy", "logConfig", "iap")
 _UNTOLD = {"description", "fingerprint", "selfLink", "hostRules", "pathMatchers"}
 
@@ -49,11 +57,17 @@ def of_resource(ref: Ref, before: Json, after: Json) -> list[str]:
     # Once a fact has changed, name only the fields that no fact covers, to avoid repeating it.
     others = _WITHOUT_FACTS if lines else sorted((before.keys() | after.keys()) - _UNTOLD)
     lines += (f"{name} changes" for name in others if not _alike(before.get(name), after.get(name)))
+    if not lines and Built.read(after) and _layout(before) != _layout(after):
+        return ["its rules are put back as glbc writes them"]
     return lines or [MARKED]
 
 
 def of_object(before: Json, after: Json) -> list[str]:
     return list(_compare(_written_by_us(before), _written_by_us(after)))
+
+
+def _layout(url_map: Json) -> object:
+    return url_map.get("hostRules") or None, url_map.get("pathMatchers") or None
 
 
 def _alike(old: object, new: object) -> bool:
@@ -81,6 +95,9 @@ def _facts(ref: Ref, resource: Json) -> Facts:
     facts: Facts = {name: resource.get(name) for name in _PLAIN}
     facts |= {name: link.name for name in _LINKS if (link := linked(resource, name))}
     match ref.kind:
+        case URL_MAPS.name if built := Built.read(resource):
+            facts |= {"LoadBalancerConfig": built.config, "HSTS": built.hsts}
+            facts |= _shared_routes(ref, resource)
         case URL_MAPS.name:
             facts["redirect to HTTPS"] = redirect_code(resource)
             routes, matchers = read_routes(resource), resource.get("pathMatchers", ())
@@ -106,7 +123,30 @@ def _facts(ref: Ref, resource: Json) -> Facts:
             facts["named ports"] = named_ports(resource)
         case HTTPS_PROXIES.name:
             facts["certificates"] = ", ".join(each.name for each in served_certificates(resource))
+        case MAP_ENTRIES.name:
+            facts["certificates"] = ", ".join(each.name for each in certificates_of(resource))
+        case MANAGED_CERTIFICATES.name if leaf := read_leaf(resource.get("pemCertificate", "")):
+            facts["valid until"] = f"{leaf.not_after:%Y-%m-%d %H:%M} UTC"
     return facts
+
+
+def _shared_routes(ref: Ref, url_map: Json) -> Iterator[tuple[str, str]]:
+    table, actions = tables.table_of(ref, url_map), tables.actions(ref, url_map)
+    empty = linked(url_map, "defaultService")
+    for source, share in table.shares.items():
+        for match, entry in share.items():
+            action, backend = (
+                actions[match],
+                "503" if entry.backend == empty else entry.backend.name,
+            )
+            notes = f"Ingress {source}{', TLS' * entry.tls}"
+            name = f"route {match.host}{match.pattern or ' (default)'}"
+            if match.host == STAGING_HOST:
+                name = f"health checks ahead of traffic for {backend}"
+            yield name, f"{backend if action == tables.SERVES else action} ({notes})"
+    for host, reservation in table.reserved.items():
+        kept = f"kept for {', '.join(sorted(reservation.namespaces))}"
+        yield f"host {host}", "kept for its grant" if reservation.granted else kept
 
 
 def _written_by_us(obj: Json) -> Facts:
@@ -118,8 +158,18 @@ def _written_by_us(obj: Json) -> Facts:
     conditions = status.get("conditions") or ()
     return {
         "finalizers": set(metadata.get("finalizers") or ()),
-        "address": ", ".join(each.get("ip", "") for each in addresses),
+        "address": status.get("address") or ", ".join(each.get("ip", "") for each in addresses),
+        "members": status.get("members"),
         "conditions met": {each["type"] for each in conditions if each["status"] == "True"},
+        **(_reasons(conditions) if obj.get("kind") == LOAD_BALANCER_CONFIGS.name else {}),
         **{name: given.get(name) for name in ours},
         **{name: (obj.get("data") or {}).get(name) for name in ("uid", "provider-uid")},
     }
+
+
+def _reasons(conditions: Sequence[Json]) -> Facts:
+    facts: Facts = {}
+    for each in conditions:
+        facts[f"condition {each['type']}"] = each.get("reason")
+        facts["observed generation"] = each.get("observedGeneration")
+    return facts

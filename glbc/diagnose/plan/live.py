@@ -13,7 +13,7 @@ from glbc.controllers.manager import Controller
 from glbc.controllers.takeover import find_identity
 from glbc.diagnose.check.cluster import other_mode
 from glbc.diagnose.dry_run import DryRun, Edit
-from glbc.diagnose.plan import differences
+from glbc.diagnose.plan import differences, tables
 from glbc.diagnose.plan.rollback import Stranded, stranded
 from glbc.diagnose.readonly import ReadOnlyCloud
 from glbc.diagnose.screen import Screen, count, printable
@@ -22,9 +22,12 @@ from glbc.errors import SetupError
 from glbc.model.access import unused_protection
 from glbc.model.identity import Identity
 from glbc.model.kinds import ADDRESSES, HEALTH_CHECKS, KINDS, linked
-from glbc.model.records import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, described, record_of
+from glbc.model.ownership import Ownership
+from glbc.model.records import INGRESS_NAME, NO_BACKEND, SERVICE_NAME, Owner, described, record_of
 from glbc.model.site import Site
 from glbc.settings import Settings
+from glbc.state.inventory import Inventory
+from glbc.state.project import Project
 from glbc.telemetry import Telemetry
 from kubeloop import api
 from kubeloop.api import ApiError, Key
@@ -70,6 +73,7 @@ class LivePlan:
     no_way_back: list[Stranded] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)  # risks that `run` would give no Event for
     unread: list[str] = field(default_factory=list)
+    shared_classes: list[tables.SharedTable] = field(default_factory=list)  # as they would be
 
     def fails(self, strict: bool) -> bool:
         return bool(self.refusal or self.unread or (strict and self.warnings))
@@ -99,6 +103,7 @@ async def plan_live(
         if dry_run.failures:
             raise SetupError(f"cannot {printable(dry_run.failures[0])} (try `glbc check`)")
         plan.refusal = "it would wait for a Node that is a VM of this project, to learn the network"
+    plan.shared_classes = await _shared_classes(controller, dry_run)
     plan.unread = dry_run.failures
     plan.cloud = list(_cloud_changes(dry_run))
     plan.cluster = list(filter(None, map(_object_change, dry_run.cluster.edits.values())))
@@ -136,6 +141,18 @@ async def _foresee_neg_controller(controller: Controller) -> list[str]:
             "it goes on, and glbc then moves each backend to endpoint groups of its own"
         ]
     return []
+
+
+async def _shared_classes(controller: Controller, dry_run: DryRun) -> list[tables.SharedTable]:
+    """List the project as the dry run has left it, which repeats no real call."""
+    role, project = controller.roles[-1], Project(controller.compute, controller.site)
+    if not role.started:
+        return []
+    with dry_run.without_waits():
+        await project.load()
+    cloud = Inventory(project, Ownership(await find_identity(controller.cluster, role.settings)))
+    names = {each.key.name for each in cloud.owners.values() if each.kind == "IngressClass"}
+    return list(filter(None, (tables.read_class(name, cloud) for name in sorted(names))))
 
 
 async def _look_up_policies(plan: LivePlan, dry_run: DryRun, cloud: ReadOnlyCloud) -> None:
@@ -234,6 +251,8 @@ def _owner(ref: Ref, edit: Edit | None) -> str:
     name = record_of(resource).get("for") or theirs.get(INGRESS_NAME) or theirs.get(SERVICE_NAME)
     if name == str(NO_BACKEND.key):
         return "the stand-in for a 404 Service"
+    if name and KINDS[ref.kind].owner == "Ingress":
+        return str(Owner.of_frontend(Key.parse(str(name))))
     return f"{KINDS[ref.kind].owner} {name}" if name else ""
 
 
@@ -249,11 +268,14 @@ def _object_change(edit: Edit) -> Change | None:
 
 def _complaint(event: Json) -> Complaint:
     about = event["involvedObject"]
-    name = f"{about['kind']} {Key(about['namespace'], about['name'])}"
+    name = f"{about['kind']} {Key(about.get('namespace', ''), about['name'])}"
     return Complaint(name, event["reason"], event["message"].removeprefix(f"{name}: "))
 
 
 def show(plan: LivePlan, screen: Screen) -> None:
+    for table in plan.shared_classes:
+        tables.show(table, screen)
+        screen.line()
     for title, changes in ((f"Project {plan.project}", plan.cloud), ("Cluster", plan.cluster)):
         if changes:
             screen.line((title, "bold"))

@@ -11,7 +11,7 @@ from glbc.diagnose.plan.documents import Document, Finding
 from glbc.model.diagnostics import quote
 from glbc.model.group_sources import GroupSetup
 from glbc.model.inputs import annotations, errors, objects
-from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service
+from glbc.model.inputs.objects import Config, Ingress, IngressClass, Pod, Secret, Service
 from glbc.model.inputs.schema import Model
 from kubeloop.api import Json, Key
 
@@ -32,7 +32,11 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
         (objects.BACKEND_CONFIGS.api_version, "cloud.google.com/v1beta1"),
     ),
     "FrontendConfig": (validation.CONFIG, (objects.FRONTEND_CONFIGS.api_version,)),
+    "LoadBalancerConfig": (validation.CONFIG, (objects.LOAD_BALANCER_CONFIGS.api_version,)),
+    "Namespace": (validation.NAMESPACE, ("v1",)),
 } | dict.fromkeys(_WORKLOADS, (validation.WORKLOAD, ("apps/v1",)))
+_CLUSTER_SCOPED = ("IngressClass", "LoadBalancerConfig", "Namespace")
+_NOT_CREATED = "9999"  # sorts after every creation time
 _DEFAULT_CLASS = "ingressclass.kubernetes.io/is-default-class"
 # Replaces a Secret that is not in the files. It has every key that a BackendConfig reads.
 _STAND_IN = Secret(dict.fromkeys(("client_id", "client_secret", "key_value"), b"unknown"))
@@ -45,7 +49,9 @@ class Manifests:
         self.findings: list[Finding] = []
         self.rejected: set[tuple[str, Key]] = set()
         self.assumed_secrets: set[Key] = set()
+        self.supposed_secrets: dict[Key, Secret] = {}  # These replace absent or empty ones.
         self.objects_read = 0
+        self._created: dict[tuple[str, Key], str] = {}
         self._namespace = namespace
         self._kinds: dict[str, dict[Key, Document]] = defaultdict(dict)
         for name, data in files:
@@ -77,16 +83,30 @@ class Manifests:
             None,
         )
         found = []
-        for _, document in sorted(self._kinds["Ingress"].items()):
-            ingress = Ingress.parse(document.body)
+        for key, document in sorted(self._kinds["Ingress"].items()):
+            ingress = replace(Ingress.parse(document.body), created=self._created["Ingress", key])
             if not ingress.class_name and annotations.CLASS not in ingress.annotations:
                 ingress = replace(ingress, class_name=default)
             found.append((ingress, document))
         return found
 
+    def classes(self) -> dict[Key, IngressClass]:
+        return {
+            key: replace(IngressClass.parse(each.body), created=self._created["IngressClass", key])
+            for key, each in self._kinds["IngressClass"].items()
+        }
+
+    def load_balancer_configs(self) -> dict[Key, Config]:
+        found = self._kinds["LoadBalancerConfig"]
+        return {key: Config.parse(each.body) for key, each in found.items()}
+
+    def namespace_labels(self, name: str) -> Json | None:
+        found = self.document("Namespace", Key("", name))
+        return objects.namespace_labels(found.body) if found else None
+
     def class_controller(self, name: str) -> str | None:
         found = self.document("IngressClass", Key("", name))
-        return objects.IngressClass.parse(found.body).controller if found else None
+        return IngressClass.parse(found.body).controller if found else None
 
     def service(self, key: Key) -> Service | None:
         return self.services.get(key)
@@ -102,10 +122,21 @@ class Manifests:
 
     def secret(self, key: Key) -> Secret | None:
         """Secrets seldom live beside manifests, so a missing one is assumed to exist."""
+        if key in self.supposed_secrets:
+            return self.supposed_secrets[key]
         if found := self.document("Secret", key):
             return Secret.parse(found.body)
         self.assumed_secrets.add(key)
         return _STAND_IN
+
+    def is_awaited(self, secret: Key) -> bool:
+        """Whether a TLS Secret is absent, or a placeholder for an issuer to fill."""
+        found = self.document("Secret", secret)
+        return not (found and any(Secret.parse(found.body).data.values()))
+
+    def absence(self, secret: Key) -> str:
+        """Says how an awaited Secret is missing."""
+        return "is empty" if self.document("Secret", secret) else "is not in the files"
 
     def backend_config(self, key: Key) -> Config | None:
         found = self.document("BackendConfig", key)
@@ -150,6 +181,8 @@ class Manifests:
         if faults:
             self.rejected.add((known, key))
             return
+        created = document.body["metadata"].get("creationTimestamp")
+        self._created[known, key] = str(created or _NOT_CREATED)
         document = replace(document, body=_as_created(document.body, key))
         earlier = self._kinds[known].get(key)
         if earlier and earlier.body != document.body:
@@ -160,7 +193,7 @@ class Manifests:
 
     def _key(self, kind: str, metadata: object) -> Key:
         given = metadata if isinstance(metadata, dict) else {}
-        namespace = "" if kind == "IngressClass" else given.get("namespace") or self._namespace
+        namespace = "" if kind in _CLUSTER_SCOPED else given.get("namespace") or self._namespace
         return Key(str(namespace), str(given.get("name") or ""))
 
 

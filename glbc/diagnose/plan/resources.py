@@ -1,14 +1,28 @@
-"""Lists the resources of a Stack that was built against an empty project."""
+"""Lists the resources of a Stack that was built from manifests alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from aiogce.refs import Ref
 from glbc.diagnose.plan.manifests import UNASSIGNED
-from glbc.model.kinds import CERTIFICATES, FORWARDING_RULES, HTTPS_PROXIES, URL_MAPS
+from glbc.diagnose.plan.tables import describe_certificate
+from glbc.model.kinds import (
+    BACKEND_SERVICES,
+    CERTIFICATES,
+    FORWARDING_RULES,
+    HTTPS_PROXIES,
+    KINDS,
+    MANAGED_CERTIFICATES,
+    MAP_ENTRIES,
+    URL_MAPS,
+)
+from glbc.model.live.cloud import Cloud
 from glbc.model.member import Backend, Member
 from glbc.model.records import Owner
+from glbc.model.resources.certificate_manager import secret_of
+from glbc.model.shared.classes import SharedClass
 from glbc.model.stack.values import Require, Stack
+from kubeloop.api import Key
 
 _YOURS = "yours; it must exist"
 
@@ -51,6 +65,37 @@ def describe(member: Member, stack: Stack) -> Iterator[Planned]:
         if node_port >= UNASSIGNED:
             name = name.replace(f"-{node_port}-", "-NODEPORT-", 1)
             detail = detail.replace(f"port {node_port}", "the node port")
+        yield Planned(ref.scope, ref.kind, name, detail)
+
+
+def describe_class(
+    shared: SharedClass, stack: Stack, cloud: Cloud, supposed: Collection[Key]
+) -> Iterator[Planned]:
+    """List a shared class's own resources. `supposed` are the Secrets that the files lack."""
+    names, policy = (
+        cloud.ownership.identity.frontend(shared.key),
+        shared.spec and shared.spec.sslPolicy,
+    )
+    details = {
+        (FORWARDING_RULES.name, names.http_rule): "port 80",
+        (FORWARDING_RULES.name, names.https_rule): "port 443",
+        (URL_MAPS.name, names.redirect_map): "the table for port 80",
+        (URL_MAPS.name, names.url_map): "the table for port 443",
+        (HTTPS_PROXIES.name, names.https_proxy): f"SSL policy {policy}" if policy else "",
+    }
+    steps, order = stack.resources(), [*KINDS]
+    for ref in sorted(filter(cloud.get, steps), key=lambda each: order.index(each.kind)):
+        name, detail = ref.name, details.get((ref.kind, ref.name), "")
+        if isinstance(steps[ref], Require):
+            detail = _YOURS
+        elif ref in BACKEND_SERVICES:
+            detail = "empty; answers for unmatched and closed routes"
+        elif ref in MAP_ENTRIES:
+            detail = f"for {cloud.get(ref).get('hostname', 'any other name')}"
+        elif ref in MANAGED_CERTIFICATES:
+            source = describe_certificate(ref, cloud)
+            detail = f"from Secret {source.name}" if source else "self-signed, for unknown names"
+            name = names.certificate("HASH") if secret_of(cloud.get(ref)) in supposed else name
         yield Planned(ref.scope, ref.kind, name, detail)
 
 

@@ -114,6 +114,11 @@ def _service_rule(spec: Any) -> Faults:
             yield f"ports[{position}].nodePort", "needs type NodePort or LoadBalancer"
 
 
+def _parameters_rule(given: Any) -> Faults:
+    if bool(given.namespace) != (given.scope == "Namespace"):
+        yield "namespace", "goes with scope: Namespace; set both or neither"
+
+
 def _object(*required: str, name: Any = _NAME, **types: Any) -> Any:
     usual = {"namespace": _SHORT_NAME, "labels": _STRINGS, "annotations": _STRINGS}
     metadata = _model(_Open, "name", name=name, **usual, finalizers=list[str])
@@ -182,9 +187,23 @@ _CONTAINER_PORT = _model(_Open, "containerPort", name=str, containerPort=_PORT)
 _CONTAINERS = _list(_model(_Open, ports=_list(_CONTAINER_PORT), readinessProbe=_PROBE))
 _POD_SPEC = _model(_Open, containers=_CONTAINERS, initContainers=_CONTAINERS)
 _TEMPLATE = _model(_Open, metadata=_model(_Open, labels=_STRINGS), spec=_POD_SPEC)
+_PARAMETERS = _model(
+    _Open,
+    "kind",
+    "name",
+    apiGroup=str,
+    kind=str,
+    name=str,
+    scope=Literal["Cluster", "Namespace"],
+    namespace=_SHORT_NAME,
+    check=_parameters_rule,
+)
 
 INGRESS = _object("spec", spec=_INGRESS_SPEC)
-INGRESS_CLASS = _object("spec", spec=_model(_Open, "controller", controller=str))
+INGRESS_CLASS = _object(
+    "spec", spec=_model(_Open, "controller", controller=str, parameters=_PARAMETERS)
+)
+NAMESPACE = _object(name=_SHORT_NAME)
 SERVICE = _object("spec", name=_SHORT_NAME, spec=_SERVICE_SPEC)
 POD = _object(spec=_POD_SPEC)
 WORKLOAD = _object(spec=_model(_Open, template=_TEMPLATE))
