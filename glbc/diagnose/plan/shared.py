@@ -25,6 +25,7 @@ from glbc.model.shared.classes import Built, ClassReader
 from glbc.model.shared.table import Table
 from glbc.model.stack.build import build_stack
 from glbc.model.stack.shared.frontend import build_class_stack
+from glbc.model.stack.shared.standings import hand_out
 from glbc.model.stack.values import Stack
 from kubeloop.api import Key
 
@@ -95,17 +96,16 @@ class SharedPlan:
         """One round. Returns whether the next may give another result."""
         state, key = self.state, self.state.shared.key
         timers = {each: stack.timers.started for each, stack in self.stacks.items()}
-        before = state.standings, state.listening, timers
         for each, member in members.items():
             stack = build_stack(of_member(member), live, now, timers.get(each))
             self.stacks[each], state.offers[each] = stack, stack.offers[state.shared.name]
         stack = build_class_stack(state, members, live, now, timers.get(key))
         self.stacks[key] = stack
         wrote = [project.apply(each, live.writes) for each in self.stacks.values()]
-        state.standings, state.listening = stack.standings, stack.listening
+        told = hand_out(state, stack, ())
         self._read_maps(project, live)
-        timers = {each: stack.timers.started for each, stack in self.stacks.items()}
-        return any(wrote) or before != (state.standings, state.listening, timers)
+        started = {each: stack.timers.started for each, stack in self.stacks.items()}
+        return any(wrote) or bool(told) or started != timers
 
     def _read_maps(self, project: SupposedProject, live: Live) -> None:
         state = self.state
