@@ -78,7 +78,7 @@ class Ingresses:
             await self.status.publish(ingress, published)
             if published.ip:
                 sync.result = f"The load balancer at {published.ip} is up to date"
-                self.health.report_on(ingress.key, stack.live_routes, lb.sources)
+                self.health.report_on(ingress.key, stack.live_routes, lb.sources, member.carried)
         if lb.claim.moving or (lb.claim.shared and not (published and published.ip)):
             self.health.report_on(ingress.key, None, {})
         if lb.claim.moving or (stack.undecided and sync.state in (State.CONVERGED, State.INVALID)):

@@ -1,7 +1,7 @@
 """Tells each Ingress how healthy its backends are, by its annotation and by Events."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 
 from aiogce.refs import Ref
@@ -51,14 +51,20 @@ class IngressHealth:
         self.health.changed = self.loop.add
 
     def report_on(
-        self, ingress: Key, routes: Routes[Ref] | None, sources: Mapping[Ref, Mapping[Key, str]]
+        self,
+        ingress: Key,
+        routes: Routes[Ref] | None,
+        sources: Mapping[Ref, Mapping[Key, str]],
+        carried: Set[Ref] = frozenset(),
     ) -> None:
-        shown = routes.targets() if routes else set()
+        """The Ingress does not answer for the health of the backends `carried` for solvers."""
+        shown = routes.targets() - carried if routes else set()
         self.health.follow(ingress, shown)
         self._backends.pop(ingress, None)
         if shown:
             routed = {
-                to: sources.get(to, {}).get(ingress, "spec") for to in sorted(serving(routes))
+                to: sources.get(to, {}).get(ingress, "spec")
+                for to in sorted(serving(routes) - carried)
             }
             self._backends[ingress] = _Backends(shown, routed)
             self.loop.add(ingress)

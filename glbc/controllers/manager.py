@@ -158,7 +158,8 @@ class Controller:
                     watch.recall(runtime.inventory, role.took_over)
                 if role is not first:
                     tasks.create_task(hand_over(role, first))
-                tasks.create_task(Reconcilers(runtime, drift, self._gates).run())
+                alone = self.settings.alongside
+                tasks.create_task(Reconcilers(runtime, drift, self._gates, alone).run())
                 log.info(
                     "serving %s in project %s as cluster %s",
                     role,

@@ -19,6 +19,7 @@ from glbc.controllers.runtime import Runtime
 from glbc.controllers.service import Services
 from glbc.controllers.service_negs import ServiceNegs, adopt_recorded_groups
 from glbc.controllers.shared import SharedLoadBalancers
+from glbc.controllers.solvers import Solvers
 from glbc.engine.ingress_status import Status
 from glbc.engine.sync import Sync
 from glbc.model.kinds import INSTANCE_GROUPS
@@ -31,8 +32,8 @@ _PORTS_SETTLE = 5.0
 
 
 class Reconcilers:
-    def __init__(self, runtime: Runtime, drift: Drift, gates: Gates) -> None:
-        """The caches and the inventory must be filled."""
+    def __init__(self, runtime: Runtime, drift: Drift, gates: Gates, alone: bool) -> None:
+        """The caches and the inventory must be filled. `alone`: there is no other identity."""
         self._runtime = runtime
         self._drift, reporter = drift, drift.reporter
         settings, identity, live = runtime.settings, runtime.identity, runtime.live
@@ -79,6 +80,7 @@ class Reconcilers:
             self._firewall,
             self._health,
             self._collector,
+            Solvers(identity, alone, live, members, reporter),
         )
 
         self._services.overdue = reports.note_overdue

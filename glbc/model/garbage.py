@@ -7,6 +7,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.backends import BackendTranslator
 from glbc.model.diagnostics import BadInput
 from glbc.model.inputs.objects import Ingress, Service
+from glbc.model.inputs.solvers import is_solver
 from glbc.model.kinds import BACKEND_SERVICES, ENDPOINT_GROUPS, FIREWALLS, URL_MAPS
 from glbc.model.live import Live
 from glbc.model.live.cloud import Cloud
@@ -74,7 +75,8 @@ def is_orphaned(owner: Owner, live: Live) -> bool:
 def is_inherited_only(ingress: Ingress | None, resources: Iterable[Json]) -> bool:
     """Whether ingress-gce built these for a class that glbc never served. If so, they stay."""
     present = list(filter(None, resources))
-    return bool(ingress and not ingress.deleting and present and not any(map(record_of, present)))
+    stays = ingress and not (ingress.deleting or is_solver(ingress))
+    return bool(stays and present and not any(map(record_of, present)))
 
 
 def is_rerouting(live: Live) -> bool:

@@ -12,13 +12,14 @@ from glbc.model.inputs.certificates import KeyPair, wildcard_of
 from glbc.model.inputs.classes import Claim
 from glbc.model.inputs.configs import FrontendSettings
 from glbc.model.inputs.foreign import AccessRule
-from glbc.model.inputs.objects import Config, Pod, Secret, Service, ServicePort
+from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service, ServicePort
 from glbc.model.inputs.protection import Protection, Shield
+from glbc.model.inputs.solvers import Term
 from glbc.model.kinds import HEALTH_CHECKS
 from glbc.model.resources.backend_service import BackendService
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.resources.health_check import HealthCheck
-from glbc.model.routes import Redirect, Route, Routes
+from glbc.model.routes import Match, Redirect, Route, Routes
 from glbc.model.types import GLOBAL_CLASSIC, REGIONAL_EXTERNAL
 from kubeloop.api import Key
 
@@ -27,6 +28,8 @@ class View(Protocol):
     """The objects that a translation may read: the cluster's, or those in files."""
 
     def class_controller(self, name: str) -> str | None: ...
+
+    def ingresses_by(self, term: Term) -> list[Ingress]: ...
 
     def service(self, key: Key) -> Service | None: ...
 
@@ -153,6 +156,9 @@ class Member:
     access_rules: tuple[AccessRule, ...] = ()
     implied: frozenset[Shield] = frozenset()  # protection named by a mistaken Ingress annotation
     solvers: frozenset[Key] = frozenset()  # Services that answer ACME challenges and nothing else
+    # By solver Ingress: the route that it has among `routes`, or the reason that it has none.
+    challenges: Mapping[Key, Match] = field(default_factory=dict)
+    declined: Mapping[Key, Diagnostic] = field(default_factory=dict)
 
     @cached_property
     def certificates(self) -> dict[str, TlsSource]:
@@ -165,6 +171,13 @@ class Member:
             for name in sorted(names | (set() if source.hosts else ruled & {"*"})):
                 found.setdefault(name, source)
         return found
+
+    @cached_property
+    def carried(self) -> set[Ref]:
+        """The backends that it has only on behalf of solver Ingresses, in each of their forms."""
+        table = self.routes
+        refs = (table.lookup(match).backend for match in self.challenges.values()) if table else ()
+        return {form.ref for ref in refs if ref for form in self.backends[ref].forms()}
 
     def has_tls(self, host: str) -> bool:
         """Whether the member asks for a certificate for some name that a host rule takes."""

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from aiogce.refs import Ref
 from glbc.model.diagnostics import BadInput, quote
+from glbc.model.inputs import solvers
 from glbc.model.inputs.objects import Path
 from glbc.model.inputs.protection import Shield
 from glbc.model.types import LoadBalancerType
@@ -33,7 +34,7 @@ class Match(NamedTuple):
 
 DEFAULT = Match("", "")
 HOST_DEFAULT = ""  # On a shared class, the pattern of a host's default backend.
-ACME = "/.well-known/acme-challenge/"
+ACME = solvers.ACME
 # Google may not probe a backend until a URL map leads to it. A backend that waits for its first
 # healthy endpoint is staged under this host, which no DNS name can have, at a path it never serves.
 STAGING_HOST = "staging.glbc.invalid"
@@ -133,7 +134,12 @@ class Routes(Generic[T]):
 
 def host_rule(host: str, rules: Container[str]) -> str:
     """The host rule that takes a host's requests; empty if none does."""
-    return next((each for each in (host, *_wildcards(host)) if each in rules), "")
+    return next((each for each in covering_rules(host) if each in rules), "")
+
+
+def covering_rules(host: str) -> list[str]:
+    """The host rules that match a host, narrowest first."""
+    return [host, *_wildcards(host)]
 
 
 def _wildcards(host: str) -> list[str]:

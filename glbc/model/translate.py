@@ -6,6 +6,7 @@ from dataclasses import replace
 from aiogce.refs import Ref
 from glbc.model import lint, routes
 from glbc.model.backends import BackendTranslator
+from glbc.model.challenges.carrying import with_challenges
 from glbc.model.diagnostics import BadInput, annotation_field, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations, classes
@@ -30,7 +31,7 @@ def translate(
     view: View,
     verdict_of: Callable[[str], Verdict] = lambda _: Verdict(),
 ) -> Member | None:
-    """None if the Ingress is not ours, or is being deleted.
+    """None if the Ingress is not ours, is being deleted, or is a cert-manager solver.
 
     `verdict_of` gives a shared class's answer to this Ingress.
     """
@@ -39,8 +40,10 @@ def translate(
         return None
     backends = BackendTranslator(claim.identity, site, options, view)
     if claim.shared:
-        return SharedTranslation(ingress, claim, backends, verdict_of(claim.shared)).member()
-    return _OwnTranslation(ingress, claim, backends).member()
+        member = SharedTranslation(ingress, claim, backends, verdict_of(claim.shared)).member()
+    else:
+        member = _OwnTranslation(ingress, claim, backends).member()
+    return with_challenges(member, ingress, backends)
 
 
 class _OwnTranslation(Translation):

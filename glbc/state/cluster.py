@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from aiogce.refs import Ref
+from glbc.model.challenges import index
 from glbc.model.identity import SEPARATE_PREFIX
 from glbc.model.inputs import annotations, objects
 from glbc.model.inputs.objects import (
@@ -61,7 +62,7 @@ def as_written(ingress: Ingress) -> Ingress:
 class Cluster:
     def __init__(self, api: Api, alongside: bool = False) -> None:
         self.api = api
-        self.ingresses = Informer(api, objects.INGRESSES, Ingress.parse)
+        self.ingresses = Informer(api, objects.INGRESSES, Ingress.parse, index.terms)
         self.classes = Informer(api, objects.INGRESS_CLASSES, IngressClass.parse)
         self.services = Informer(api, objects.SERVICES, Service.parse, _service_terms)
         self.slices = Informer(api, objects.SLICES, Slice.parse, _slice_terms)

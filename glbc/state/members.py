@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from aiogce.refs import Json, Ref
 from glbc.model.backends import BackendTranslator
+from glbc.model.challenges.index import terms
 from glbc.model.identity import SEPARATE_PREFIX
-from glbc.model.inputs.objects import Pod
+from glbc.model.inputs.objects import Ingress, Pod
 from glbc.model.inputs.options import Options
 from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.live.claims import Claims
@@ -72,7 +73,7 @@ class Members(Claims):
         self._zones = cluster.zones()
         self.classes = SharedClasses(cluster, inventory, options)
         self.classes.stirred = self._stirred.set
-        cluster.ingresses.listen(lambda key, *_: self._outdate([key]))
+        cluster.ingresses.listen(self._on_ingress)
         cluster.classes.listen(self._follower("class"))
         cluster.services.listen(self._follower("service"))
         cluster.backend_configs.listen(self._follower("backend config"))
@@ -120,6 +121,10 @@ class Members(Claims):
         """The last translation of an Ingress, unless it failed or lacks a Secret that exists."""
         entry = self._entries.get(key)
         return entry.member if entry and not (entry.broken or entry.incomplete) else None
+
+    def last(self, key: Key) -> Member | None:
+        """The last translation of an Ingress that did not fail."""
+        return self._entries.get(key, _Entry()).member
 
     def incomplete(self, key: Key) -> bool:
         """Whether a Secret that the Ingress names is still being fetched."""
@@ -214,6 +219,10 @@ class Members(Claims):
 
     def _follower(self, kind: str) -> Callable[..., None]:
         return lambda key, *_: self._outdate(self._readers.get((kind, key), ()))
+
+    def _on_ingress(self, key: Key, old: Ingress | None, new: Ingress | None) -> None:
+        found = (term for each in (old, new) if each for term in terms(each))
+        self._outdate([key, *(reader for term in found for reader in self._readers.get(term, ()))])
 
     def _on_pod(self, _: Key, old: Pod | None, new: Pod | None) -> None:
         if old and new and (old.uid, old.labels, old.ending) == (new.uid, new.labels, new.ending):

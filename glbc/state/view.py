@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from glbc.model.group_sources import GroupSetup
-from glbc.model.inputs.objects import Config, Pod, Secret, Service
+from glbc.model.inputs.objects import Config, Ingress, Pod, Secret, Service
+from glbc.model.inputs.solvers import Term
 from glbc.model.kinds import ENDPOINT_GROUPS
 from glbc.model.live.cloud import Cloud
 from glbc.model.records import record_of
@@ -24,6 +25,10 @@ class ClusterView:
     def class_controller(self, name: str) -> str | None:
         found = self.cluster.classes.get(self._note("class", Key("", name)))
         return found.controller if found else None
+
+    def ingresses_by(self, term: Term) -> list[Ingress]:
+        self._note(*term)
+        return list(self.cluster.ingresses.find(term).values())
 
     def service(self, key: Key) -> Service | None:
         return self.cluster.services.get(self._note("service", key))

@@ -15,11 +15,14 @@ from glbc.diagnose.plan.resources import Planned, describe
 from glbc.diagnose.plan.shared import SharedPlan, config_faults, shared_plans
 from glbc.model import garbage
 from glbc.model.access import unused_protection
+from glbc.model.challenges.review import Review
 from glbc.model.diagnostics import BadInput, Diagnostic, quote
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
+from glbc.model.inputs.classes import class_claim
 from glbc.model.inputs.objects import Ingress, Service
 from glbc.model.inputs.options import Options
+from glbc.model.inputs.solvers import is_solver
 from glbc.model.kinds import CERTIFICATES, FIREWALLS, HEALTH_CHECKS, KINDS
 from glbc.model.lint import awaited_certificates
 from glbc.model.live import Live, PolicyReading
@@ -73,8 +76,10 @@ class _Planner:
 
     def report(self) -> FilePlan:
         report, manifests = self._report, self._manifests
-        for ingress, document in manifests.ingresses():
-            self._add_ingress(ingress, document)
+        # Solvers come last, since other Ingresses serve them.
+        for ingress, document in sorted(manifests.ingresses(), key=lambda each: is_solver(each[0])):
+            if not (is_solver(ingress) and self._add_solver(ingress)):
+                self._add_ingress(ingress, document)
         for each_class in self._classes.values():
             self._add_class(each_class)
         groups = [group for each in manifests.services.values() for group in self._standalone(each)]
@@ -162,6 +167,20 @@ class _Planner:
             elif resource.name:
                 frontend.append(resource)
         return frontend
+
+    def _add_solver(self, solver: Ingress) -> bool:
+        """False if the solver is another controller's."""
+        view, lives = self._manifests, self._lives.items()
+        claimed = any(
+            class_claim(solver, i, live.options, view.class_controller) for i, live in lives
+        )
+        found = Review(view, self._settings.options, self._members.get).of(solver, claimed)
+        if isinstance(found, Diagnostic):
+            self._problems.add(found)
+        elif found:
+            reason = f"it is a cert-manager solver, whose path Ingress {found.key} serves"
+            self._report.skipped.append(Skipped(str(solver.key), reason))
+        return found is not None
 
     def _stack(self, member: Member) -> Stack:
         lb = of_member(member)

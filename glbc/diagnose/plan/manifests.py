@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import cached_property
 
 from glbc.diagnose.plan import documents, validation
 from glbc.diagnose.plan.documents import Document, Finding
+from glbc.model.challenges import index
 from glbc.model.diagnostics import quote
 from glbc.model.group_sources import GroupSetup
-from glbc.model.inputs import annotations, errors, objects
+from glbc.model.inputs import annotations, errors, objects, solvers
 from glbc.model.inputs.objects import Config, Ingress, IngressClass, Pod, Secret, Service
 from glbc.model.inputs.schema import Model
 from kubeloop.api import Json, Key
@@ -103,6 +105,17 @@ class Manifests:
     def namespace_labels(self, name: str) -> Json | None:
         found = self.document("Namespace", Key("", name))
         return objects.namespace_labels(found.body) if found else None
+
+    def ingresses_by(self, term: solvers.Term) -> list[Ingress]:
+        return self._by_term.get(term, [])
+
+    @cached_property
+    def _by_term(self) -> dict[solvers.Term, list[Ingress]]:
+        found = defaultdict(list)
+        for ingress, _ in self.ingresses():
+            for term in index.terms(ingress):
+                found[term].append(ingress)
+        return found
 
     def class_controller(self, name: str) -> str | None:
         found = self.document("IngressClass", Key("", name))

@@ -59,16 +59,17 @@ class HealthCauses:
     routed: set[Ref]
 
     def explain(self, lb: LoadBalancer) -> Iterator[Cause]:
+        carried = {ref for member in lb.members.values() for ref in member.carried}
         for backend in map(self._form, lb.backends.values()):
-            yield from self._backend(backend)
+            yield from () if backend.ref in carried else self.of_backend(backend)
         for backend in map(self._form, lb.not_found[:-1]):
-            causes = self._backend(backend) if backend.ref in self.routed else ()
+            causes = self.of_backend(backend) if backend.ref in self.routed else ()
             yield from (each for each in causes if each.state == FAILING)
 
     def _form(self, backend: Backend) -> Backend:
         return next((each for each in backend.forms() if each.ref in self.health), backend)
 
-    def _backend(self, backend: Backend) -> Iterator[Cause]:
+    def of_backend(self, backend: Backend) -> Iterator[Cause]:
         subject, service = subject_of(backend), self.cluster.services.get(backend.key)
         pods = self.cluster.pods_of(service) if service else []
         if mismatch := unknown_target(backend.port, pods):

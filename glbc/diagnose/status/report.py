@@ -14,6 +14,7 @@ from glbc.diagnose.snapshot import snapshot
 from glbc.diagnose.status.causes import FAILING, NEXT, WAITING, Cause, explain
 from glbc.diagnose.status.events import Event, Told, read_events, unanswered
 from glbc.diagnose.status.health import HealthCauses, read_health
+from glbc.diagnose.status.solvers import SolverStatus, read_solver
 from glbc.diagnose.status.tree import Part, build_tree
 from glbc.errors import SetupError
 from glbc.model import garbage
@@ -75,9 +76,15 @@ async def read_status(
             if only in (None, key) and settings.options.watches(key)
             if (serving := _serving(ingress, runtimes))
         ]
-        if status.notes and not ours:
+        solvers = [
+            (ingress, found)
+            for key, ingress in ingresses.items()
+            if only in (None, key) and settings.options.watches(key)
+            if not _serving(ingress, runtimes) and (found := await read_solver(ingress, runtimes))
+        ]
+        if status.notes and not (ours or solvers):
             raise SetupError(status.notes[0])
-        if only and not ours:
+        if only and not (ours or solvers):
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
         for each in dict.fromkeys(serving for serving, _ in ours) or [runtime]:
             if settings.leader_elect and (note := await _why_idle(each)):
@@ -97,7 +104,27 @@ async def read_status(
         status.ingresses = await asyncio.gather(
             *(_status_of(serving, each, rules[serving], events) for serving, each in ours)
         )
+        status.ingresses += (_solver_status(*each, events) for each in solvers)
+        status.ingresses.sort(key=lambda each: Key.parse(each.ingress))
         return status
+
+
+def _solver_status(
+    solver: Ingress, found: SolverStatus, events: dict[str, list[Told]]
+) -> IngressStatus:
+    causes, carrier = found.causes, found.carrier
+    told = sorted(events.get(solver.uid, ()), reverse=True)
+    return IngressStatus(
+        str(solver.key),
+        f"solver, through {carrier.key.name}" if carrier else "solver",
+        carrier.ip if carrier else None,
+        causes[0].state if causes else READY,
+        found.healthy,
+        found.endpoints,
+        causes,
+        [each.event for each in told if each.event.type == "Warning"],
+        [],
+    )
 
 
 def _serving(ingress: Ingress, runtimes: list[Runtime]) -> Runtime | None:

@@ -17,6 +17,7 @@ from glbc.model.inputs import annotations, foreign
 from glbc.model.inputs.near_misses import hidden_by, near_misses
 from glbc.model.inputs.objects import Ingress
 from glbc.model.inputs.options import Options
+from glbc.model.inputs.solvers import is_solver
 from glbc.model.inputs.spelling import parse_bool
 from glbc.model.types import GLOBAL_CLASSIC, GLOBAL_EXTERNAL, LoadBalancerType
 from kubeloop.api import Key
@@ -77,12 +78,41 @@ def claim(
     controller_of: Callable[[str], str | None],
 ) -> Claim | None:
     """`controller_of` gives the controller that an IngressClass names, if one has that name."""
+    return None if is_solver(ingress) else class_claim(ingress, identity, options, controller_of)
+
+
+def may_be_ours(
+    ingress: Ingress, controller_of: Callable[[str], str | None], options: Options
+) -> bool:
+    """Whether the Ingress names no class, or one that either identity would serve."""
+    annotated = ingress.annotations.get(annotations.CLASS)
+    name = annotated or ingress.class_name
+    if not name or (annotated and name in _built_in(options)):
+        return True
+    if (controller := controller_of(name)) is not None:
+        return controller.startswith(f"{DOMAIN}/")
+    return name in _built_in(options)
+
+
+def _built_in(options: Options) -> set[str]:
+    """The classes that need no IngressClass."""
+    flagged = options.ingress_class, options.siblings_class
+    return {*mode_of(False).classes, *mode_of(True).classes, *flagged}
+
+
+def class_claim(
+    ingress: Ingress,
+    identity: Identity,
+    options: Options,
+    controller_of: Callable[[str], str | None],
+) -> Claim | None:
+    """What the Ingress's class means, even if it is a solver, which claims nothing."""
     if not options.watches(ingress.key):
         return None
     annotated, classes = ingress.annotations.get(annotations.CLASS), identity.mode.classes
     by_class_name = bool(ingress.class_name and not annotated)
     name = annotated or ingress.class_name or ("" if identity.alongside else identity.mode.name)
-    if joined := shared_class(ingress, controller_of, options):
+    if joined := _shared_class(ingress, controller_of, options):
         return _shared_claim(ingress, joined, identity)
     if name and name == options.siblings_class:
         return None
@@ -148,12 +178,18 @@ def claim(
 def shared_class(
     ingress: Ingress, controller_of: Callable[[str], str | None], options: Options
 ) -> str:
+    """The shared class that an Ingress applies to. A solver applies to none."""
+    return "" if is_solver(ingress) else _shared_class(ingress, controller_of, options)
+
+
+def _shared_class(
+    ingress: Ingress, controller_of: Callable[[str], str | None], options: Options
+) -> str:
     """The shared class that an Ingress names, or that it joined and that has gone since."""
     annotated = ingress.annotations.get(annotations.CLASS)
     name = annotated or ingress.class_name or ""
     # In an annotation, these names keep their meaning whatever IngressClass has the same name.
-    reserved = {*mode_of(False).classes, *mode_of(True).classes, options.ingress_class}
-    reserved.add(options.siblings_class)
+    reserved = _built_in(options)
     if annotated and name in reserved:
         return ""
     if (controller := controller_of(name) if name else None) == SHARED_CONTROLLER:

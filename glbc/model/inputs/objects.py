@@ -28,6 +28,7 @@ SERVICE_NEGS = Kind(
 )
 
 AUTOPILOT = "gk3-"  # how the names of its VMs begin
+SOLVER_LABEL = "acme.cert-manager.io/http01-solver"
 
 _GKE_POOL = "cloud.google.com/gke-nodepool"
 # A Node's pod range is far smaller. A wider one could open a whole network in a firewall rule.
@@ -90,6 +91,7 @@ class Ingress:
     ip: str | None
     created: str = ""
     hosts: tuple[str, ...] = ()  # of its rules, with "*" for one that has paths and no host
+    solver_label: bool = False
 
     @classmethod
     def parse(cls, obj: Json) -> "Ingress":
@@ -129,6 +131,7 @@ class Ingress:
                     if rule.get("host") or rule.get("http")
                 )
             ),
+            solver_label=(meta.get("labels") or {}).get(SOLVER_LABEL) == "true",
         )
 
     @property

@@ -13,6 +13,7 @@ from glbc.model.resources.url_map import UrlMap, acme_routes, read_routes, redir
 from glbc.model.routes import Redirect, Routes
 from glbc.model.stack.addressing import Addressing
 from glbc.model.stack.certificates import Certificates
+from glbc.model.stack.challenges import solver_routes
 from glbc.model.stack.destinations import BUILD_PATIENCE
 from glbc.model.stack.draft import Draft
 from glbc.model.stack.holdings import ips_of
@@ -82,7 +83,7 @@ class FrontendSteps(Listeners):
         live, redirect = self.live_routes, self._ours(self._redirect_map)
         code = redirect_code(redirect)
         if live and code and references(self._redirect_map, redirect) - live.targets():
-            self._ensure_map(self._redirect_map, Redirect(code), acme_routes(live))
+            self._ensure_map(self._redirect_map, Redirect(code), self._passed(live, self._served))
 
     def _hold_parts(
         self, http: bool, redirect: Redirect | None, certificates: tuple[Ref, ...]
@@ -153,16 +154,33 @@ class FrontendSteps(Listeners):
         """The URL map that is to answer plain HTTP, once there is one."""
         if routes is None:
             return None
-        # An ACME challenge that is redirected to HTTPS fails until there is a certificate.
         usable = self.certificates.refs.values()
-        hosts = {} if usable and certificates and all(usable) else acme_routes(routes)
-        ready = self._ensure_map(self._redirect_map, redirect, hosts)
+        ready = self._ensure_map(self._redirect_map, redirect, self._passed(routes, certificates))
         # Browsers cache a redirect, so a live site is not redirected while port 443 is opening.
         plain = linked(self._ours(self._http_proxy), "urlMap") == self._url_map
         opening = any(usable) and not self._writes.ready(self._rules[443])
         if plain and opening and self._draft.timers.allows(BUILD_PATIENCE, "redirect"):
             return self._url_map
         return self._redirect_map if ready else None
+
+    def _passed(
+        self, routes: Routes[Ref], certificates: tuple[Ref, ...]
+    ) -> dict[str, dict[str, Ref]]:
+        """The routes that plain HTTP reaches in spite of a redirect.
+
+        A solver's always do. Until there is a certificate, so does any challenge on a host that
+        has no solver, since the application may answer it.
+        """
+        usable, solved = (
+            self.certificates.refs.values(),
+            solver_routes(routes, self._lb, self._cloud),
+        )
+        if usable and certificates and all(usable):
+            return solved
+        hosts = acme_routes(routes)
+        for host, _ in (m for each in self._lb.members.values() for m in each.challenges.values()):
+            hosts[host] = solved.get(host, {})
+        return hosts
 
     def _serves(self, address: Ref | None) -> bool:
         ip, named = self._cloud.get(address).get("address"), self._draft.stack.resources()

@@ -17,6 +17,7 @@ from glbc.model.load_balancer import LoadBalancer
 from glbc.model.member import Backend
 from glbc.model.outcomes import Outcome, State
 from glbc.model.routes import Match, Refuse, Route, Routes
+from glbc.model.stack.challenges import ready_routes
 from glbc.model.stack.destinations import BUILD_PATIENCE, Destinations
 from glbc.model.stack.draft import Draft
 from glbc.model.stack.safety import INPUT_PATIENCE, Safety
@@ -50,7 +51,10 @@ class Routing:
         self._ready = True  # False once a route needs something that is not there yet
 
     def decide(self) -> Tables:
-        wanted = self._table(self._lb.routes) if self._lb.routes else None
+        asked = self._lb.routes
+        wanted = (
+            self._table(ready_routes(asked, self._lb, self._to, self._current)) if asked else None
+        )
         return Tables(wanted, self._safety.fallback(self._current) if self._current else None)
 
     def _table(self, wanted: Routes[Route]) -> Routes[Ref] | None:
@@ -79,7 +83,9 @@ class Routing:
     def _choose(self, match: Match, route: Route) -> Ref | None:
         backend = self._to.chosen[route.backend] if route.backend else None
         old, ingress = self._current and self._current.lookup(match), route.source.ingress
-        if old and not self._to.is_services(old):
+        # A solver's path never waits on the backend of a shorter one.
+        fresh = backend and backend.ref != old and backend.ref in self._lb.members[ingress].carried
+        if old and (fresh or not self._to.is_services(old)):
             old = None
         serving = old and backend and self._is_live(match, route) and self._same_port(old, backend)
         obstacle = self._to.obstacles[backend.ref] if backend else None

@@ -11,7 +11,7 @@ import fakekube
 from fakekube import Json
 from glbc.errors import SetupError
 from glbc.model.identity import TAKEOVER, Identity
-from glbc.model.inputs import annotations, classes
+from glbc.model.inputs import annotations, classes, solvers
 from glbc.model.inputs.objects import Ingress, IngressClass, PortRef, Service
 from glbc.model.inputs.options import Options
 from glbc.model.types import LoadBalancerType
@@ -142,6 +142,9 @@ class Scenario:
             ingress = Ingress.parse(obj)
             if claim := classes.claim(ingress, Identity.derived(""), Options(), controllers.get):
                 self.ingresses[key], self._types[key] = ingress, claim.type
+            elif solvers.is_solver(ingress):
+                del self._objects["Ingress"][key]
+                self.notes.append(f"Ingress {key} is left out: it is a cert-manager solver")
             else:
                 del self._objects["Ingress"][key]
                 name = ingress.annotations.get(annotations.CLASS) or ingress.class_name

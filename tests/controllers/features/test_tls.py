@@ -293,7 +293,8 @@ async def test_all_but_the_acme_challenge_redirects_until_the_secret_is_issued(w
 
     await world.apply(tls_secret("a", "a.example.com"))
     await world.until_serves("shop", "solver", f"https://{ACME}")
-    await world.until_serves("shop", 301, ACME)
+    await world.until_serves("shop", 301, f"{ACME}2")
+    await world.until_serves("shop", "solver", ACME, timeout=0)
 
 
 async def test_a_solver_path_added_later_is_reached_through_the_redirect(world):
