@@ -12,6 +12,7 @@ from glbc.engine.groups import Groups
 from glbc.engine.probing import Probing
 from glbc.model.group_sources import is_filled_by_gke
 from glbc.model.live import Live
+from glbc.model.shared.classes import names_address
 from glbc.settings import Settings
 from glbc.state.cluster import Cluster
 from glbc.state.instances import Instances
@@ -58,6 +59,7 @@ class Runtime:
             shared_groups=self.moves.shared,
             leaves_to_gke=cluster.leaves_to_gke,
             shared=self.members.classes,
+            is_class_address=partial(names_address, cluster.load_balancer_configs),
             certificate_listing=inventory.project.certificates.listing,
         )
 

@@ -34,6 +34,7 @@ from glbc.model.ownership import Ownership
 from glbc.model.records import Owner
 from glbc.model.resources.groups import EndpointGroup
 from glbc.model.shared.admission import Verdict
+from glbc.model.shared.classes import names_address
 from glbc.model.site import Site
 from glbc.model.stack.build import build_stack
 from glbc.model.stack.values import Stack
@@ -63,9 +64,8 @@ class _Planner:
             own = Identity(ANY_CLUSTER, ANY_CLUSTER, ANY_CLUSTER, True)
         self._own, self._own_options = own, settings.identities()[-1].options
         self._classes = shared_plans(manifests, self._own_options)
-        states = {name: each.state for name, each in self._classes.items()}
         self._lives = {
-            each: replace(_empty_project(each, given.options, manifests), shared=states)
+            each: _empty_project(each, given.options, manifests)
             for given in settings.identities()
             for each in [own if given.alongside else identity]
         }
@@ -228,7 +228,8 @@ def _empty_project(identity: Identity, options: Options, manifests: Manifests) -
     # Files do not show a Cloud Armor policy's rules, so it is taken to deny by default.
     cloud, denies = Cloud(Ownership(identity)), PolicyReading(True, math.inf)
     date = partial(datetime.now, UTC)
-    return Live(_SITE, options, manifests, cloud, Writes(cloud), lambda _: denies, date)
+    live = Live(_SITE, options, manifests, cloud, Writes(cloud), lambda _: denies, date)
+    return replace(live, is_class_address=partial(names_address, manifests.load_balancer_configs()))
 
 
 def _destination(backend: Backend | None) -> tuple[str | None, int | None]:

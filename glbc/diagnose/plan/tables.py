@@ -11,12 +11,7 @@ from glbc.model.kinds import BACKEND_SERVICES, HTTPS_PROXIES, MAP_ENTRIES, URL_M
 from glbc.model.live.cloud import Cloud
 from glbc.model.records import NO_BACKEND, record_of
 from glbc.model.resources.backend_service import service_port_of
-from glbc.model.resources.certificate_manager import (
-    PRIMARY,
-    certificates_of,
-    names_of,
-    secret_of,
-)
+from glbc.model.resources.certificate_manager import PRIMARY, certificates_of, names_of, secret_of
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.route_rules import RouteRules
 from glbc.model.resources.shared_map import read_table

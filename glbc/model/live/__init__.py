@@ -51,4 +51,5 @@ class Live:
     shared_groups: Callable[[Ref], frozenset[Ref]] = lambda _: frozenset()
     leaves_to_gke: Callable[[Ref, Owner], bool] = lambda *_: False
     shared: Mapping[str, SharedState] = field(default_factory=dict)  # by class
+    is_class_address: Callable[[Ref], bool] = lambda _: False  # A LoadBalancerConfig names it.
     certificate_listing: CertificateListing = field(default_factory=CertificateListing)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aiogce.errors import CloudError
-from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic
 from glbc.model.live.refusals import Refusals
 from glbc.model.member import TlsSource
@@ -57,10 +56,6 @@ class SharedState:
     listening: Listening | None = None  # None until the class's first sync
     standings: dict[Key, Standing] = field(default_factory=dict)
     refusals: tuple[Refusals, Refusals] = field(default_factory=lambda: (Refusals(), Refusals()))
-
-    def names_address(self, address: Ref) -> bool:
-        spec, regional = self.shared.spec, self.shared.type.regional
-        return bool(spec and spec.address == address.name and regional == bool(address.location))
 
     def has_routes(self, member: Key) -> bool:
         return member in self.table.shares or member in self.plain.shares

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from aiogce.refs import Json
+from aiogce.refs import Json, Ref
 from glbc.model.diagnostics import BadInput, Diagnostic, quote
 from glbc.model.identity import DOMAIN, SHARED_CONTROLLER
 from glbc.model.inputs.configs import unknown_fields
@@ -150,6 +150,16 @@ class ClassReader:
             message = "glbc may not list namespaces; apply this release's ClusterRole"
             raise BadInput("spec.namespaceSelector", message)
         return spec
+
+
+def names_address(configs: Mapping[Key, Config], address: Ref) -> bool:
+    """Whether a LoadBalancerConfig names an address, even one that is otherwise invalid."""
+    return any(
+        spec.get("address") == address.name
+        and str(spec.get("type")).startswith("Regional") == bool(address.location)
+        for spec in (each.spec for each in configs.values())
+        if isinstance(spec, dict)
+    )
 
 
 def _named_config(found: IngressClass) -> str:

@@ -9,30 +9,43 @@ from glbc.model.inputs import annotations
 from glbc.model.lint import address_field
 from glbc.model.live import Live
 from glbc.model.live.cloud import Cloud
-from glbc.model.records import Owner
+from glbc.model.ownership import is_given_away
+from glbc.model.records import Owner, record_of
 from glbc.model.stack.holdings import rules_at
 from kubeloop.api import Key
 
 
-def on_address(live: Live, ingress: Key, named: Ref) -> Diagnostic | None:
-    """Refuse another namespace's address: even a free port would get requests for its hosts."""
-    owners = map(live.cloud.owners.get, (named, *rules_at(live.cloud, named)))
-    serving = {owner.key for owner in owners if owner}
-    holders = serving | {
-        each.shared.key for each in live.shared.values() if each.names_address(named)
-    }
-    ours = {each for each in holders if each in live.claims.ingresses or not each.namespace}
-    strangers = {each for each in ours if each.namespace != ingress.namespace or not each.namespace}
-    if ingress in serving or not strangers - {ingress}:
+def on_address(live: Live, asker: Key, named: Ref) -> Diagnostic | None:
+    """Refuse another's address: even a free port would get requests for its hosts.
+
+    `asker` is an Ingress or, with no namespace, a shared class.
+    """
+    holders = {key for ref in (named, *rules_at(live.cloud, named)) if (key := _holder(live, ref))}
+    if asker in holders:
         return None
-    user = (
-        "an Ingress in another namespace"
-        if min(strangers - {ingress}).namespace
-        else "a shared class"
-    )
+    if any(not each.namespace for each in holders) or (
+        asker.namespace and live.is_class_address(named)
+    ):
+        user = "a shared class"
+    elif any(each.namespace != asker.namespace for each in holders):
+        user = "an Ingress in another namespace" if asker.namespace else f"Ingress {min(holders)}"
+    else:
+        return None
     message = f"{named} is in use by {user}; name another address"
-    kind = Owner.of_frontend(ingress).kind
-    return Diagnostic("AddressInUse", kind, ingress, address_field(named, ingress), message)
+    kind = Owner.of_frontend(asker).kind
+    return Diagnostic("AddressInUse", kind, asker, address_field(named, asker), message)
+
+
+def _holder(live: Live, ref: Ref) -> Key | None:
+    """The live Ingress, or the shared class, that a resource belongs to under either identity."""
+    if owner := live.cloud.owners.get(ref):
+        return owner.key if owner.key in live.claims.ingresses or not owner.key.namespace else None
+    resource, identity = live.cloud.get(ref), live.cloud.ownership.identity
+    record = record_of(resource)
+    if record.get("cluster") != identity.cluster or is_given_away(resource):
+        return None
+    key = Key.parse(str(record.get("for", "")))
+    return key if key.name and (not key.namespace or live.ingress(key)) else None
 
 
 def on_certificate(cloud: Cloud, ingress: Key, named: Ref) -> Diagnostic | None:

@@ -161,15 +161,29 @@ async def test_a_spent_quota_costs_only_the_member_that_meets_it(world):
     )
 
 
-async def test_no_ingress_may_name_the_shared_address(world):
-    await world.apply(shared_class("public"))
+@pytest.mark.parametrize("cls", ["gce", "glbc"])
+async def test_no_ingress_may_name_the_address_of_a_class(world, cls):
+    world.cloud.hand.create("global/addresses/later")
+    await world.apply(shared_class("public"), shared_class("empty", address="later"), app("ci/web"))
     await join(world, "orders/web", "orders.test")
-    named = {"kubernetes.io/ingress.global-static-ip-name": the(world, "addresses").split("/")[-1]}
-    await world.apply(
-        app("ci/web"), ingress("ci/web", default="web", cls="glbc", annotations=named)
-    )
-    await world.until_warned("ci/web", "in use by a shared class")
-    assert "labels" not in world.cloud.hand.get(the(world, "addresses"))
+    for ref, name in (
+        ("ci/a", the(world, "addresses", "shared").split("/")[-1]),
+        ("ci/b", "later"),
+    ):
+        named = {"kubernetes.io/ingress.global-static-ip-name": name}
+        await world.apply(ingress(ref, default="web", cls=cls, annotations=named))
+        await world.until_warned(ref, "in use by a shared class")
+    await at_rest(world)
+    assert len(paths(world, "forwardingRules")) == 1
+    assert "labels" not in world.cloud.hand.get(the(world, "addresses", "shared"))
+
+
+async def test_of_two_classes_that_name_one_address_the_first_with_a_member_has_it(world):
+    world.cloud.hand.create("global/addresses/ip")
+    await world.apply(shared_class("other", address="ip"), shared_class("public", address="ip"))
+    await join(world, "orders/web", "orders.test")
+    await world.apply(app("ci/web"), member("ci/web", {"ci.test/": "web"}, class_name="other"))
+    assert await warned(world) == {"other": {"AddressInUse"}, "ci/web": {"WaitingForLoadBalancer"}}
 
 
 BREAKAGES = {
