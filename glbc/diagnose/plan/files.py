@@ -64,8 +64,9 @@ class _Planner:
             own = Identity(ANY_CLUSTER, ANY_CLUSTER, ANY_CLUSTER, True)
         self._own, self._own_options = own, settings.identities()[-1].options
         self._classes = shared_plans(manifests, self._own_options)
+        states = {name: each.state for name, each in self._classes.items()}
         self._lives = {
-            each: _empty_project(each, given.options, manifests)
+            each: replace(_empty_project(each, given.options, manifests), shared=states)
             for given in settings.identities()
             for each in [own if given.alongside else identity]
         }
