@@ -16,6 +16,7 @@ from glbc.controllers import takeover
 from glbc.controllers.runtime import Runtime
 from glbc.controllers.service_negs import adopt_recorded_groups
 from glbc.diagnose.dry_run import DryRun
+from glbc.diagnose.gc import classes
 from glbc.diagnose.gc.deleted_cluster import DeletedCluster, refuse_living
 from glbc.diagnose.readonly import ReadOnlyCluster
 from glbc.diagnose.screen import Screen, count
@@ -23,8 +24,10 @@ from glbc.diagnose.snapshot import snapshot
 from glbc.engine.sync import Sync
 from glbc.errors import SetupError
 from glbc.model.garbage import is_inherited_only, is_needed, is_orphaned, is_rerouting
-from glbc.model.kinds import BACKEND_SERVICES
+from glbc.model.kinds import ADDRESSES, BACKEND_SERVICES
+from glbc.model.live.shared import SharedState
 from glbc.model.load_balancer import LoadBalancerKey
+from glbc.model.outcomes import Outcome
 from glbc.model.records import CLUSTER, NO_BACKEND, Owner
 from glbc.model.site import Site
 from glbc.model.stack.backends import retirement
@@ -147,6 +150,7 @@ class _Sweep:
             woken.clear()
             sync = Sync(self._clock(), {}, woken.set)
             self._take_frontends(allowed, sync)
+            self._take_classes(allowed, sync)
             self._take_shared(allowed, sync)
             if (grace := sync.outcomes.get("grace")) and grace.subject not in told:
                 told.add(grace.subject)
@@ -169,7 +173,14 @@ class _Sweep:
                 steps = [
                     (s, by) for s, by in stack.steps if s.ref in listed or isinstance(s, Ensure)
                 ]
-                self._runtime.applier.apply(replace(stack, steps=steps), sync)
+                # Its routes in a shared class are for the controller to remove, so none is awaited.
+                theirs = {f"IngressClass {name}" for name in stack.offers}
+                news = {
+                    each: by
+                    for each, by in stack.diagnostics.items()
+                    if not (isinstance(each, Outcome) and each.subject in theirs)
+                }
+                self._runtime.applier.apply(replace(stack, steps=steps, diagnostics=news), sync)
 
     def _abandoned(self, key: Key, owned: Collection[Ref]) -> str | None:
         ingress = self._live.ingress(key)
@@ -182,6 +193,29 @@ class _Sweep:
         if held or is_inherited_only(ingress, map(self._inventory.get, owned)):
             return None
         return f"Ingress {key} has another class now"
+
+    def _take_classes(self, allowed: Callable[[Ref], bool], sync: Sync) -> None:
+        live, applier = self._live, self._runtime.applier
+        for name, state in sorted(live.shared.items()):
+            if not classes.is_abandoned(state, self._runtime):
+                continue
+            if error := classes.unlisted(state, live):
+                sync.add(error)
+                continue
+            stack = classes.teardown(state, live, sync.now)
+            for ref in filter(live.writes.is_changing, filter(allowed, stack.owned)):
+                sync.provisioning(ref, "an operation is running")
+            for step, _ in stack.steps:
+                named = step.ref in ADDRESSES and live.is_class_address(step.ref)
+                if allowed(step.ref) and not named:
+                    self._note(step.ref, stack.key.owner, f"IngressClass {name} no longer exists")
+                    applier.take(step, partial(self._is_still_abandoned, state), sync)
+
+    async def _is_still_abandoned(self, state: SharedState) -> bool:
+        """The cloud never refuses to delete a forwarding rule, so the class is read uncached."""
+        current = await self._runtime.cluster.is_class_current(state.shared.name)
+        await self._runtime.members.settle()
+        return current and classes.is_abandoned(state, self._runtime)
 
     def _take_shared(self, allowed: Callable[[Ref], bool], sync: Sync) -> None:
         grace = self._runtime.settings.gc_grace
