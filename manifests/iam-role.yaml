@@ -3,6 +3,23 @@ title: glbc
 description: Builds HTTP(S) load balancers for Kubernetes Ingresses
 stage: GA
 includedPermissions:
+  - certificatemanager.certmapentries.create
+  - certificatemanager.certmapentries.delete
+  - certificatemanager.certmapentries.get
+  - certificatemanager.certmapentries.list
+  - certificatemanager.certmapentries.update
+  - certificatemanager.certmaps.create
+  - certificatemanager.certmaps.delete
+  - certificatemanager.certmaps.get
+  - certificatemanager.certmaps.list
+  - certificatemanager.certmaps.use
+  - certificatemanager.certs.create
+  - certificatemanager.certs.delete
+  - certificatemanager.certs.get
+  - certificatemanager.certs.list
+  - certificatemanager.certs.update
+  - certificatemanager.certs.use
+  - certificatemanager.operations.get
   - compute.addresses.create
   - compute.addresses.createInternal
   - compute.addresses.delete
@@ -127,6 +144,7 @@ includedPermissions:
   - compute.targetHttpsProxies.delete
   - compute.targetHttpsProxies.get
   - compute.targetHttpsProxies.list
+  - compute.targetHttpsProxies.setCertificateMap
   - compute.targetHttpsProxies.setSslCertificates
   - compute.targetHttpsProxies.setUrlMap
   - compute.targetHttpsProxies.update

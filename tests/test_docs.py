@@ -87,4 +87,7 @@ def test_the_install_page_lists_exactly_the_permissions_that_are_checked():
         for kind, (verbs,) in rows("install.md", "Google IAM").items()
         for verb in verbs.split(", ")
     }
-    assert listed == permissions.ALL
+    assert listed == permissions.ALL - permissions.SHARED_TLS
+    for_tls = rows("install.md", "Certificate Manager").items()
+    listed = {f"{kind}.{verb}" for kind, (verbs,) in for_tls for verb in verbs.split(", ")}
+    assert listed == permissions.SHARED_TLS

@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from fakegce import errors, self_signed
+from fakegce import errors, self_signed, uniform
 from fakekube.kinds import parse_path
 from glbc.diagnose.check import permissions, run_checks
 from glbc.diagnose.status.report import read_status
@@ -19,10 +19,13 @@ from glbc.sim.objects import (
     ingress,
     ingress_class,
     manifest,
+    namespace,
     service,
+    shared_class,
     tls_secret,
 )
 from tests.controllers.features.reading import name_own_address
+from tests.controllers.shared.teams import TYPES, join, restart, warned
 
 SETTLE = 200
 CLASSES = ("gce", "gce-internal", "gce-regional-external")
@@ -86,12 +89,21 @@ async def test_the_roles_are_exactly_what_the_controller_asks_of_kubernetes(
     for name in ("a", "b"):
         await world.apply(ingress("shop", {f"/{name}": "web"}, class_name=mode))
         await asyncio.sleep(SETTLE)
+    await world.apply(namespace("orders", {"expose": "public"}))
+    await world.apply(
+        shared_class("public", namespaceSelector={"matchLabels": {"expose": "public"}})
+    )
+    await join(world, "orders/web", "orders.test", tls=True)
     # The manual has operators run `glbc status` in the controller's pod.
     running, wires = world.controller.instance, Wires(world)
     await read_status(running.settings, running.site, wires, wires)
     await world.delete(kind, "old")
     await world.delete("Ingress", "shop")
     await world.until_gone("Ingress", "shop")
+    await world.delete("Ingress", "orders/web")
+    await world.until_gone("Ingress", "orders/web")
+    await world.delete("IngressClass", "public")
+    await world.until_empty()
 
     requests = set(world.kube_faults.requests)
     assert [each for each in requests if not grants_for(each) & granted] == []
@@ -174,5 +186,44 @@ async def test_the_iam_list_is_exactly_what_the_controller_asks_of_compute(make_
     await world.until(lambda: {*world.leftovers()} == {*policies, *kept}, explain=world.leftovers)
 
     used = set().union(*(call.permissions for call in cloud.calls))
-    assert used - permissions.ALL == set()
-    assert permissions.ALL - used == set()
+    assert used == permissions.ALL - permissions.SHARED_TLS
+
+
+def remap_by_hand(cloud):
+    """Give the global HTTPS proxy another certificate map, for the controller to undo."""
+    (proxy,) = cloud.hand.resources("targetHttpsProxies")
+    cloud.hand.create("global/certificateMaps/spare")
+    link = cloud.hand.get(proxy)["certificateMap"].rpartition("/")[0] + "/spare"
+    cloud.hand.call(proxy, "setCertificateMap", {"certificateMap": link})
+
+
+@pytest.mark.parametrize("type", TYPES)
+async def test_the_role_is_what_a_shared_class_asks_in_its_whole_life(make_world, type):
+    world = await make_world(latency=uniform(1))
+    cloud, mapped = world.cloud, type == "GlobalExternal"
+    (role,) = install.read_manifests(install.MANIFESTS / "iam-role.yaml")
+    cloud.iam.allow_only(role["includedPermissions"])
+    await world.apply(namespace("orders"), tls_secret("fallback", "fallback.test"))
+    default = {"namespace": "default", "name": "fallback"}
+    await world.apply(shared_class("public", type=type, defaultCertificate=default))
+    await world.start_controller()
+    await join(world, "orders/web", "orders.test", tls=True)
+    # A renewal is made in place. With other names, a new certificate takes the old one's place.
+    for names in (["orders.test"], ["orders.test", "more.test"]):
+        await world.apply(tls_secret("orders/web", pem=self_signed(*names)))
+        await asyncio.sleep(SETTLE)
+    if mapped:
+        remap_by_hand(cloud)
+    await restart(world)
+    await asyncio.sleep(SETTLE)
+    if mapped:
+        cloud.hand.delete("global/certificateMaps/spare")
+    await world.until_serves("orders/web", "orders/web", "https://orders.test/")
+    assert await warned(world) == {}
+    await world.delete("Ingress", "orders/web")
+    await world.delete("IngressClass", "public")
+    await world.until_empty()
+
+    used = set().union(*(call.permissions for call in cloud.calls))
+    needed = permissions.SHARED_TLS if mapped else permissions.CERTIFICATES
+    assert used - (permissions.ALL - permissions.SHARED_TLS) == needed

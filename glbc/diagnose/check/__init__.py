@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 
 from aiogce.errors import CloudError, Denied, NotFound
 from glbc.controllers.manager import Controller
-from glbc.diagnose.check import cluster, kind, nodes, permissions, quotas
+from glbc.diagnose.check import certificates, cluster, kind, nodes, permissions, quotas, shared
 from glbc.diagnose.check.findings import Finding, Level
 from kubeloop.api import ApiError
 
@@ -19,6 +19,15 @@ async def run_checks(controller: Controller) -> list[Finding]:
     """The controller's caches must be filled. A check that cannot be made is a failure."""
     settings, site, compute = controller.settings, controller.site, controller.compute
     machines = nodes.Machines(controller.cluster, compute, site)
+    uses: list[shared.Use] = []
+
+    async def shared_classes() -> list[Finding]:
+        uses.extend(await shared.read_uses(controller.cluster, compute, site, settings))
+        return await shared.check(controller.cluster, uses)
+
+    # What the other checks require depends on the shared classes.
+    of_classes = await _attempt("shared", shared_classes())
+    managed = any(not each.shared.type.regional for each in uses)
     checks = {
         "cluster kind": kind.check(controller.cluster),
         "identity": cluster.identity(controller.cluster, settings),
@@ -31,10 +40,11 @@ async def run_checks(controller: Controller) -> list[Finding]:
         "network": machines.check_network(),
         "node tags": machines.check_tags(settings),
         "alias IPs": machines.check_alias_ips(settings),
-        "quotas": quotas.check(compute, site, machines.all_autopilot),
+        "quotas": quotas.check(compute, site, machines.all_autopilot, managed),
+        "shared TLS": certificates.check(compute, site, uses),
     }
     results = await asyncio.gather(*(_attempt(*each) for each in checks.items()))
-    return [finding for findings in results for finding in findings]
+    return [finding for findings in (*results, of_classes) for finding in findings]
 
 
 async def log_findings(controller: Controller) -> None:

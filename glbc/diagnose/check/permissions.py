@@ -9,11 +9,12 @@ from glbc.model.kinds import FIREWALLS, INSTANCE_GROUPS, LISTED, Kind, Scope
 from glbc.settings import Settings
 
 _PER_CALL = 100
+GRANT = "grant the role in docs/install.md"
 
 
-def _permissions(verbs_by_kinds: dict[str, str]) -> frozenset[str]:
+def _permissions(verbs_by_kinds: dict[str, str], api: str = "compute") -> frozenset[str]:
     return frozenset(
-        f"compute.{kind}.{verb}"
+        f"{api}.{kind}.{verb}"
         for kinds, verbs in verbs_by_kinds.items()
         for kind in kinds.split()
         for verb in verbs.split()
@@ -30,7 +31,21 @@ def _of_kind(kind: Kind) -> frozenset[str]:
     )
 
 
-LOAD_BALANCERS = frozenset().union(*map(_of_kind, LISTED.values())) | _permissions(
+# Only a shared class with TLS needs these two sets, and only a global one the second.
+CERTIFICATES = _permissions(
+    {"certs": "create delete get list update use", "operations": "get"}, "certificatemanager"
+)
+CERTIFICATE_MAPS = _permissions({"targetHttpsProxies": "setCertificateMap"}) | _permissions(
+    {
+        "certmaps": "create delete get list use",
+        "certmapentries": "create delete get list update",
+    },
+    "certificatemanager",
+)
+SHARED_TLS = CERTIFICATES | CERTIFICATE_MAPS
+
+_OF_KINDS = frozenset().union(*map(_of_kind, LISTED.values())) - SHARED_TLS
+LOAD_BALANCERS = _OF_KINDS | _permissions(
     {
         "instances": "get use",
         "sslPolicies regionSslPolicies securityPolicies": "use",
@@ -42,7 +57,7 @@ LOAD_BALANCERS = frozenset().union(*map(_of_kind, LISTED.values())) | _permissio
 # In a Shared VPC, these two sets are needed in the host project.
 NETWORK = _permissions({"networks": "use", "subnetworks": "list use"})
 FIREWALL = _of_kind(FIREWALLS) | _permissions({"networks": "updatePolicy"})
-ALL = LOAD_BALANCERS | NETWORK | FIREWALL
+ALL = LOAD_BALANCERS | NETWORK | FIREWALL | SHARED_TLS
 
 # --alongside only lists instance groups.
 _TAKEOVER_ONLY = _of_kind(INSTANCE_GROUPS) - {"compute.instanceGroups.list"}
@@ -60,22 +75,27 @@ async def check(compute: Compute, machines: Machines, settings: Settings) -> lis
     if machines.all_autopilot:
         own -= _ON_MACHINES
     firewall = FIREWALL if settings.manage_firewall else frozenset()
-    grant = "grant the role in docs/install.md"
     if host == project:
-        return [await _test(compute, project, own | NETWORK | firewall, Level.FAILED, grant)]
+        return [await test(compute, project, own | NETWORK | firewall, Level.FAILED)]
     # A host project may grant these on one subnet, which a test of the project does not see.
     share = "grant roles/compute.networkUser there, unless it is granted on the cluster's subnet"
     hand_over = "grant them, or run the gcloud command that each XPN Event gives"
     return [
-        await _test(compute, project, own, Level.FAILED, grant),
-        await _test(compute, host, NETWORK, Level.WARNING, share),
-        *([await _test(compute, host, firewall, Level.WARNING, hand_over)] if firewall else ()),
+        await test(compute, project, own, Level.FAILED),
+        await test(compute, host, NETWORK, Level.WARNING, share),
+        *([await test(compute, host, firewall, Level.WARNING, hand_over)] if firewall else ()),
     ]
 
 
-async def _test(
-    compute: Compute, project: str, needed: frozenset[str], level: Level, remedy: str
+async def test(
+    compute: Compute,
+    project: str,
+    needed: frozenset[str],
+    level: Level,
+    remedy: str = GRANT,
+    check: str = "permissions",
 ) -> Finding:
+    """`level` is that of the finding if some are missing."""
     asked, granted = sorted(needed), set()
     for start in range(0, len(asked), _PER_CALL):
         body = {"permissions": asked[start : start + _PER_CALL]}
@@ -86,9 +106,9 @@ async def _test(
                 "enable cloudresourcemanager.googleapis.com, "
                 "and use credentials with the cloud-platform scope"
             )
-            return Finding("permissions", level, f"cannot be tested in {project}: {error}", remedy)
+            return Finding(check, level, f"cannot be tested in {project}: {error}", remedy)
         granted.update(reply.get("permissions", ()))
     if missing := sorted(needed - granted):
         shown = f"all {len(needed)}" if len(missing) == len(needed) > 10 else ", ".join(missing)
-        return Finding("permissions", level, f"missing in {project}: {shown}", remedy)
-    return Finding("permissions", Level.OK, f"has all {len(needed)} needed in {project}")
+        return Finding(check, level, f"missing in {project}: {shown}", remedy)
+    return Finding(check, Level.OK, f"has all {len(needed)} needed in {project}")

@@ -6,12 +6,16 @@ from glbc.diagnose.check.findings import Finding, Level
 from glbc.model.kinds import INSTANCE_GROUPS, KINDS, Kind
 from glbc.model.site import Site
 
-_NEARLY_FULL = 0.8
+NEARLY_FULL = 0.8
+# Those of the global load balancer that a shared class gets, which a classic one does not draw on.
+_CONFIGURATION = "GLOBAL_EXTERNAL_PROXY_LB_CONFIG"
+_MANAGED = ("GLOBAL_EXTERNAL_MANAGED_", _CONFIGURATION)
 _REMEDY = "ask for more under IAM & Admin > Quotas, or free some (`glbc gc` lists orphans)"
 
 
-async def check(compute: Compute, site: Site, autopilot: bool = False) -> list[Finding]:
-    kinds = [kind for kind in KINDS.values() if not (autopilot and kind is INSTANCE_GROUPS)]
+async def check(compute: Compute, site: Site, autopilot: bool, managed: bool) -> list[Finding]:
+    """`managed` says that some shared class has a global load balancer."""
+    kinds = [k for k in KINDS.values() if k.quotas and not (autopilot and k is INSTANCE_GROUPS)]
     places = {
         "globally": Ref(site.project, GLOBAL, "projects"),
         f"in {site.region}": Ref(site.project, GLOBAL, "regions", site.region),
@@ -20,8 +24,12 @@ async def check(compute: Compute, site: Site, autopilot: bool = False) -> list[F
     silent, metrics = [], set[str]()
     for where, ref in places.items():
         reported = filter(_is_whole, (await compute.call(ref, "get")).get("quotas", ()))
-        quotas = [each for each in reported if any(_limits(each["metric"], k) for k in kinds)]
-        findings += filter(None, (_judge(quota, where) for quota in quotas))
+        quotas = [
+            each
+            for each in reported
+            if each["metric"] == _CONFIGURATION or any(_limits(each["metric"], k) for k in kinds)
+        ]
+        findings += filter(None, (_judge(quota, where, managed) for quota in quotas))
         metrics.update(quota["metric"] for quota in quotas)
         if not quotas:
             silent.append(where)
@@ -42,13 +50,14 @@ def _limits(metric: str, kind: Kind) -> bool:
 
 def _all_clear(kinds: list[Kind], metrics: set[str]) -> str:
     unknown = [kind.title for kind in kinds if not any(_limits(each, kind) for each in metrics)]
-    under = f"are under {_NEARLY_FULL:.0%} used"
+    under = f"are under {NEARLY_FULL:.0%} used"
     return f"those reported {under}; unknown: {', '.join(unknown)}" if unknown else f"all {under}"
 
 
-def _judge(quota: Json, where: str) -> Finding | None:
+def _judge(quota: Json, where: str, managed: bool) -> Finding | None:
     usage, limit = quota["usage"], quota["limit"]
-    if limit < 0 or usage < limit * _NEARLY_FULL:  # -1 stands for no limit.
+    if limit < 0 or usage < limit * NEARLY_FULL:  # -1 stands for no limit.
         return None
     message = f"{quota['metric']} {where}: {usage:.0f} of {limit:.0f} used"
-    return Finding("quotas", Level.FAILED if usage >= limit else Level.WARNING, message, _REMEDY)
+    blocks = usage >= limit and (managed or not quota["metric"].startswith(_MANAGED))
+    return Finding("quotas", Level.FAILED if blocks else Level.WARNING, message, _REMEDY)
