@@ -1,7 +1,7 @@
 """Explains a Stack: why one load balancer is not served as its Ingress asks."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
@@ -12,6 +12,7 @@ from glbc.model.kinds import ADDRESSES, ENDPOINT_GROUPS, FORWARDING_RULES, HTTP_
 from glbc.model.live import Live
 from glbc.model.load_balancer import LoadBalancer
 from glbc.model.member import Backend
+from glbc.model.outcomes import Outcome
 from glbc.model.records import NO_BACKEND, Owner
 from glbc.model.resources.backend_service import is_guarded, is_protected
 from glbc.model.resources.frontend import Certificate, HttpsProxy, served_certificates
@@ -20,7 +21,7 @@ from glbc.model.routes import STAGING_HOST, Match
 from glbc.model.stack.destinations import no_default_backend
 from glbc.model.stack.values import Delete, Ensure, Hold, Require, Stack, Step, forecast
 
-WAITING, FAILING = "waiting", "failing"
+READY, WAITING, FAILING, DELETING = "ready", "waiting", "failing", "deleting"
 NEXT = "the controller does this next; if it lasts, see the Warnings and `glbc check`"
 
 
@@ -35,6 +36,17 @@ class Cause:
     def of(cls, diagnostic: Diagnostic) -> "Cause":
         subject = diagnostic.field if diagnostic.kind == "Ingress" else diagnostic.place
         return cls(FAILING, subject, diagnostic.message)
+
+    @classmethod
+    def of_outcome(cls, outcome: Outcome) -> "Cause":
+        message = outcome.message.removeprefix(f"{outcome.subject}: ")
+        if outcome.waiting:
+            return cls(WAITING, outcome.subject, message, NEXT)
+        return cls(FAILING, outcome.subject, message)
+
+
+def worst_first(causes: Iterable[Cause]) -> list[Cause]:
+    return sorted(dict.fromkeys(causes), key=lambda cause: cause.state != FAILING)
 
 
 def explain(lb: LoadBalancer, stack: Stack, live: Live) -> Iterator[Cause]:
@@ -63,6 +75,8 @@ def explain(lb: LoadBalancer, stack: Stack, live: Live) -> Iterator[Cause]:
         form = next((each for each in backend.forms() if each.ref in steps), backend)
         if unfinished := _unfinished(form, live.cloud.get(form.ref)):
             yield Cause(WAITING, subject_of(backend), unfinished, NEXT)
+    if lb.claim.shared:
+        return  # The frontend is its class's.
     # The controller may know that the cloud refuses the 404 backend. A fresh Stack does not.
     if NO_BACKEND in map(live.cloud.owners.get, serving(stack.live_routes)):
         yield Cause.of(no_default_backend(live.options, lb.key.owner.key, [*lb.not_found[:-1]]))
@@ -113,10 +127,20 @@ def _in_words(step: Step, lb: LoadBalancer, stack: Stack, live: Live) -> tuple[s
         return port, "it is not closed yet"
     if isinstance(resource, Certificate):
         return f"certificate {resource.secret}", "not served yet"
-    if isinstance(resource, HttpsProxy) and current:
-        for each in set(resource.certificates).difference(served_certificates(current)):
-            return f"certificate {tls.origin(each, live.cloud.get(each))}", "not served yet"
+    for each in unserved_certificates(step, live):
+        return f"certificate {tls.origin(each, live.cloud.get(each))}", "not served yet"
     return None
+
+
+def unserved_certificates(step: Step, live: Live) -> set[Ref]:
+    """The certificates that a step is to add to an HTTPS proxy which exists."""
+    resource, current = (
+        step.resource if isinstance(step, Ensure) else None,
+        live.cloud.get(step.ref),
+    )
+    if isinstance(resource, HttpsProxy) and current:
+        return set(resource.certificates).difference(served_certificates(current))
+    return set()
 
 
 def _unfinished(backend: Backend, current: Json) -> str | None:
@@ -147,10 +171,14 @@ def _routes_behind(lb: LoadBalancer, stack: Stack) -> tuple[str, str] | None:
         )
 
     matches = dict.fromkeys(match for table in (due, live) for match, _ in table.items())
+    # Of the members that carry a solver's path, only one has it in a shared map.
+    carried = {
+        e for each in lb.members.values() if lb.claim.shared for e in each.challenges.values()
+    }
     behind = [
         match.host + match.pattern or "the default backend"
         for match in matches
-        if match.host != STAGING_HOST and is_behind(match)
+        if match.host != STAGING_HOST and match not in carried and is_behind(match)
     ]
     more = f" and {len(behind) - 1} more" if len(behind) > 1 else ""
     return ("routes", f"{behind[0]}{more}: not yet as the Ingress says") if behind else None

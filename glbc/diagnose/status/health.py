@@ -86,7 +86,8 @@ class HealthCauses:
                 yield Cause(FAILING, subject, "requests cannot reach its pods", closed)
             return
         cause, remedy = lint.why_unhealthy(backend.ref, self.live)
-        effect = "its routes answer 502"
+        classic = self.live.cloud.get(backend.ref).get("loadBalancingScheme") == "EXTERNAL"
+        effect = f"its routes answer {502 if classic else 503}"
         if backend.ref not in self.routed:
             effect = "no route moves to it"
         elif any(group.healthy for group in groups):

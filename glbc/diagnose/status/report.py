@@ -1,9 +1,8 @@
-"""Gathers each Ingress's state, causes, Warnings and resources for `glbc status`."""
+"""Finds the Ingresses and shared classes that `glbc status` is asked for, and gathers each."""
 
 import asyncio
 import contextlib
 from dataclasses import dataclass, field
-from functools import partial
 
 from aiogce import client
 from aiogce.errors import Denied
@@ -11,52 +10,36 @@ from glbc.controllers.leases import Lease, leases
 from glbc.controllers.runtime import Runtime
 from glbc.diagnose.readonly import ReadOnlyCloud, ReadOnlyCluster
 from glbc.diagnose.snapshot import snapshot
-from glbc.diagnose.status.causes import FAILING, NEXT, WAITING, Cause, explain
-from glbc.diagnose.status.events import Event, Told, read_events, unanswered
-from glbc.diagnose.status.health import HealthCauses, read_health
-from glbc.diagnose.status.solvers import SolverStatus, read_solver
-from glbc.diagnose.status.tree import Part, build_tree
+from glbc.diagnose.status.causes import READY
+from glbc.diagnose.status.classes import UNUSED, ClassStatus, class_status
+from glbc.diagnose.status.events import read_events
+from glbc.diagnose.status.ingresses import IngressStatus, ingress_status, solver_status
+from glbc.diagnose.status.selection import class_named
+from glbc.diagnose.status.shared import review
+from glbc.diagnose.status.solvers import read_solver
 from glbc.errors import SetupError
-from glbc.model import garbage
 from glbc.model.access import unused_protection
 from glbc.model.diagnostics import quote
 from glbc.model.firewall_rules import Rule, read_rules
-from glbc.model.identity import ALONGSIDE
 from glbc.model.inputs import annotations
-from glbc.model.inputs.classes import never_ours
 from glbc.model.inputs.objects import Ingress
-from glbc.model.kinds import URL_MAPS
-from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey, of_member
-from glbc.model.resources.backend_service import groups_of
-from glbc.model.resources.health_check import HEALTHY
-from glbc.model.resources.url_map import read_routes, serving
+from glbc.model.live.shared import SharedState
 from glbc.model.site import Site
-from glbc.model.stack.build import build_stack, build_teardown
-from glbc.model.stack.values import Stack
 from glbc.settings import Settings
 from kubeloop import api
 from kubeloop.api import ApiError, Key
-
-READY, DELETING = "ready", "deleting"
-
-
-@dataclass(frozen=True)
-class IngressStatus:
-    ingress: str
-    ingress_class: str
-    address: str | None
-    state: str
-    healthy_endpoints: int
-    endpoints: int
-    causes: list[Cause]  # the worst first
-    warnings: list[Event]  # the latest first
-    tree: list[Part]
 
 
 @dataclass
 class Status:
     ingresses: list[IngressStatus] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    classes: list[ClassStatus] = field(default_factory=list)
+
+    @property
+    def is_ready(self) -> bool:
+        states = [each.state for each in self.ingresses] + [each.state for each in self.classes]
+        return {READY, UNUSED}.issuperset(states)
 
 
 async def read_status(
@@ -65,28 +48,39 @@ async def read_status(
     kube: api.Transport,
     cloud: client.Transport,
     only: Key | None = None,
+    namespace: str = "",
 ) -> Status:
+    """`only` is an Ingress or, as in `ingressclass/public`, a class, which brings its members."""
     status, transports = Status(), (ReadOnlyCluster(kube), ReadOnlyCloud(cloud))
     async with snapshot(settings, site, *transports, status.notes) as runtimes:
         runtime = runtimes[0]
-        ingresses = runtime.cluster.ingresses
-        ours = [
-            (serving, ingress)
-            for key, ingress in sorted(ingresses.items())
-            if only in (None, key) and settings.options.watches(key)
-            if (serving := _serving(ingress, runtimes))
-        ]
+        ingresses, shared = runtime.cluster.ingresses, runtimes[-1].live.shared
+        if only and only not in ingresses and (name := class_named(only)):
+            if name not in shared:
+                raise SetupError(
+                    f"there is no shared class {quote(name)}; `glbc status` lists them"
+                )
+            classes, keys, only = [name], _members(shared[name]) & ingresses.keys(), None
+            namespaces = {key.namespace for key in keys}
+        elif only:
+            classes, keys, namespaces = [], {only} & ingresses.keys(), {only.namespace}
+        else:
+            classes = [] if namespace else sorted(shared)
+            keys = {key for key in ingresses if namespace in ("", key.namespace)}
+            namespaces = {namespace}
+        shown = [ingresses[key] for key in sorted(keys) if settings.options.watches(key)]
+        ours = [(serving, each) for each in shown if (serving := _serving(each, runtimes))]
         solvers = [
-            (ingress, found)
-            for key, ingress in ingresses.items()
-            if only in (None, key) and settings.options.watches(key)
-            if not _serving(ingress, runtimes) and (found := await read_solver(ingress, runtimes))
+            (ingress, solver)
+            for ingress in shown
+            if not _serving(ingress, runtimes) and (solver := await read_solver(ingress, runtimes))
         ]
-        if status.notes and not (ours or solvers):
+        if status.notes and not (ours or solvers or classes):
             raise SetupError(status.notes[0])
         if only and not (ours or solvers):
             raise SetupError(_why_not_ours(only, ingresses.get(only)))
-        for each in dict.fromkeys(serving for serving, _ in ours) or [runtime]:
+        acting = [serving for serving, _ in ours] + (runtimes[-1:] if classes else [])
+        for each in dict.fromkeys(acting or [runtime]):
             if settings.leader_elect and (note := await _why_idle(each)):
                 status.notes.append(note)
         try:
@@ -98,38 +92,37 @@ async def read_status(
             runtime.cluster.backend_configs, runtime.cluster.services
         ):
             key = diagnostic.key
-            if settings.options.watches(key) and key.namespace == (only or key).namespace:
+            if settings.options.watches(key) and namespaces & {"", key.namespace}:
                 status.notes.append(str(diagnostic))
         rules = {each: await _firewall(each) for each in {serving for serving, _ in ours}}
+        reviews = {
+            name: await review(state, runtimes[-1], keys)
+            for name, state in list(shared.items())
+            if name in classes or keys & _members(state)
+        }
         status.ingresses = await asyncio.gather(
-            *(_status_of(serving, each, rules[serving], events) for serving, each in ours)
+            *(ingress_status(by, each, rules[by], events, reviews, runtimes) for by, each in ours)
         )
-        status.ingresses += (_solver_status(*each, events) for each in solvers)
+        status.ingresses += (solver_status(*each, events) for each in solvers)
         status.ingresses.sort(key=lambda each: Key.parse(each.ingress))
+        for name in classes:
+            joined = _members(reviews[name].state)
+            members = [each for each in status.ingresses if Key.parse(each.ingress) in joined]
+            status.classes.append(class_status(reviews[name], runtimes[-1], members, events))
         return status
 
 
-def _solver_status(
-    solver: Ingress, found: SolverStatus, events: dict[str, list[Told]]
-) -> IngressStatus:
-    causes, carrier = found.causes, found.carrier
-    told = sorted(events.get(solver.uid, ()), reverse=True)
-    return IngressStatus(
-        str(solver.key),
-        f"solver, through {carrier.key.name}" if carrier else "solver",
-        carrier.ip if carrier else None,
-        causes[0].state if causes else READY,
-        found.healthy,
-        found.endpoints,
-        causes,
-        [each.event for each in told if each.event.type == "Warning"],
-        [],
-    )
+def _members(state: SharedState) -> set[Key]:
+    """The Ingresses that name a class, and those that still have routes in it."""
+    return {*state.verdicts, *state.table.shares, *state.plain.shares}
 
 
 def _serving(ingress: Ingress, runtimes: list[Runtime]) -> Runtime | None:
     """The identity that claims an Ingress or, failing that, is still removing its load balancer."""
     claiming = [each for each in runtimes if ingress.key in each.members.ingresses]
+    for each in claiming:
+        if (member := each.members.of(ingress.key)) and member.claim.shared:
+            return each  # The other may still hold the load balancer that it is moving in from.
     holding = [each for each in runtimes if ingress.is_held(each.identity.mode)]
     return next((each for each in claiming if each in holding), [*claiming, *holding, None][0])
 
@@ -169,84 +162,3 @@ async def _firewall(runtime: Runtime) -> list[Rule] | None:
     with contextlib.suppress(Denied):
         return read_rules(filter(None, [await runtime.inventory.compute.get(ref)]), network)
     return None
-
-
-async def _status_of(
-    runtime: Runtime, ingress: Ingress, rules: list[Rule] | None, events: dict[str, list[Told]]
-) -> IngressStatus:
-    key, live = LoadBalancerKey.of(ingress.key), runtime.live
-    member = runtime.members.of(ingress.key)
-    lb = of_member(member) if member else None
-    stack = await _stack(runtime, lb) if lb else build_teardown(key, runtime.identity, live, 0.0)
-    owned = {ref: each for ref in sorted(stack.owned) if (each := live.cloud.get(ref))}
-    tables = filter(None, (read_routes(each) for ref, each in owned.items() if ref in URL_MAPS))
-    read = partial(read_health, runtime.groups, runtime.inventory.compute)
-    health = {
-        ref: [await read(ref, group) for group in groups_of(live.cloud.get(ref))]
-        for ref in {target for table in tables for target in table.targets()}
-    }
-    removing = not (lb or garbage.is_inherited_only(ingress, owned.values()))
-    if lb:
-        causes = list(explain(lb, stack, live))
-        routed = serving(stack.live_routes)
-        causes += HealthCauses(live, runtime.cluster, rules, health, routed).explain(lb)
-    elif removing:
-        left = ", ".join(sorted({ref.kind for ref in owned})) or "its finalizer"
-        causes = [Cause(WAITING, "load balancer", f"being removed; still there: {left}", NEXT)]
-    else:
-        causes = [Cause.of(never_ours(ingress))]
-
-    keys = {
-        key
-        for each in filter(None, [member])
-        for key in (*each.unresolved, *(b.key for b in each.backends.values()))
-    }
-    services = list(filter(None, map(runtime.cluster.services.get, sorted(keys))))
-    uids = ingress.uid, *(each.uid for each in services)
-    told = sorted((each for uid in uids for each in events.get(uid, ())), reverse=True)
-    warnings = [each.event for each in told if each.event.type == "Warning"]
-    standing = [*unanswered(told, services, troubled=bool(causes))]
-    standing += (each for each in warnings if _is_stalled(runtime, each))
-    found = {each.reason for each in stack.diagnostics}
-    causes += (Cause(FAILING, e.reason, e.message) for e in standing if e.reason not in found)
-    causes = sorted(dict.fromkeys(causes), key=lambda cause: cause.state != FAILING)
-
-    owners, not_found = live.cloud.owners, live.options.default_backends
-    # A pod is in two groups while its backend moves from one to the other.
-    counted = [
-        (ref, name, state)
-        for ref, groups in health.items()
-        if not (ref in owners and owners[ref].key in not_found)
-        for group in groups
-        for name, state in group.states.items()
-    ]
-    unknown = not lb or (lb.claim.frozen and lb.claim.frozen.reason == "ClassUnknown")
-    return IngressStatus(
-        str(ingress.key),
-        lb.claim.class_name if lb and not unknown else "",
-        ingress.ip,
-        DELETING if removing else causes[0].state if causes else READY,
-        len({(ref, name) for ref, name, state in counted if state == HEALTHY}),
-        len({(ref, name) for ref, name, _ in counted}),
-        causes,
-        warnings,
-        build_tree(runtime.inventory, owned, health),
-    )
-
-
-async def _stack(runtime: Runtime, lb: LoadBalancer) -> Stack:
-    """Build the Stack, and again after reading any Cloud Armor policies that it rests on."""
-    stack = build_stack(lb, runtime.live)
-    for policy in stack.policies:
-        await runtime.policies.read(policy)
-    return build_stack(lb, runtime.live) if stack.policies else stack
-
-
-def _is_stalled(runtime: Runtime, event: Event) -> bool:
-    """Whether the Event tells of a rollout whose pods are still waiting."""
-    if event.reason != "RolloutStalled":
-        return False
-    service = runtime.cluster.services.get(Key.parse(event.object.removeprefix("Service ")))
-    pods = runtime.cluster.pods_of(service) if service else ()
-    gates = {runtime.identity.mode.readiness_gate, ALONGSIDE.readiness_gate}
-    return any(pod.ready and not gates.isdisjoint(pod.closed_gates) for pod in pods)

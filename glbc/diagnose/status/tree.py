@@ -1,7 +1,7 @@
 """One Ingress's load balancer as it stands, from forwarding rule to endpoint."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from aiogce.refs import Json, Ref
@@ -13,6 +13,7 @@ from glbc.model.kinds import (
     HEALTH_CHECKS,
     HTTP_PROXIES,
     HTTPS_PROXIES,
+    MANAGED_CERTIFICATES,
     URL_MAPS,
     linked,
 )
@@ -25,45 +26,45 @@ from glbc.state.inventory import Inventory
 
 @dataclass(frozen=True)
 class Part:
-    kind: str  # as in Compute's URLs, or "routes" or "endpoint"
+    kind: str  # as in Compute's URLs, or a word such as "routes" or "endpoint"
     name: str
     detail: str = ""
     parts: list["Part"] = field(default_factory=list)
 
 
-def build_tree(
-    inventory: Inventory, owned: Mapping[Ref, Json], health: Mapping[Ref, list[GroupHealth]]
-) -> list[Part]:
-    """A resource with two users is expanded under the first. One with no user is a root."""
-    builder = _Builder(inventory, health)
-    kinds = (FORWARDING_RULES, HTTPS_PROXIES, HTTP_PROXIES, URL_MAPS)
-    roots = (ref for kind in kinds for ref in owned if ref in kind)
-    return [builder.part(ref) for ref in roots if ref not in builder.shown]
+class Builder:
+    _EMPTY = "empty, for want of a 404 Service"  # what it means that a route has that backend
 
-
-class _Builder:
-    def __init__(self, inventory: Inventory, health: Mapping[Ref, list[GroupHealth]]) -> None:
-        self.shown: set[Ref] = set()
+    def __init__(
+        self, inventory: Inventory, health: Mapping[Ref, list[GroupHealth]], owned: Iterable[Ref]
+    ) -> None:
+        self._shown: set[Ref] = set()
         self._inventory = inventory
         self._health = health
+        self._owned = sorted(owned)
+
+    def roots(self) -> list[Part]:
+        """A resource with two users is expanded under the first. One with no user is a root."""
+        kinds = (FORWARDING_RULES, HTTPS_PROXIES, HTTP_PROXIES, URL_MAPS)
+        roots = (ref for kind in kinds for ref in self._owned if ref in kind)
+        return [self.part(ref) for ref in roots if ref not in self._shown]
 
     def part(self, ref: Ref) -> Part:
         resource = self._inventory.get(ref)
-        if not resource or ref in self.shown:
+        if not resource or ref in self._shown:
             return Part(ref.kind, ref.name, "as above" if resource else "missing")
-        self.shown.add(ref)
-        used = [
-            *served_certificates(resource),
-            linked(resource, "target"),
-            linked(resource, "urlMap"),
-        ]
-        parts = [self.part(each) for each in used if each]
+        self._shown.add(ref)
+        parts = self._certificates(resource) if ref in HTTPS_PROXIES else []
+        parts += map(self.part, filter(None, (linked(resource, e) for e in ("target", "urlMap"))))
         if ref in URL_MAPS:
             parts += self._routes(resource)
         elif ref in BACKEND_SERVICES:
             checks = filter(None, map(Ref.parse, resource.get("healthChecks", ())))
             parts += (*map(self.part, checks), *map(_group, self._health.get(ref, ())))
         return Part(ref.kind, ref.name, ", ".join(filter(None, self._facts(ref, resource))), parts)
+
+    def _certificates(self, proxy: Json) -> list[Part]:
+        return [*map(self.part, served_certificates(proxy))]
 
     def _routes(self, url_map: Json) -> list[Part]:
         routes, matches = read_routes(url_map), defaultdict(list)
@@ -79,11 +80,12 @@ class _Builder:
             case FORWARDING_RULES.name:
                 port = resource.get("portRange", "").partition("-")[0]
                 return [f"{resource.get('IPAddress')}:{port}"]
-            case CERTIFICATES.name:
+            case CERTIFICATES.name | MANAGED_CERTIFICATES.name:
                 secret, expiry = record_of(resource).get("secret"), resource.get("expireTime")
+                managed = resource.get("managed", {})
                 return [
                     secret and f"from Secret {secret}",
-                    resource.get("managed", {}).get("status"),
+                    managed.get("status") or managed.get("state"),
                     expiry and f"expires {expiry[:10]}",
                 ]
             case HTTPS_PROXIES.name:
@@ -98,9 +100,7 @@ class _Builder:
             case BACKEND_SERVICES.name:
                 owner, policy = self._inventory.owners.get(ref), linked(resource, "securityPolicy")
                 return [
-                    "empty, for want of a 404 Service"
-                    if owner == NO_BACKEND
-                    else owner and str(owner),
+                    self._EMPTY if owner == NO_BACKEND else owner and str(owner),
                     resource.get("protocol"),
                     "IAP" if resource.get("iap", {}).get("enabled") else None,
                     "CDN" if resource.get("enableCDN") else None,

@@ -49,6 +49,11 @@ class Capacity:
                 return f"{most} {what}"
         return None
 
+    def usage(self) -> dict[str, tuple[int, int]]:
+        """For each limit of the whole map, how much is used and how much may be."""
+        found = {what: (self._used[_EVERYONE, what], most) for what, most in self._limits.items()}
+        return found | {"backends": (len(self._backends), _MOST_BACKENDS)}
+
     def _measures(self, namespace: str) -> list[tuple[int, int, str]]:
         found = [(len(self._backends), _MOST_BACKENDS, "backends")]
         for what, most in self._limits.items():
