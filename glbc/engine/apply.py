@@ -5,13 +5,15 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from aiogce.errors import CloudError, InUse, Invalid
 from aiogce.refs import Ref
 from glbc.engine.changes import Changes, Confirm, Diagnose
 from glbc.engine.sync import Sync
 from glbc.model.diagnostics import Diagnostic
-from glbc.model.inputs.objects import Ingress
+from glbc.model.inputs import annotations
+from glbc.model.inputs.objects import Config, Ingress, IngressClass
 from glbc.model.kinds import FORWARDING_RULES, KINDS
 from glbc.model.lint import address_field
 from glbc.model.outcomes import AddressInUse, Outcome
@@ -19,9 +21,18 @@ from glbc.model.resources.frontend import Rule
 from glbc.model.stack.values import Delete, Ensure, Require, Stack, Step
 from glbc.state.cluster import Cluster
 from glbc.state.inventory import Inventory
+from kubeloop.api import Key
 
 # Told of a resource whose write the cloud has refused for what it holds.
 Refused = Callable[[Ref, CloudError], None]
+
+
+class _Inputs(NamedTuple):
+    """The objects that a Stack's deletes rest on."""
+
+    ingress: Ingress | None
+    ingress_class: IngressClass | None
+    config: Config | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Applier:
                 sync.blame(sync.invalid(noted), sources)
             else:
                 sync.blame(sync.add(news), sources)
-        left, seen = set(stack.garbage), self.cluster.ingress(stack.key.owner.key)
+        left, seen = set(stack.garbage), self._inputs(stack)
         for step, sources in stack.steps:
             # A write that an earlier step has just launched may refer to this garbage.
             if step.ref in stack.garbage and self.changes.is_pinned(step.ref):
@@ -75,7 +86,16 @@ class Applier:
                 return self.changes.delete(ref, owner, confirm, sync)
         return None
 
-    async def _may_delete(self, step: Step, stack: Stack, seen: Ingress | None) -> bool:
+    def _inputs(self, stack: Stack) -> _Inputs:
+        cluster, key = self.cluster, stack.key.owner.key
+        ingress = cluster.ingress(key)
+        name = "" if key.namespace else key.name
+        if ingress:
+            name = ingress.annotations.get(annotations.CLASS) or ingress.class_name or ""
+        config = cluster.load_balancer_configs.get(Key("", stack.config))
+        return _Inputs(ingress, cluster.classes.get(Key("", name)), config)
+
+    async def _may_delete(self, step: Step, stack: Stack, seen: _Inputs) -> bool:
         assert isinstance(step, Delete)
         if step.owner != stack.key.owner:
             return not self.changes.in_use(step.ref)
@@ -85,8 +105,11 @@ class Applier:
                 return False
         # The cloud never refuses to delete a forwarding rule, so read the Ingress uncached first.
         if stack.key.owner.kind == "IngressClass":
-            return await self.cluster.is_class_current(stack.key.owner.key.name, stack.config)
-        return await self.cluster.is_current(stack.key.owner.key, seen)
+            current = await self.cluster.is_class_current(stack.key.owner.key.name, stack.config)
+        else:
+            current = await self.cluster.is_current(stack.key.owner.key, seen.ingress)
+        # Those reads vouch for the cached class, which may have changed since the Stack was built.
+        return current and self._inputs(stack)[1:] == seen[1:]
 
     async def _diagnose(
         self, step: Step, stack: Stack, refused: Refused, error: CloudError

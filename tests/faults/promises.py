@@ -1,6 +1,7 @@
 """Ready means serving: at rest, Events and `glbc status` say what requests find."""
 
-from glbc.diagnose.status.report import READY, read_status
+from glbc.diagnose.status.causes import READY
+from glbc.diagnose.status.report import read_status
 from glbc.model.site import Site
 from glbc.settings import parse_settings
 from glbc.sim.inprocess import Wires

@@ -163,3 +163,24 @@ async def test_a_map_that_was_edited_or_deleted_by_hand_is_put_back(world):
     world.cloud.hand.edit(the(world, "urlMaps", "-rm-"), {"hostRules": [], "pathMatchers": []})
     await world.until_serves("billing/web", 404, "billing.test/")
     await world.until_serves("billing/web", "billing/web", "billing.test/", 700)
+
+
+async def test_a_class_that_comes_back_during_its_teardown_keeps_its_frontend(world):
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test")
+    await world.delete("Ingress", "orders/web")
+    await at_rest(world)
+    compute, writes = world.controller.instance.compute, len(world.cloud.writes)
+    read = compute.get
+
+    async def slow_read(ref):
+        if ref.kind == "forwardingRules":
+            await world.apply(shared_class("public"))
+            await asyncio.sleep(1)
+        return await read(ref)
+
+    compute.get = slow_read
+    await world.delete("IngressClass", "public")
+    await at_rest(world)
+    assert await world.kube.find("IngressClass", "public")
+    assert not [call for call in world.cloud.writes[writes:] if "forwardingRules" in call.path]
