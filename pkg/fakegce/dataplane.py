@@ -14,7 +14,7 @@ from fakegce.pods import Pods
 from fakegce.routing import Route, Table
 from fakegce.store import Record, Store
 from fakegce.traffic import Answer, Visit
-from fakegce.upstream import ABORTED, Upstream, failure, is_failure
+from fakegce.upstream import ABORTED, Upstream, failure
 
 _MOST_HEADER_BYTES = 60 * 1024
 
@@ -23,8 +23,6 @@ class DataPlane:
     def __init__(self, store: Store, pods: Pods, health: Health) -> None:
         self.random = Random(0)
         """Draws weighted services and injected faults."""
-        self.regional_failure_status = 502
-        """What the regional types answer when no pod does. Google's own is 503."""
         self._store = store
         self._upstream = Upstream(store, pods, health)
         self._tables: dict[str, Table] = {}
@@ -76,14 +74,10 @@ class DataPlane:
         admitted = _admitted(visit, balancer)
         if isinstance(admitted, Answer):
             return admitted
-        quirks, is_global = self._store.quirks, balancer is Balancer.GLOBAL
-        route = table.find(admitted, need_port=is_global or quirks.regional_hosts_need_port)
+        route = table.find(admitted)
         if (redirect := route.redirect) is None:
-            answer = self._forward(route, admitted, balancer, primary)
-            if rule.ref.region and is_failure(answer):
-                return replace(answer, status=self.regional_failure_status)
-            return answer
-        name_port = is_global and quirks.redirect_names_port
+            return self._forward(route, admitted, balancer, primary)
+        name_port = balancer is Balancer.GLOBAL and self._store.quirks.redirect_names_port
         answer = urls.redirected(redirect, route.matched, admitted, name_port=name_port)
         given = {"location": answer.location or ""}
         return replace(answer, response_headers=headers.to_client(given, visit, {}, route.levels))

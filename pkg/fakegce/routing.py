@@ -51,11 +51,9 @@ class Table:
             for host in rule["hosts"]
         }
 
-    def find(self, visit: Visit, *, need_port: bool = True) -> Route:
-        """Without `need_port`, a host rule that gives no port takes any."""
-        host = visit.host.lower()
-        hosts = [host] if need_port else [host, host.partition(":")[0]]
-        if (matcher := self._matcher(hosts)) is None:
+    def find(self, visit: Visit) -> Route:
+        """A port is part of the host, so `a.test:443` misses a host rule for `a.test`."""
+        if (matcher := self._matcher(visit.host.lower())) is None:
             return Route((self.url_map,), DEFAULT)
         found = _route_rule(matcher, visit) or _path_rule(matcher, visit.path)
         if found is None:
@@ -63,15 +61,10 @@ class Table:
         rule, matched, template = found
         return Route((rule, matcher, self.url_map), RULE, matched, template)
 
-    def _matcher(self, hosts: list[str]) -> Json | None:
+    def _matcher(self, host: str) -> Json | None:
         """By exact host; else by the longest suffix; else that of `*`."""
-        suffixes = (
-            f"*{host[at:]}"
-            for at in range(1, len(hosts[0]))
-            for host in hosts
-            if _WILD.fullmatch(host, 0, at)
-        )
-        return next(filter(None, map(self._matchers.get, chain(hosts, suffixes, ["*"]))), None)
+        suffixes = (f"*{host[at:]}" for at in range(1, len(host)) if _WILD.fullmatch(host, 0, at))
+        return next(filter(None, map(self._matchers.get, chain([host], suffixes, ["*"]))), None)
 
 
 def route(url_map: Json, scheme: str, host: str, target: str) -> str | None:

@@ -115,8 +115,6 @@ class Quirks:
     refuse_unescaped_check_paths: bool = True
     last_certificate_wins_tie: bool = False
     """Of a regional proxy's Certificate Manager certificates that match alike, the last serves."""
-    regional_hosts_need_port: bool = False
-    """As on the global managed type, `a.test:443` misses a regional host rule for `a.test`."""
     redirect_names_port: bool = False
     """The global managed load balancer puts `:443` in a redirect to HTTPS."""
     report_quotas: bool = True

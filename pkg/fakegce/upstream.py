@@ -20,7 +20,7 @@ def failure(balancer: Balancer, reason: str) -> Answer:
     return Answer(502 if balancer is Balancer.CLASSIC else 503, reason=reason)
 
 
-def is_failure(answer: Answer) -> bool:
+def _is_failure(answer: Answer) -> bool:
     """Whether a managed load balancer found no pod to answer."""
     return answer.status == 503 and answer.pod is None and answer.reason != ABORTED
 
@@ -89,4 +89,4 @@ class Upstream:
 def _is_retried(answer: Answer, policy: Json) -> bool:
     conditions = policy.get("retryConditions", ())
     by_status = any(answer.status in _RETRIED.get(each, ()) for each in conditions)
-    return by_status or (is_failure(answer) and "connect-failure" in conditions)
+    return by_status or (_is_failure(answer) and "connect-failure" in conditions)

@@ -84,9 +84,7 @@ def test_a_broken_link_in_the_chain_gives_502(project, cloud, ip, path, patch):
 
 def test_a_regional_balancer_needs_the_proxy_subnet_in_the_firewall(project, cloud):
     ip = project.balancer("regions/us-central1", "INTERNAL_MANAGED")
-    assert (health(project), cloud.request(ip).status) == ([["HEALTHY"]], 502)
-    cloud.dataplane.regional_failure_status = 503
-    assert cloud.request(ip).status == 503
+    assert (health(project), cloud.request(ip).status) == ([["HEALTHY"]], 503)
     rule = {"allowed": [{"IPProtocol": "tcp"}], "sourceRanges": ["10.129.0.0/23"]}
     project.hand.create("global/firewalls/proxies", rule)
     assert cloud.request(ip).pod == "web"

@@ -62,16 +62,14 @@ def test_a_host_matches_with_its_port(project, cloud, ip, host, lands):
     assert cloud.request(ip, host).location == f"http://{lands}/"
 
 
-@pytest.mark.parametrize("need_port", [True, False])
-def test_a_regional_host_rule_may_need_the_port_too(project, cloud, need_port):
-    cloud.quirks = Quirks(regional_hosts_need_port=need_port)
+def test_a_regional_host_rule_needs_the_port_too(project, cloud):
     ip = project.balancer("regions/us-central1", MANAGED)
     hosts = [{"hosts": ["a.test"], "pathMatcher": "m"}]
     matchers = [{"name": "m", "defaultUrlRedirect": {"hostRedirect": "found"}}]
     project.hand.edit(
         "regions/us-central1/urlMaps/web", {"hostRules": hosts, "pathMatchers": matchers}
     )
-    assert (cloud.request(ip, "a.test:80").location is None) == need_port
+    assert cloud.request(ip, "a.test").location and not cloud.request(ip, "a.test:80").location
 
 
 @pytest.mark.parametrize(

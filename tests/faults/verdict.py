@@ -205,7 +205,7 @@ class Verdict:
             return pod in ready if pod else all(each.health == SICK for each in ready)
         if healthy := self._pods.healthy(app):
             return answer.pod in healthy
-        return self._may_linger(pod, name) if pod else answer.status == 502
+        return self._may_linger(pod, name) if pod else answer.status in (502, 503)
 
     def _may_linger(self, pod, name):
         """Pods that a Service no longer selects serve on, until one of its own is healthy."""

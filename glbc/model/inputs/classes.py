@@ -64,6 +64,11 @@ class Claim:
         """
         return self.type.host_regexes and not self.inherited
 
+    @property
+    def host_ports(self) -> bool:
+        """Whether host rules must list ports. Inherited Ingresses keep ingress-gce's rules."""
+        return self.type.regional and not self.inherited
+
     def finalizer(self, v1: bool) -> str:
         """`v1` says that the load balancer has ingress-gce's older names."""
         if self.inherited:

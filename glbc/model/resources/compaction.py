@@ -4,7 +4,7 @@ import itertools
 import json
 import string
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from aiogce.refs import Json
 from glbc.model.resources.path_rules import nesting
@@ -16,7 +16,7 @@ def size(url_map: Json) -> int:
     return len(json.dumps(url_map, separators=(",", ":")))
 
 
-def shared(matchers: Mapping[str, Json]) -> Json:
+def shared(matchers: Mapping[str, Json], spellings: Mapping[str, list[str]]) -> Json:
     """The fields of a map in which hosts with equal matchers share one, under a short name."""
     alike = defaultdict(list)
     for host, matcher in matchers.items():
@@ -24,9 +24,9 @@ def shared(matchers: Mapping[str, Json]) -> Json:
     named = list(zip(_short_names(), alike.values(), strict=False))
     return {
         "hostRules": [
-            {"hosts": hosts[start : start + _MOST_HOSTS], "pathMatcher": name}
-            for name, hosts in named
-            for start in range(0, len(hosts), _MOST_HOSTS)
+            {"hosts": hosts, "pathMatcher": name}
+            for name, alike_hosts in named
+            for hosts in _packed(spellings[host] for host in alike_hosts)
         ],
         "pathMatchers": [matchers[hosts[0]] | {"name": name} for name, hosts in named],
     }
@@ -45,6 +45,16 @@ def trimmed(matcher: Json) -> Json:
         or any(nesting(path, paths) for path in rule["paths"])
     ]
     return matcher | {"pathRules": needed}
+
+
+def _packed(groups: Iterable[list[str]]) -> list[list[str]]:
+    """Fill host rules in turn. The spellings of one host stay in one rule."""
+    rules: list[list[str]] = [[]]
+    for group in groups:
+        if len(rules[-1]) + len(group) > _MOST_HOSTS:
+            rules.append([])
+        rules[-1] += group
+    return rules
 
 
 def _short_names() -> Iterator[str]:

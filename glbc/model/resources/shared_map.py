@@ -10,6 +10,7 @@ from aiogce.refs import Json, Ref
 from glbc.model.identity import digest
 from glbc.model.kinds import references
 from glbc.model.resources.base import Resource, Write
+from glbc.model.resources.host_ports import with_ports
 from glbc.model.resources.route_rules import RouteRules
 from glbc.model.resources.wildcards import is_wildcard
 from glbc.model.shared.classes import Built
@@ -71,7 +72,7 @@ class SharedMap(Resource):
             "description": self.record.description(**self.built.notes),
             "headerAction": headers if self.built.hsts and not self.rules.plain else None,
             "hostRules": [
-                {"hosts": _with_ports(host), "pathMatcher": names[host]} for host in names
+                {"hosts": with_ports(host), "pathMatcher": names[host]} for host in names
             ],
             "pathMatchers": [{"name": name} | self._matcher(host) for host, name in names.items()],
         }
@@ -102,11 +103,6 @@ def _as_default(action: Json) -> Json:
         "defaultRouteAction": action.get("routeAction"),
         "defaultUrlRedirect": action.get("urlRedirect"),
     }
-
-
-def _with_ports(host: str) -> list[str]:
-    """Google matches the port as part of the host, and gRPC clients send it."""
-    return [host] if host == "*" else [host, f"{host}:80", f"{host}:443"]
 
 
 def _differ(one: object, other: object) -> bool:

@@ -10,6 +10,7 @@ from glbc.model.kinds import linked
 from glbc.model.records import record_of
 from glbc.model.resources import compaction, path_rules, wildcards
 from glbc.model.resources.base import Resource, Write
+from glbc.model.resources.host_ports import with_ports, without_ports
 from glbc.model.routes import ACME, STAGING_HOST, Match, Redirect, Routes
 
 
@@ -50,13 +51,16 @@ class UrlMap(Resource):
     compact: bool = False
     # Hold a wildcard host to one label. That takes regexes, which only regional maps allow.
     one_label: bool = False
+    ports: bool = False  # List each host with ports 80 and 443 too.
 
     def next_write(self, current: Json) -> Write | None:
-        live = _matchers(current)
+        live, listed = _matchers(current), _listed(current)
+        spellings = self._spellings(listed)
         if (
             current
             and record_of(current)
             and live.keys() == self.hosts.keys()
+            and listed == {each for group in spellings.values() for each in group}
             and all(map(self._has_our_default, (current, *live.values())))
             and all(self._has_our_paths(host, live) for host in live)
         ):
@@ -64,12 +68,20 @@ class UrlMap(Resource):
         matchers = {host: self._matcher(host, live) for host in self.hosts}
         fields = self._default_fields() | {"description": self.record.description()}
         if not self.compact:
-            return Write.whole(self.ref, current, fields | _one_each(matchers))
-        write = Write.whole(self.ref, current, fields | compaction.shared(matchers))
+            return Write.whole(self.ref, current, fields | _one_each(matchers, spellings))
+        write = Write.whole(self.ref, current, fields | compaction.shared(matchers, spellings))
         if current and compaction.size(write.after) > compaction.size(current):
             matchers = {host: compaction.trimmed(each) for host, each in matchers.items()}
-            return Write.whole(self.ref, current, fields | compaction.shared(matchers))
+            return Write.whole(self.ref, current, fields | compaction.shared(matchers, spellings))
         return write
+
+    def _spellings(self, listed: set[str]) -> dict[str, list[str]]:
+        """Ports take room, so a compact write brings none in for a host that is live."""
+        spellings = {host: with_ports(host) if self.ports else [host] for host in self.hosts}
+        if self.compact:
+            for host in listed & spellings.keys():
+                spellings[host] = [each for each in spellings[host] if each in listed]
+        return spellings
 
     def _action(self) -> Json:
         """The map's default action, in the form that a rule gives it."""
@@ -129,10 +141,12 @@ def _matcher_name(host: str) -> str:
     return "host" + hashlib.md5(host.encode(), usedforsecurity=False).hexdigest()
 
 
-def _one_each(matchers: Mapping[str, Json]) -> Json:
+def _one_each(matchers: Mapping[str, Json], spellings: Mapping[str, list[str]]) -> Json:
     """The fields of a map with a matcher for each host, named as ingress-gce names it."""
     return {
-        "hostRules": [{"hosts": [host], "pathMatcher": _matcher_name(host)} for host in matchers],
+        "hostRules": [
+            {"hosts": spellings[host], "pathMatcher": _matcher_name(host)} for host in matchers
+        ],
         "pathMatchers": [each | {"name": _matcher_name(host)} for host, each in matchers.items()],
     }
 
@@ -140,7 +154,15 @@ def _one_each(matchers: Mapping[str, Json]) -> Json:
 def _matchers(url_map: Json) -> dict[str, Json]:
     by_name = {matcher["name"]: matcher for matcher in url_map.get("pathMatchers", ())}
     rules = url_map.get("hostRules", ())
-    return {host: by_name[rule["pathMatcher"]] for rule in rules for host in rule["hosts"]}
+    return {
+        host: by_name[rule["pathMatcher"]]
+        for rule in rules
+        for host in without_ports(rule["hosts"])
+    }
+
+
+def _listed(url_map: Json) -> set[str]:
+    return {host for rule in url_map.get("hostRules", ()) for host in rule["hosts"]}
 
 
 def _rules(matcher: Json) -> list[Json]:

@@ -225,5 +225,5 @@ def no_default_backend(options: Options, ingress: Key, refused: list[Backend]) -
     if refused:
         why = next((str(each) for each in refused[0].diagnostics), "see the other Warnings")
         cause = f"the 404 Service {refused[0].key} cannot be used ({why}); put that right"
-    message = f"unmatched and closed paths answer 502 in place of 404, because {cause}"
+    message = f"unmatched and closed paths answer 502 or 503 in place of 404, because {cause}"
     return Diagnostic("NoDefaultBackend", "Ingress", ingress, "spec.defaultBackend", message)

@@ -138,8 +138,8 @@ class FrontendSteps(Listeners):
         hosts: Mapping[str, Mapping[str, Ref]],
         compact: bool = False,
     ) -> bool:
-        one_label = self._lb.claim.one_label
-        return self._ensure(UrlMap(ref, self._record, default, hosts, compact, one_label))
+        matching = self._lb.claim.one_label, self._lb.claim.host_ports
+        return self._ensure(UrlMap(ref, self._record, default, hosts, compact, *matching))
 
     def _redirect(self) -> Redirect | None:
         """The redirect to serve. The live one stays while the FrontendConfig is unreadable."""

@@ -136,8 +136,8 @@ async def test_a_takeover_with_the_default_backend_service_gone(make_world, reco
             app("glbc-system/glbc-default-backend", status=404, paths={"/healthz": 200})
         )
     await take_over(world, RECORDED)
-    for name in ("blog", "admin"):
-        assert (await world.request(name, "unknown.test/")).status == (404 if own_404 else 502)
+    for name, failure in (("blog", 502), ("admin", 503)):
+        assert (await world.request(name, "unknown.test/")).status == (404 if own_404 else failure)
         reasons = [each["reason"] for each in await world.warnings(name)]
         assert reasons == ([] if own_404 else ["NoDefaultBackend"])
     rules = ingress("blog", {"blog.example.com/": "web"})["spec"]

@@ -227,7 +227,7 @@ async def test_cloud_armor_on_the_404_service_gives_404_or_says_why_not(world, s
     await world.apply(backend_config("kube-system/bc", **armor("armor")), guarded, OWN_404 * spare)
     await world.apply(app("web"), ingress("shop", {"/web": "web"}, cls="gce-internal"))
     await asyncio.sleep(SETTLE)
-    assert (await world.request("shop")).status == (404 if spare else 502)
+    assert (await world.request("shop")).status == (404 if spare else 503)
     assert (await status(world)).state == ("ready" if spare else "failing")
     assert ["securityPolicy" in each["message"] for each in await world.warnings("shop")] == [
         True

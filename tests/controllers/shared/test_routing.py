@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from fakegce import Quirks
 from glbc.sim.objects import app, backend_config, deployment, frontend_config, service, shared_class
 from tests.controllers.core.watching import at_rest
 from tests.controllers.shared.teams import TYPES, join, member, warned, who
@@ -55,7 +54,6 @@ CASES = {
 
 @pytest.mark.parametrize("type", TYPES)
 async def test_conformance_with_every_rule_in_an_ingress_of_its_own(world, type):
-    world.cloud.quirks = Quirks(regional_hosts_need_port=True)
     grant = {"host": "*.foo.test", "namespaces": ["ci"]}
     await world.apply(shared_class("public", type=type, hosts=[grant]))
     await world.apply(*(app(f"ci/{name}") for name in set(RULES.values())))

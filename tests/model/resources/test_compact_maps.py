@@ -67,6 +67,15 @@ def test_no_host_rule_gets_more_hosts_than_google_takes():
     assert read_routes(compact) == routes
 
 
+def test_a_compact_write_keeps_the_ports_that_are_live_and_adds_none():
+    before = Routes(HOME, {f"h{n}.test": {"/*": DEAD} for n in range(400)})
+    after = before.map(lambda _, to: CLOSED if to == DEAD else to)
+    for had_ports, sizes in ((True, [999, 201]), (False, [400])):
+        compact = written(after, written(before, ports=had_ports), compact=True, ports=True)
+        assert [len(rule["hosts"]) for rule in compact["hostRules"]] == sizes
+        assert read_routes(compact) == after
+
+
 @pytest.mark.parametrize("was_one_label", [False, True])
 def test_a_compact_write_keeps_a_wildcard_in_the_form_that_it_has(was_one_label):
     before = Routes(HOME, {"*.a.test": {"/*": WEB, "/old": DEAD, "/old/*": DEAD}})
