@@ -49,7 +49,16 @@ def test_the_demo_serves_warns_and_cleans_up(installed):
         r"http://promo.example.com/coupons +404",
         r'promo +InvalidBackend: .*"coupons" was not found',
         r"shop +none",
-        r"forwardingRules +4 +0",
+        r"http://orders.example.com/ +308 +to https://orders.example.com/",
+        r"https://billing.example.com/ +200 +pod billing/web-.*, certificate billing/web-tls",
+        r"Class teams serves orders/web, billing/web at one IP",
+        r"billing/oops +https://orders.example.com/pay +200 +pod orders/web-",
+        r"billing/oops +https://billing.example.com/refunds +503",
+        r"all \d+ requests for orders/web, billing/web were answered as before",
+        r"billing/oops +HostNotGranted",
+        r"orders/web +none",
+        r"certificates +2 +0",
+        r"forwardingRules +6 +0",
         r"The project is empty",
     ):
         assert re.search(line, demo.stdout), f"{line} is not in\n{demo.stdout}"

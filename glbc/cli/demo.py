@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from fakegce import uniform
+from glbc.errors import SetupError
 from glbc.settings import Parser
 from glbc.sim import Options, ServedWorld
 from glbc.sim.demo import launch
@@ -25,7 +26,13 @@ def main(argv: Sequence[str]) -> int:
     )
     launch.add_flags(parser)
     files = parser.parse_args(argv).filename
-    passed = launch.run(_demo(launch.load(files), strict=not files))
+    scenario = launch.load(files)
+    if not scenario.ingresses:
+        raise SetupError(
+            "the manifests hold no Ingress of a class that glbc serves; "
+            "for a shared class, pass its IngressClass too"
+        )
+    passed = launch.run(_demo(scenario, strict=not files))
     return 130 if passed is None else int(not passed)
 
 

@@ -7,6 +7,7 @@ from glbc.settings import Parser
 from glbc.sim.demo import launch
 from glbc.sim.demo.narrator import Narrator
 from glbc.sim.demo.sandbox import run_sandbox
+from glbc.sim.demo.scenario import Scenario
 
 
 def main(argv: Sequence[str]) -> int:
@@ -17,8 +18,12 @@ def main(argv: Sequence[str]) -> int:
         epilog="Programs that are not on PATH are fetched from conda-forge into ~/.cache/fakekube, "
         "and the `sandbox` extra must be installed.",
     )
-    launch.add_flags(parser)
+    start = parser.add_mutually_exclusive_group()
+    launch.add_flags(start)
+    start.add_argument("--empty", action="store_true", help="start with no manifests applied")
+    given = parser.parse_args(argv)
+    scenario = Scenario([]) if given.empty else launch.load(given.filename)
     narrator = Narrator(sys.stdout)
-    launch.run(run_sandbox(launch.load(parser.parse_args(argv).filename), narrator))
+    launch.run(run_sandbox(scenario, narrator))
     narrator.heading("The sandbox has stopped.")
     return 0

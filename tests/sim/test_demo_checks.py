@@ -1,15 +1,17 @@
 """The demo on users' manifests, and that each of its checks can fail."""
 
 import json
+import re
 import sys
 
 import pytest
 
-from fakegce import errors
+from fakegce import Answer, dataplane, errors
 from glbc.cli import main
 from glbc.sim.demo import launch
 from glbc.sim.demo.narrator import Narrator
 from glbc.sim.demo.story import Demo
+from glbc.sim.install import MANIFESTS, read_manifests
 from glbc.sim.objects import (
     app,
     backend_config,
@@ -17,7 +19,9 @@ from glbc.sim.objects import (
     frontend_config,
     ingress,
     manifest,
+    namespace,
     service,
+    shared_class,
 )
 
 
@@ -84,6 +88,11 @@ async def test_cloud_resources_that_manifests_name_are_provided_and_left_alone(d
     assert "https://other.invalid/  200" in output, output
 
 
+async def test_glbcs_own_classes_are_tried_too(demo):
+    passed, output = await demo(*app("idle", 0), ingress("a", default="idle", cls="glbc-internal"))
+    assert passed and "503" in output, output
+
+
 async def test_a_warning_explains_a_path_that_does_not_serve(demo):
     passed, output = await demo(
         service("web", backend_config="absent"),
@@ -130,6 +139,106 @@ async def test_a_warning_on_a_sound_example_fails_it(demo):
 
     passed, output = await demo(sabotage=refuse_once)
     assert not passed and "WRONG: nothing is wrong with it" in output
+
+
+def member(ref, *rules, **options):
+    return ingress(ref, *rules, **{"class_name": "public"} | options)
+
+
+def two_teams():
+    return (
+        *shared_class("public"),
+        *(service(f"{team}/web") for team in "ab"),
+        *(member(f"{team}/web", {f"{team}.test/": "web"}, tls=["tls"]) for team in "ab"),
+    )
+
+
+@pytest.mark.parametrize("name", [each.name for each in MANIFESTS.glob("examples/*.yaml")])
+async def test_each_example_passes_by_itself(demo, name):
+    passed, output = await demo(*read_manifests(MANIFESTS / "examples" / name))
+    assert passed, output
+
+
+@pytest.mark.parametrize("type", ["GlobalExternal", "RegionalExternal", "RegionalInternal"])
+async def test_what_a_shared_class_names_is_provided_and_left_alone(demo, type):
+    default = {"namespace": "infra", "name": "default"}
+    named = {"address": "ip", "sslPolicy": "modern", "certificates": ["bought"]}
+    passed, output = await demo(
+        *shared_class("public", type=type, defaultCertificate=default, **named),
+        *app("a/web"),
+        *app("a/idle", 0),
+        member("a/web", {"a.test/": "web", "a.test/idle": "idle"}, tls={"": ["a.test"]}),
+    )
+    assert passed, output
+    assert output.count("was left alone") == 3 and "infra/default gets a self-signed" in output
+    assert re.search(r"https://a.test/ +200 .*\n.*https://a.test/idle +503", output), output
+
+
+async def test_requests_to_a_shared_class_follow_its_rules(demo):
+    grants = [
+        {"host": "both.test", "namespaces": ["a", "b"]},
+        {"host": "*.ci.test", "namespaces": ["b"]},
+    ]
+    selector = {"matchLabels": {"expose": "yes"}}
+    config, public = shared_class(
+        "public", hosts=grants, namespaceSelector=selector, catchAllNamespaces=["b"]
+    )
+    public["metadata"]["annotations"] = {"ingressclass.kubernetes.io/is-default-class": "true"}
+    passed, output = await demo(
+        config,
+        public,
+        *(namespace(team, {"expose": "yes"}) for team in "ab"),
+        *(service(f"{team}/web") for team in "abc"),
+        frontend_config("b/plain", redirectToHttps={"enabled": False}),
+        member("b/first", {"b.test/": "web"}, tls=["tls"], frontend_config="plain"),
+        member("b/wide", {"*.ci.test/": "web", "/": "web", "both.test/b": "web"}),
+        member("a/web", {"~both.test/a": "web"}, default="web", class_name=None),
+        member("a/late", {"b.test/late": "web", "both.test/b/under": "web", "*.a.test/": "web"}),
+        member("c/unlabelled", {"c.test/": "web"}),
+    )
+    assert passed and "see its Warning" not in output, output
+    for line in (
+        "http://b.test/ +200 +pod b/",
+        "http://both.test/ +200 +pod a/",
+        "https://b.test/late +200 +pod b/",
+        "http://both.test/b/under +200 +pod b/",
+        "http://c.test/ +200 +pod b/",
+        "Adding mistakes to a shared class: a/late, c/unlabelled",
+        "c/unlabelled +NamespaceNotAllowed",
+    ):
+        assert re.search(line, output), f"{line} is not in\n{output}"
+
+
+async def test_a_class_whose_config_is_missing_shows_its_warning(demo):
+    _, public = shared_class("public", address="ip")
+    passed, output = await demo(public, service("web"), member("web", {"a.test/": "web"}))
+    assert passed and re.search("class public +Frozen: .*was not found", output), output
+
+
+async def test_another_teams_certificate_fails_it(demo, monkeypatch):
+    def serve_one_certificate(world):
+        shake = dataplane.shake
+        monkeypatch.setattr(dataplane, "shake", lambda *given: shake(*given[:2], "a.test"))
+
+    passed, output = await demo(*two_teams(), sabotage=serve_one_certificate)
+    assert not passed and "WRONG: expected the certificate in Secret b/tls" in output
+
+
+async def test_a_mistake_that_reaches_another_team_fails_it(demo):
+    def lose_one_request(world):
+        request, unlucky = world.request, ["https://a.test/"]
+
+        async def lossy(ref, url, **options):
+            if url in unlucky and await world.kube.find("Ingress", "b/oops"):
+                unlucky.clear()
+                return Answer(503)
+            return await request(ref, url, **options)
+
+        world.request = lossy
+
+    oops = member("b/oops", {"a.test/pay": "web"})
+    passed, output = await demo(*two_teams(), oops, sabotage=lose_one_request)
+    assert not passed and "WRONG: meanwhile, https://a.test/ did not always give" in output
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,10 @@ from glbc.sim.install import MANIFESTS
 from glbc.sim.served import ControllerExited
 
 T = TypeVar("T")
+_STORY = ("blog", "broken", "shop", "teams")
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "-f",
         "--filename",
@@ -30,7 +31,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def load(names: Sequence[str] | None) -> Scenario:
     """Read the manifests and, as `glbc plan` does, refuse any that an API server would refuse."""
-    files = list(documents.read_files(names or [str(MANIFESTS / "examples")]))
+    examples = [str(MANIFESTS / f"examples/{name}.yaml") for name in _STORY]
+    files = list(documents.read_files(names or examples))
     errors = [each for each in Manifests(files, "default").findings if each.severity == "error"]
     if errors:
         first = errors[0]

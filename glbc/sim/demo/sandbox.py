@@ -3,8 +3,9 @@
 import asyncio
 import json
 import shlex
+import shutil
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlencode
@@ -12,15 +13,19 @@ from urllib.parse import urlencode
 from fakegce import uniform
 from fakekube import Jaeger, RealCluster, find_program, run_jaeger
 from glbc.errors import SetupError
+from glbc.model.inputs import classes, options
 from glbc.model.inputs.objects import Ingress
 from glbc.sim import Options, ServedWorld
+from glbc.sim.demo.dns import write_curl_config
 from glbc.sim.demo.narrator import Narrator
 from glbc.sim.demo.scenario import Scenario
+from glbc.sim.demo.sharing import visits_alone
 from glbc.sim.demo.visits import visits
 from glbc.sim.served import GLBC
 from kubeloop.api import Json, Key
 
 _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "jaeger-all-in-one", "kubectl")
+_CURL_CONFIG = "curlrc"
 _TO_TRY = (
     "kubectl get ingress --all-namespaces",
     "glbc status",
@@ -51,15 +56,15 @@ async def run_sandbox(scenario: Scenario, narrator: Narrator) -> None:
         with narrator.step("Starting the controller"):
             tracing = {"OTEL_EXPORTER_ZIPKIN_ENDPOINT": jaeger.zipkin_endpoint}
             await world.start_controller(env=tracing | {"OTEL_BSP_SCHEDULE_DELAY": "1000"})
-        await scenario.apply_ingresses(world)
+        await scenario.apply_ingresses(world, scenario.ingresses)
         narrator.rows([note] for note in (*scenario.notes, *scenario.faults))
-        _write_commands(world, programs["kubectl"])
+        await write_commands(world, programs["kubectl"])
         _introduce(world, jaeger, narrator)
         await _announce_ingresses(world, jaeger, narrator)
 
 
-def _write_commands(world: ServedWorld, kubectl: Path) -> None:
-    """Write `kubectl` and `glbc` wrappers that use the sandbox, never the user's credentials."""
+async def write_commands(world: ServedWorld, kubectl: Path) -> None:
+    """Write wrappers of `kubectl`, `glbc` and `curl` that reach the sandbox and nothing else."""
     directory = world.directory
     admin = f"--kubeconfig={world.admin_kubeconfig}"
     _write_script(
@@ -70,6 +75,9 @@ def _write_commands(world: ServedWorld, kubectl: Path) -> None:
     _write_script(
         directory / "glbc", [*env, *GLBC], [admin, f"--config-file-path={world.gce_conf}"]
     )
+    await write_curl_config(directory / _CURL_CONFIG, world.front, ())
+    if curl := shutil.which("curl"):
+        _write_script(directory / "curl", [curl, "-q", "--config", str(directory / _CURL_CONFIG)])
 
 
 def _write_script(path: Path, before: Sequence[str], after: Sequence[str] = ()) -> None:
@@ -81,6 +89,8 @@ def _introduce(world: ServedWorld, jaeger: Jaeger, narrator: Narrator) -> None:
     narrator.heading("In another terminal, try these. No image runs: the pods are simulated.")
     directory = shlex.quote(str(world.directory))
     narrator.offer(f"{directory}/{line}" for line in _TO_TRY)
+    narrator.heading("Or point that terminal's kubectl, glbc and curl at the sandbox")
+    narrator.offer([f'export PATH={directory}:"$PATH"'])
     narrator.heading("Look inside")
     narrator.rows(
         [
@@ -95,14 +105,17 @@ def _introduce(world: ServedWorld, jaeger: Jaeger, narrator: Narrator) -> None:
 async def _announce_ingresses(world: ServedWorld, jaeger: Jaeger, narrator: Narrator) -> None:
     current: dict[Key, Ingress] = {}
     announced: dict[Key, list[str]] = {}
+    changed = asyncio.Event()
 
     def note(old: Json | None, new: Json | None) -> None:
         if new:
             current[Key.of(new)] = Ingress.parse(new)
         elif old:
             del current[Key.of(old)]
+        changed.set()
 
     async def announce() -> None:
+        await write_curl_config(world.directory / _CURL_CONFIG, world.front, current.values())
         for key in announced.keys() - current.keys():
             del announced[key]
             narrator.heading(f"Ingress {key} is gone")
@@ -118,9 +131,12 @@ async def _announce_ingresses(world: ServedWorld, jaeger: Jaeger, narrator: Narr
     following = asyncio.create_task(world.kube.follow("Ingress", note))
     try:
         while True:
-            await announce()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), 0.25)
+            if changed.is_set():
+                changed.clear()
+                await announce()
             world.check()
-            await asyncio.sleep(0.25)
     finally:
         following.cancel()
 
@@ -130,7 +146,9 @@ async def _curl_lines(world: ServedWorld, ingress: Ingress) -> list[str]:
     if not ingress.ip:
         return []
     lines = []
-    for visit in (each for each in visits(ingress) if each.backend):
+    shared = classes.shared_class(ingress, lambda name: None, options.Options())
+    tried = visits_alone(ingress) if shared else visits(ingress)
+    for visit in (each for each in tried if each.backend):
         secure = visit.scheme == "https"
         port = await world.front.listen(ingress.ip, 443 if secure else 80)
         route = ["--noproxy", "*", "--connect-to", f"::127.0.0.1:{port}"]

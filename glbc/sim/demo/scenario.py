@@ -2,19 +2,21 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import fakegce
 import fakekube
 from fakekube import Json
 from glbc.errors import SetupError
-from glbc.model.identity import TAKEOVER, Identity
+from glbc.model.identity import SHARED_CONTROLLER, Identity
 from glbc.model.inputs import annotations, classes, solvers
-from glbc.model.inputs.objects import Ingress, IngressClass, PortRef, Service
+from glbc.model.inputs.load_balancer_config import LoadBalancerSpec
+from glbc.model.inputs.objects import Config, Ingress, IngressClass, PortRef, Service
 from glbc.model.inputs.options import Options
-from glbc.model.types import LoadBalancerType
+from glbc.model.shared.classes import ClassReader
 from glbc.sim import World, objects
 from glbc.sim.demo import standins, tls
 from kubeloop.api import Key
@@ -22,6 +24,8 @@ from kubeloop.api import Key
 # The kinds that affect a load balancer, in the order in which they are applied.
 # Each maps to the start of its apiVersion.
 _KINDS = {
+    "Namespace": "v1",
+    "LoadBalancerConfig": "glbc.dev/",
     "IngressClass": "networking.k8s.io/",
     "Secret": "v1",
     "BackendConfig": "cloud.google.com/",
@@ -31,6 +35,8 @@ _KINDS = {
     "Pod": "v1",
     "Ingress": "networking.k8s.io/",
 }
+_CLUSTER_SCOPED = ("Namespace", "LoadBalancerConfig", "IngressClass")
+_DEFAULT_CLASS = "ingressclass.kubernetes.io/is-default-class"
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -43,16 +49,30 @@ class Scenario:
         """Mistakes in the manifests that the controller would not warn of."""
         self.ingresses: dict[Key, Ingress] = {}
         self.services: dict[Key, Service] = {}
-        self._types: dict[Key, LoadBalancerType] = {}
+        self.claims: dict[Key, classes.Claim] = {}
+        self.shared: dict[str, LoadBalancerSpec | None] = {}
+        """The settings of each shared class, or None where they are missing or invalid."""
         self._objects: dict[str, dict[Key, Json]] = {kind: {} for kind in _KINDS}
         self._sources: dict[tuple[str, Key], str] = {}
         self._take(documents)
         self._add_pods()
         self._choose_ingresses()
         self._add_certificates()
+        self._add_namespaces()
 
     def manifests(self, *kinds: str) -> list[Json]:
         return [obj for kind in kinds or _KINDS for obj in self._objects[kind].values()]
+
+    @property
+    def labels(self) -> dict[str, Json]:
+        """Each namespace's labels, with the one that the API server adds."""
+        return {
+            key.name: obj["metadata"].get("labels", {}) | {"kubernetes.io/metadata.name": key.name}
+            for key, obj in self._objects["Namespace"].items()
+        }
+
+    def secret(self, key: Key) -> Json | None:
+        return self._objects["Secret"].get(key)
 
     def service(self, ingress: Ingress, backend: PortRef) -> Service | None:
         """None if the backend names no port of a Service that could have pods."""
@@ -64,40 +84,40 @@ class Scenario:
         named = [*(path.backend for path in ingress.paths), ingress.default_backend]
         return [self.service(ingress, each) for each in named if each]
 
-    def redirects(self, ingress: Ingress) -> bool:
+    def redirects(self, ingress: Ingress, default: bool) -> bool:
         name = ingress.annotations.get(annotations.FRONTEND_CONFIG, "")
         match self._objects["FrontendConfig"].get(Key(ingress.key.namespace, name)):
-            case {"spec": {"redirectToHttps": {"enabled": True}}}:
-                return True
-        return False
+            case {"spec": {"redirectToHttps": {"enabled": bool(enabled)}}}:
+                return enabled
+        return default
 
     def provide(self, cloud: fakegce.Cloud) -> list[str]:
         """Create the cloud resources that the manifests name, and return their paths."""
         configs, paths = self.manifests("BackendConfig", "FrontendConfig"), []
+        named: list[tuple[str, Json]] = []
         for key, ingress in self.ingresses.items():
-            for path, body in standins.cloud_resources(ingress, self._types[key], configs, cloud):
-                # A refusal means that the resource exists, or that the controller will warn of it.
-                with suppress(fakegce.ApiError):
-                    cloud.hand.create(path, body)
-                    paths.append(path)
+            named += standins.cloud_resources(ingress, self.claims[key].type, configs, cloud)
+        for name, spec in self.shared.items():
+            named += standins.class_resources(spec, self._hosts_of(name), cloud) if spec else ()
+        for path, body in named:
+            # A refusal means that the resource exists, or that the controller will warn of it.
+            with suppress(fakegce.ApiError):
+                cloud.hand.create(path, body)
+                paths.append(path)
         return paths
 
     async def apply_apps(self, world: World[Any]) -> None:
         """Apply everything but the Ingresses."""
-        namespaces = {key.namespace for keys in self._objects.values() for key in keys}
-        for name in sorted(filter(None, namespaces)):
-            with _blaming(f"namespace {name}"):
-                await world.apply(objects.namespace(name))
         for kind in [*_KINDS][:-1]:
-            await self._apply(world, kind)
+            await self._apply(world, kind, self._objects[kind])
 
-    async def apply_ingresses(self, world: World[Any]) -> None:
-        await self._apply(world, "Ingress")
+    async def apply_ingresses(self, world: World[Any], keys: Iterable[Key]) -> None:
+        await self._apply(world, "Ingress", keys)
 
-    async def _apply(self, world: World[Any], kind: str) -> None:
-        for key, obj in self._objects[kind].items():
+    async def _apply(self, world: World[Any], kind: str, keys: Iterable[Key]) -> None:
+        for key in keys:
             with _blaming(self._place(kind, key)):
-                await world.apply(obj)
+                await world.apply(self._objects[kind][key])
 
     def _place(self, kind: str, key: Key) -> str:
         return f"{self._sources.get((kind, key), 'the stand-in')}: {kind} {key}"
@@ -117,7 +137,6 @@ class Scenario:
                     self.services[key] = Service.parse(obj)
                 elif kind in ("Deployment", "Pod"):
                     standins.fit(obj)
-        del others["Namespace"]
         if others:
             self.notes.append("Left out: " + ", ".join(f"{n} {kind}" for kind, n in others.items()))
 
@@ -134,14 +153,19 @@ class Scenario:
                     standins.listen(each, service, self.manifests("BackendConfig"))
 
     def _choose_ingresses(self) -> None:
-        controllers = {
-            k.name: IngressClass.parse(o).controller
-            for k, o in self._objects["IngressClass"].items()
-        }
+        found = {key: IngressClass.parse(obj) for key, obj in self._objects["IngressClass"].items()}
+        configs = {k: Config.parse(obj) for k, obj in self._objects["LoadBalancerConfig"].items()}
+        controllers = {key.name: each.controller for key, each in found.items()}
+        reader = ClassReader(found, configs, {}, Options())
+        shared = {n: reader.read(n) for n, each in controllers.items() if each == SHARED_CONTROLLER}
+        self.shared = {name: each.spec for name, each in shared.items()}
         for key, obj in list(self._objects["Ingress"].items()):
-            ingress = Ingress.parse(obj)
-            if claim := classes.claim(ingress, Identity.derived(""), Options(), controllers.get):
-                self.ingresses[key], self._types[key] = ingress, claim.type
+            ingress = self._with_default_class(Ingress.parse(obj))
+            identities = (Identity.derived("", alongside) for alongside in (False, True))
+            claims = (classes.claim(ingress, e, Options(), controllers.get) for e in identities)
+            if claim := next(filter(None, claims), None):
+                lb_type = shared[claim.shared].type if claim.shared else claim.type
+                self.ingresses[key], self.claims[key] = ingress, replace(claim, type=lb_type)
             elif solvers.is_solver(ingress):
                 del self._objects["Ingress"][key]
                 self.notes.append(f"Ingress {key} is left out: it is a cert-manager solver")
@@ -149,15 +173,37 @@ class Scenario:
                 del self._objects["Ingress"][key]
                 name = ingress.annotations.get(annotations.CLASS) or ingress.class_name
                 self.notes.append(f"Ingress {key} is left out: its class is {name}")
-        if not self.ingresses:
-            served = ", ".join(TAKEOVER.classes)
-            raise SetupError(f"the manifests hold no Ingress with no class, or of class {served}")
+
+    def _with_default_class(self, ingress: Ingress) -> Ingress:
+        if ingress.class_name or annotations.CLASS in ingress.annotations:
+            return ingress
+        for key, obj in self._objects["IngressClass"].items():
+            if obj["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true":
+                self._objects["Ingress"][ingress.key]["spec"]["ingressClassName"] = key.name
+                return replace(ingress, class_name=key.name)
+        return ingress
+
+    def _hosts_of(self, shared: str) -> list[str]:
+        members = (self.ingresses[key] for key, e in self.claims.items() if e.shared == shared)
+        return standins.hosts_of(*members)
+
+    def _add_namespaces(self) -> None:
+        used = {key.namespace for keys in self._objects.values() for key in keys}
+        for name in sorted(filter(None, used)):
+            self._objects["Namespace"].setdefault(Key("", name), objects.namespace(name))
 
     def _add_certificates(self) -> None:
         hosts: dict[Key, list[str]] = {}
         for key, ingress in self.ingresses.items():
-            for name in filter(None, ingress.secrets):
-                hosts.setdefault(Key(key.namespace, name), []).extend(standins.hosts_of(ingress))
+            for name, listed in zip(ingress.secrets, ingress.tls_hosts, strict=True):
+                # A shared class takes a certificate only for the namespace's own hosts.
+                covered = (self.claims[key].shared and listed) or standins.hosts_of(ingress)
+                if name:
+                    hosts.setdefault(Key(key.namespace, name), []).extend(covered)
+        for name, spec in self.shared.items():
+            if default := spec and spec.defaultCertificate:
+                secret = Key(default.namespace, default.name)
+                hosts.setdefault(secret, []).extend(self._hosts_of(name))
         for key, names in hosts.items():
             with _blaming(f"the certificate for Secret {key}"):
                 if key not in self._objects["Secret"]:
@@ -177,7 +223,7 @@ def _fresh(document: Json) -> Json:
     given = document["metadata"]
     metadata = {field: given[field] for field in ("labels", "annotations") if given.get(field)}
     metadata["name"] = str(given["name"])
-    if document["kind"] != "IngressClass":
+    if document["kind"] not in _CLUSTER_SCOPED:
         metadata["namespace"] = str(given.get("namespace") or "default")
     obj = {**document, "metadata": metadata, "status": None}
     copy: Json = json.loads(json.dumps(obj, default=str), object_hook=_without_nulls)

@@ -8,8 +8,9 @@ from fakegce import Cloud, self_signed
 from fakekube import Json
 from glbc.model.diagnostics import BadInput
 from glbc.model.inputs import annotations
+from glbc.model.inputs.load_balancer_config import LoadBalancerSpec
 from glbc.model.inputs.objects import Ingress, Service
-from glbc.model.types import LoadBalancerType
+from glbc.model.types import SHARED_TYPES, LoadBalancerType
 from glbc.sim import objects
 from kubeloop.api import Key
 
@@ -74,24 +75,17 @@ def listen(workload: Json, service: Service, configs: Iterable[Json]) -> None:
     notes[objects.BEHAVIOUR] = json.dumps(behaviour)
 
 
-def hosts_of(ingress: Ingress) -> list[str]:
-    return sorted({path.host for path in ingress.paths} - {"*"}) or ["example.com"]
+def hosts_of(*ingresses: Ingress) -> list[str]:
+    return sorted({host for each in ingresses for host in each.hosts} - {"*"}) or ["example.com"]
 
 
 def cloud_resources(
     ingress: Ingress, lb_type: LoadBalancerType, configs: Sequence[Json], cloud: Cloud
 ) -> Iterator[tuple[str, Json]]:
     """The path and body of each resource that an Ingress, or a config beside it, may name."""
-    scope = f"regions/{cloud.region}" if lb_type.regional else "global"
-    given = ingress.annotations
+    scope, given = _scope(lb_type, cloud), ingress.annotations
     if name := given.get(annotations.REGIONAL_IP if lb_type.regional else annotations.GLOBAL_IP):
-        subnet = f"projects/{cloud.project}/{scope}/subnetworks/default"
-        internal = {
-            "addressType": "INTERNAL",
-            "purpose": "SHARED_LOADBALANCER_VIP",
-            "subnetwork": subnet,
-        }
-        yield f"{scope}/addresses/{name}", internal if lb_type.internal else {}
+        yield _address(name, lb_type, cloud)
     for name in annotations.comma_list(given.get(annotations.PRE_SHARED, "")):
         certificate, key = self_signed(*hosts_of(ingress))
         yield f"{scope}/sslCertificates/{name}", {"certificate": certificate, "privateKey": key}
@@ -102,3 +96,33 @@ def cloud_resources(
                     yield f"{scope}/sslPolicies/{name}", {}
                 case {"securityPolicy": {"name": str(name)}} if name:
                     yield f"{scope}/securityPolicies/{name}", {}
+
+
+def class_resources(
+    spec: LoadBalancerSpec, hosts: Sequence[str], cloud: Cloud
+) -> Iterator[tuple[str, Json]]:
+    """The path and body of each resource that a LoadBalancerConfig names."""
+    lb_type = SHARED_TYPES[spec.type]
+    scope = _scope(lb_type, cloud)
+    if spec.address:
+        yield _address(spec.address, lb_type, cloud)
+    if spec.sslPolicy:
+        yield f"{scope}/sslPolicies/{spec.sslPolicy}", {}
+    for name in spec.certificates:
+        certificate, key = self_signed(*hosts)
+        pems = {"pemCertificate": certificate, "pemPrivateKey": key}
+        yield f"{scope}/certificates/{name}", {"selfManaged": pems}
+
+
+def _scope(lb_type: LoadBalancerType, cloud: Cloud) -> str:
+    return f"regions/{cloud.region}" if lb_type.regional else "global"
+
+
+def _address(name: str, lb_type: LoadBalancerType, cloud: Cloud) -> tuple[str, Json]:
+    scope = _scope(lb_type, cloud)
+    internal = {
+        "addressType": "INTERNAL",
+        "purpose": "SHARED_LOADBALANCER_VIP",
+        "subnetwork": f"projects/{cloud.project}/{scope}/subnetworks/default",
+    }
+    return f"{scope}/addresses/{name}", internal if lb_type.internal else {}

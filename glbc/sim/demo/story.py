@@ -4,30 +4,24 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from fakegce import Answer
 from glbc.diagnose.screen import Part
 from glbc.model.inputs.objects import Ingress
 from glbc.sim import World, objects
+from glbc.sim.demo.checks import Checks, Landing, is_fixed
 from glbc.sim.demo.narrator import AHEAD, Narrator, Row
 from glbc.sim.demo.progress import Project
 from glbc.sim.demo.scenario import Scenario
-from glbc.sim.demo.visits import Visit, visits
+from glbc.sim.demo.visits import Visit
 from glbc.sim.world import DEFAULT_BACKEND
 
 _FRAME = 0.15
 # The seconds without a write after which the controller is taken to have done all that it can.
 _STALLED = 8.0
-
-
-@dataclass(frozen=True)
-class Landing:
-    visit: Visit
-    answer: Answer
-    expected: str
-    """What the manifests call for, or empty if the answer was just that."""
+# The simulated proxies learn of a change at once, so no backend need outlive its routes.
+_NO_GRACE = "--gc-grace=0s"
 
 
 class Demo:
@@ -39,6 +33,7 @@ class Demo:
         self._scenario = scenario
         self._narrator = narrator
         self._strict = strict
+        self._checks = Checks(world, scenario)
         self._ingresses = list(scenario.ingresses.values())
         self._failures = 0
         self._applied = 0.0
@@ -53,9 +48,11 @@ class Demo:
         for fault in self._scenario.faults:
             narrator.say(self._wrong(fault))
         with narrator.step("Starting the controller"):
-            await world.start_controller()
-        await self._build()
-        await self._send_requests()
+            await world.start_controller(_NO_GRACE)
+        sound, mistakes = self._sort_out()
+        await self._build(sound)
+        if mistakes:
+            await self._add_mistakes(mistakes, sound)
         await self._show_warnings()
         await self._delete(provided)
         narrator.heading(
@@ -63,27 +60,82 @@ class Demo:
         )
         return not self._failures
 
-    async def _build(self) -> None:
-        self._narrator.heading("Building a load balancer for each Ingress")
-        await self._scenario.apply_ingresses(self._world)
-        self._applied = self._world.cloud.clock()
-        await self._watch(self._building)
+    def _sort_out(self) -> tuple[list[Ingress], list[Ingress]]:
+        """The Ingresses to begin with, and those that bring a mistake to a shared class later."""
+        sound, mistakes = [], []
+        for ingress in self._ingresses:
+            if self._checks.is_mistake(ingress):
+                mistakes.append(ingress)
+            else:
+                self._checks.admit(ingress)
+                sound.append(ingress)
+        # Of Ingresses that are created in one second, the first by name counts as the oldest.
+        return sound, sorted(mistakes, key=lambda each: each.key)
 
-    async def _building(self) -> tuple[list[Row], bool]:
+    async def _build(self, ingresses: list[Ingress]) -> None:
+        if not ingresses:
+            return
+        self._narrator.heading("Building load balancers")
+        await self._apply(ingresses)
+        await self._watch(partial(self._building, ingresses))
+        self._narrator.heading("Sending requests through them")
+        await self._send_requests(ingresses)
+        for name, members in self._checks.members.items():
+            addresses = await self._checks.addresses(members)
+            for ip, sharers in addresses.items():
+                told = f"Class {name} serves {', '.join(map(_name, sharers))} at one IP, {ip}."
+                self._narrator.say(self._wrong(told) if len(addresses) > 1 else (told, "green"))
+
+    async def _add_mistakes(self, mistakes: list[Ingress], others: list[Ingress]) -> None:
+        """Keep sending the requests that the mistakes have no right to change."""
+        checks, narrator = self._checks, self._narrator
+        classes = {self._scenario.claims[each.key].shared for each in mistakes}
+        others = [each for each in others if self._scenario.claims[each.key].shared in classes]
+        before = [(each, landing) for each in others for landing in await checks.landings(each)]
+        for ingress in mistakes:
+            checks.admit(ingress)
+        steady = [
+            (e, to.visit) for e, to in before if not to.expected and to.visit in checks.visits(e)
+        ]
+        meanwhile: list[Landing] = []
+
+        async def look() -> tuple[list[Row], bool]:
+            result = await self._building(mistakes)
+            meanwhile.extend([await checks.landing(*each) for each in steady])
+            return result
+
+        narrator.heading(f"Adding mistakes to a shared class: {', '.join(map(_name, mistakes))}")
+        await self._apply(mistakes)
+        await self._watch(look, quiet=True)
+        await self._send_requests(mistakes)
+        for url, expected in {e.visit.url: e.expected for e in meanwhile if e.expected}.items():
+            narrator.say(self._wrong(f"meanwhile, {url} did not always give {expected}"))
+        if meanwhile and not any(each.expected for each in meanwhile):
+            names = ", ".join(map(_name, others))
+            told = f"Meanwhile, all {len(meanwhile)} requests for {names} were answered as before."
+            narrator.say((told, "green"))
+
+    async def _apply(self, ingresses: list[Ingress]) -> None:
+        await self._scenario.apply_ingresses(self._world, [each.key for each in ingresses])
+        self._applied = self._world.cloud.clock()
+
+    async def _building(self, ingresses: list[Ingress]) -> tuple[list[Row], bool]:
         project, finished = Project(self._world.cloud), True
         stalled = not self._strict and self._is_stalled()
         rows: list[Row] = []
-        for ingress in self._ingresses:
-            backends = self._scenario.backends(ingress)
-            stages = project.stages(ingress, [each.key for each in backends if each])
+        for ingress in ingresses:
+            services = [each.key for each in self._scenario.backends(ingress) if each]
+            stages = project.stages(ingress, self._scenario.claims[ingress.key].shared, services)
             cells: list[Part] = [(name, "green" if on else AHEAD) for name, on in stages.items()]
             ip = await self._world.address(str(ingress.key))
-            serving = ip and not any(each.expected for each in await self._landings(ingress))
+            landings = await self._checks.landings(ingress)
+            right = not any(each.expected for each in landings)
             warned = bool(await self._warnings(ingress))
-            cells.append((f"serving at {ip}", "bold green") if serving else ("serving", AHEAD))
+            cells.append((f"serving at {ip}", "bold green") if ip and right else ("serving", AHEAD))
             rows.append([_name(ingress), *cells, *[("Warning", "yellow")] * warned])
             # With neither a result nor a Warning, the controller is still waiting for something.
-            finished &= bool(serving and (warned or None not in backends)) or (warned and stalled)
+            told = warned if self._checks.is_broken(ingress) else bool(ip)
+            finished &= (right and told) or (warned and stalled)
         return rows, finished
 
     def _is_stalled(self) -> bool:
@@ -91,16 +143,15 @@ class Demo:
         last_write = max([self._applied, *(call.time for call in cloud.writes[-1:])])
         return cloud.clock() - last_write > _STALLED
 
-    async def _send_requests(self) -> None:
-        self._narrator.heading("Sending requests through the load balancers")
+    async def _send_requests(self, ingresses: list[Ingress]) -> None:
         rows: list[Row] = []
-        for ingress in self._ingresses:
+        for ingress in ingresses:
             warnings = [] if self._strict else await self._warnings(ingress)
-            for landing in await self._landings(ingress):
+            for landing in await self._checks.landings(ingress):
                 answer = landing.answer
                 status = str(answer.status or "---"), "green" if answer.status == 200 else "yellow"
                 url, verdict = landing.visit.url, self._verdict(landing, warnings)
-                rows.append([_name(ingress), url, status, _destination(answer), verdict])
+                rows.append([_name(ingress), url, status, _destination(landing), verdict])
         self._narrator.rows(rows)
 
     def _verdict(self, landing: Landing, warnings: list[str]) -> Part:
@@ -116,13 +167,19 @@ class Demo:
         rows: list[Row] = []
         for ingress in self._ingresses:
             warnings = await self._warnings(ingress)
-            broken = None in self._scenario.backends(ingress)
+            broken = self._checks.is_broken(ingress)
             rows += [[_name(ingress), (text, "yellow")] for text in warnings]
             if not warnings:
                 verdict = self._wrong("none, though it is broken") if broken else "none"
                 rows.append([_name(ingress), verdict])
             elif self._strict and not broken:
                 rows.append([_name(ingress), self._wrong("nothing is wrong with it")])
+        for name in self._scenario.shared:
+            for event in await self._world.warnings(name, "IngressClass"):
+                told = f"{event['reason']}: {event['message']}"
+                rows.append(
+                    [f"class {name}", self._wrong(told) if self._strict else (told, "yellow")]
+                )
         self._narrator.rows(rows)
 
     async def _delete(self, provided: Sequence[str]) -> None:
@@ -130,7 +187,8 @@ class Demo:
         narrator.heading("Deleting everything")
         before = Project(world.cloud).counts
         for obj in reversed(self._scenario.manifests()):
-            await world.delete(obj["kind"], objects.ref_of(obj))
+            if obj["kind"] != "Namespace":
+                await world.delete(obj["kind"], objects.ref_of(obj))
 
         async def deleting() -> tuple[list[Row], bool]:
             left = {objects.ref_of(each) for each in await world.kube.list("Ingress")}
@@ -159,39 +217,19 @@ class Demo:
         if not leftovers:
             narrator.say(("The project is empty.", "green"))
 
-    async def _watch(self, look: Callable[[], Awaitable[tuple[list[Row], bool]]]) -> None:
+    async def _watch(
+        self, look: Callable[[], Awaitable[tuple[list[Row], bool]]], quiet: bool = False
+    ) -> None:
         """Show `look`'s rows until it has finished, or the world's timeout passes."""
         with self._narrator.progress() as show, suppress(TimeoutError):
 
             async def finished() -> bool:
                 await asyncio.sleep(_FRAME)
                 rows, done = await look()
-                show(rows)
+                show([] if quiet else rows)
                 return done
 
             await self._world.until(finished)
-
-    async def _landings(self, ingress: Ingress) -> list[Landing]:
-        landings = []
-        for visit in visits(ingress):
-            answer = await self._world.request(str(ingress.key), visit.url)
-            landings.append(Landing(visit, answer, self._fault(ingress, visit, answer)))
-        return landings
-
-    def _fault(self, ingress: Ingress, visit: Visit, answer: Answer) -> str:
-        """Describe the expected answer, or return "" if `answer` is right."""
-        if visit.scheme == "http" and self._scenario.redirects(ingress):
-            target = f"https://{visit.host}{visit.path}"
-            found = (answer.location or "").replace(":443/", "/", 1)
-            return "" if found == target else f"a redirect to {target}"
-        service = visit.backend and self._scenario.service(ingress, visit.backend)
-        if not service:
-            found_404 = answer.status == 404 and answer.pod in self._world.pods(DEFAULT_BACKEND)
-            return "" if found_404 else "the 404 backend"
-        pods = self._world.selected_pods(service.key.namespace, service.selector)
-        if not pods:
-            return "" if answer.status == 502 else f"502, since Service {service.key} has no pods"
-        return "" if answer.pod in pods else f"a pod of Service {service.key}"
 
     async def _warnings(self, ingress: Ingress) -> list[str]:
         events = await self._world.warnings(str(ingress.key))
@@ -213,9 +251,13 @@ def _likeliest(warnings: list[str], visit: Visit) -> str:
     return "; ".join(named or warnings)
 
 
-def _destination(answer: Answer) -> str:
+def _destination(landing: Landing) -> str:
+    answer = landing.answer
     if answer.location:
         return f"to {answer.location}"
+    if is_fixed(answer):
+        return "the load balancer itself"
     if answer.pod and answer.pod.startswith(DEFAULT_BACKEND):
         return "the 404 backend"
-    return f"pod {answer.pod}" if answer.pod else answer.reason
+    certificate = f", certificate {landing.secret}" if landing.secret else ""
+    return f"pod {answer.pod}{certificate}" if answer.pod else answer.reason

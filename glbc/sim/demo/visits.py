@@ -1,6 +1,6 @@
 """The requests that try out an Ingress, and where Kubernetes says that each should land."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from glbc.model import routes
@@ -8,8 +8,9 @@ from glbc.model.diagnostics import BadInput
 from glbc.model.inputs import annotations
 from glbc.model.inputs.objects import Ingress, Path, PortRef
 from glbc.model.inputs.spelling import parse_bool
+from kubeloop.api import Key
 
-_OTHER_HOST = "other.invalid"
+OTHER_HOST = "other.invalid"
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,12 @@ class Visit:
     scheme: str
     host: str
     path: str
+    owner: Key
+    """The Ingress that should answer. On a shared class, that may be another than the one tried."""
     backend: PortRef | None
-    """None for the 404 backend."""
+    """None if no route takes the request."""
+    secrets: tuple[Key, ...] = ()
+    """On a shared class, the host's TLS Secrets. One with no name is the class's certificate."""
 
     @property
     def url(self) -> str:
@@ -27,22 +32,24 @@ class Visit:
 
 def visits(ingress: Ingress) -> list[Visit]:
     """A request for each path and one that matches none; with TLS, one more over plain HTTP."""
-    paths = list(_servable(ingress))
-    places = [
-        (_OTHER_HOST if each.host == "*" else each.host.replace("*", "any"), _stem(each))
-        for each in paths
-    ]
-    places = list(dict.fromkeys([*places, (_OTHER_HOST, "/")]))
+    paths = list(servable(ingress.paths))
+    places = list(dict.fromkeys([*map(place, paths), (OTHER_HOST, "/")]))
     secure = ingress.secrets or ingress.annotations.get(annotations.PRE_SHARED)
-    urls = [("https" if secure else "http", *place) for place in places]
-    http = parse_bool(ingress.annotations.get(annotations.ALLOW_HTTP, "true"))
-    if secure and http:
+    urls = [("https" if secure else "http", *each) for each in places]
+    if secure and allows_http(ingress):
         urls.insert(0, ("http", *places[0]))
-    return [Visit(*url, _backend(paths, *url[1:]) or ingress.default_backend) for url in urls]
+    return [
+        Visit(*url, ingress.key, _backend(paths, *url[1:]) or ingress.default_backend)
+        for url in urls
+    ]
 
 
-def _servable(ingress: Ingress) -> Iterator[Path]:
-    for path in ingress.paths:
+def allows_http(ingress: Ingress) -> bool:
+    return bool(parse_bool(ingress.annotations.get(annotations.ALLOW_HTTP, "true")))
+
+
+def servable(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
         try:
             routes.patterns(path)
         except BadInput:
@@ -50,16 +57,37 @@ def _servable(ingress: Ingress) -> Iterator[Path]:
         yield path
 
 
+def place(rule: Path) -> tuple[str, str]:
+    """A host and a path that the rule matches."""
+    return OTHER_HOST if rule.host == "*" else rule.host.replace("*", "any"), _stem(rule)
+
+
+def host_patterns(host: str) -> tuple[str, ...]:
+    """The host rules that match a host, narrowest first."""
+    return host, "*." + host.partition(".")[2], "*"
+
+
+def best_rule(rules: list[Path], path: str) -> Path | None:
+    """Prefer an exact path, then the longest prefix and the last rule."""
+    found = (each for each in reversed(rules) if matches(each, path))
+    return max(found, key=_precedence, default=None)
+
+
+def matches(rule: Path, path: str) -> bool:
+    if rule.type == "Prefix":
+        return f"{path}/".startswith(rule.path.rstrip("/") + "/")
+    return path.startswith(_stem(rule)) if _is_prefix(rule) else path == rule.path
+
+
 def _stem(path: Path) -> str:
     return path.path.removesuffix("*") or "/"
 
 
 def _backend(paths: list[Path], host: str, path: str) -> PortRef | None:
-    """Prefer the most specific host, then an exact path, the longest prefix and the last rule."""
-    for pattern in (host, "*." + host.partition(".")[2], "*"):
+    for pattern in host_patterns(host):
         if rules := [each for each in paths if each.host == pattern]:
-            found = [each for each in reversed(rules) if _matches(each, path)]
-            return max(found, key=_precedence).backend if found else None
+            best = best_rule(rules, path)
+            return best.backend if best else None
     return None
 
 
@@ -69,9 +97,3 @@ def _precedence(rule: Path) -> tuple[bool, bool, int]:
 
 def _is_prefix(rule: Path) -> bool:
     return rule.type == "Prefix" or not rule.path or rule.path.endswith("*")
-
-
-def _matches(rule: Path, path: str) -> bool:
-    if rule.type == "Prefix":
-        return f"{path}/".startswith(rule.path.rstrip("/") + "/")
-    return path.startswith(_stem(rule)) if _is_prefix(rule) else path == rule.path
