@@ -1,28 +1,21 @@
 """`glbc sandbox`: every line that it prints works, and Ctrl-C leaves nothing."""
 
-import asyncio
 import json
 import os
 import re
 import signal
-import subprocess
-import sys
 
 import aiohttp
 import psutil
 import pytest
 
-from fakekube.process import Process
+from e2e.sandboxes import printed, real_only, run, started
 
-pytestmark = pytest.mark.skipif(
-    os.environ.get("GLBC_E2E_KUBE") != "real", reason="it needs the real programs"
-)
+pytestmark = real_only
 
 
 async def shell(line):
-    done = await asyncio.to_thread(
-        subprocess.run, line, shell=True, capture_output=True, text=True, timeout=60
-    )
+    done = await run(line)
     # `glbc status` exits with 1 while an Ingress is not ready, and one example never is.
     allowed = (0, 1) if "glbc status" in line and not done.stderr else (0,)
     assert done.returncode in allowed, f"{line}\n{done.stdout}{done.stderr}"
@@ -37,20 +30,8 @@ def scratch(tmp_path):
 
 @pytest.fixture
 def sandbox(tmp_path, scratch):
-    env = {**os.environ, "TMPDIR": str(scratch)}
-    process = Process([sys.executable, "-m", "glbc", "sandbox"], tmp_path / "output", env)
-    yield process
-    process.kill()
-
-
-async def printed(sandbox, pattern):
-    """Wait for lines that match, and return them."""
-
-    async def lines():
-        return re.findall(rf"^ *({pattern})$", sandbox.log.read_text(), re.MULTILINE)
-
-    await sandbox.until_up(lines)
-    return await lines()
+    with started(tmp_path / "output", scratch) as process:
+        yield process
 
 
 async def test_the_printed_lines_work_and_ctrl_c_leaves_nothing(sandbox, scratch):
