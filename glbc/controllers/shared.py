@@ -76,7 +76,8 @@ class SharedLoadBalancers:
             self.wake_member(key)
         if not (state.shared.exists or state.verdicts or stack.owned):
             self._classes.forget(name)
-        await self._status.report(state, own, sync.about)
+        if not stack.undecided:
+            await self._status.report(state, own, sync.about)
 
     async def _list(self, _: str, sync: Sync) -> None:
         await self._project.certificates.load(entries_only=self.live.certificate_listing.done)

@@ -48,7 +48,8 @@ class SharedMap(Resource):
             # A map with other routes than we knew of must not lose them. The next sync sees them.
             if _differ(self.basis.get("pathMatchers"), current.get("pathMatchers")):
                 return None
-        if current and not any(_differ(value, current.get(name)) for name, value in ours.items()):
+        found, wanted = _in_order(current), _in_order(ours)
+        if current and not any(_differ(value, found.get(name)) for name, value in wanted.items()):
             return None
         return Write.whole(self.ref, current, ours)
 
@@ -103,6 +104,12 @@ def _as_default(action: Json) -> Json:
         "defaultRouteAction": action.get("routeAction"),
         "defaultUrlRedirect": action.get("urlRedirect"),
     }
+
+
+def _in_order(url_map: Json) -> Json:
+    """The order of host rules means nothing, so Google may not keep it."""
+    rules = (each | {"hosts": sorted(each["hosts"])} for each in url_map.get("hostRules", ()))
+    return url_map | {"hostRules": sorted(rules, key=lambda each: each["hosts"])}
 
 
 def _differ(one: object, other: object) -> bool:

@@ -77,6 +77,7 @@ class Folding:
     def table(self, expired: Collection[str]) -> Table:
         """`expired` are the hosts that have been kept for their last namespace long enough."""
         hosts = {host: paths for host, paths in self._hosts.items() if paths}
+        expired = expired if self.shared.spec else ()
         reserved = {
             host: each
             for host, each in self._reservations(hosts)
@@ -94,8 +95,9 @@ class Folding:
         for host, each in live.reserved.items():
             if spec is None or not (each.granted or host_rule(host, grants)):
                 yield host, each
-        for host in live.hosts.keys() - hosts.keys() - {STAGING_HOST}:
-            if not (host.startswith("*") or host_rule(host, grants)):
+        for host in live.hosts.keys() - hosts.keys() - {STAGING_HOST, "*"}:
+            # A frozen class does not know its grants, and any host may have one.
+            if spec is None or not (host.startswith("*") or host_rule(host, grants)):
                 yield host, Reservation(frozenset(live.holders(host)), granted=False)
         # Wider grants go first, since a narrower one may need to escape a wider one's reservation.
         fenced: set[str] = set()

@@ -107,6 +107,8 @@ class CertificateList(SharedCertificates):
         A served wildcard is not withdrawn for a host that came later, which may bring its own.
         """
         for name in sorted(names):
+            if self._state.shared.spec is None and not self._has(name, secret.namespace):
+                return name  # The grants of a frozen class are unknown.
             if not name.startswith("*"):
                 if self._is_foreign(name, secret.namespace):
                     return name
@@ -117,6 +119,12 @@ class CertificateList(SharedCertificates):
                 if any(self._is_foreign(host, secret.namespace) for host in hosts):
                     return name
         return None
+
+    def _has(self, name: str, namespace: str) -> bool:
+        """Whether the namespace has this very name already, in a route or in a certificate."""
+        secrets = (secret_of(self._cloud.get(ref)) for ref in self._by_name.get(name, ()))
+        certified = {each.namespace for each in secrets if each}
+        return namespace in certified | self._table.holders(name)
 
     def _is_foreign(self, host: str, namespace: str) -> bool:
         grants = self._state.shared.spec.grants if self._state.shared.spec else {}

@@ -259,7 +259,9 @@ class SharedCertificates(abc.ABC):
             if ref := self._upload(self._certificate(secret, pair, default=True), None):
                 return ref
         except BadInput as bad:
-            if not self._draft.timers.allows(INPUT_PATIENCE, "default certificate"):
+            if self._draft.timers.allows(INPUT_PATIENCE, "default certificate"):
+                self._draft.stack.undecided = True
+            else:
                 message = " ".join(filter(None, (f"Secret {secret}", bad.field, str(bad))))
                 about = LOAD_BALANCER_CONFIGS.name, Key("", self._state.shared.config)
                 self._draft.report(

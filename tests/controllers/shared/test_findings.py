@@ -1,0 +1,65 @@
+"""What the fault histories of shared classes have found, each as a small story."""
+
+import asyncio
+
+import pytest
+
+from fakegce import Quirks, self_signed
+from glbc.sim.objects import shared_class, tls_secret
+from tests.controllers.core.watching import at_rest
+from tests.controllers.shared.teams import join, map_writes, restart, who
+
+
+def grants(**hosts):
+    return [{"host": host, "namespaces": [namespace]} for namespace, host in hosts.items()]
+
+
+async def names_served(world, ingress, host):
+    found = world.cloud.dataplane.certificate(await world.address(ingress), 443, host)
+    return found["subjectAlternativeNames"] if found else []
+
+
+async def test_host_rules_that_come_back_in_another_order_are_not_written_again(world):
+    world.cloud.quirks = Quirks(reorder_sets=True)
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test")
+    await join(world, "billing/web", "billing.test")
+    await at_rest(world)
+    writes = map_writes(world)
+    await restart(world)
+    assert map_writes(world) == writes
+
+
+async def test_a_restart_does_not_flip_the_status_of_a_config_with_a_bad_certificate(world):
+    await world.apply(tls_secret("platform/all", pem=self_signed("*.test", days=-1)))
+    default = {"namespace": "platform", "name": "all"}
+    await world.apply(shared_class("public", defaultCertificate=default))
+    await join(world, "orders/web", "orders.test")
+    await at_rest(world)
+    before = await world.kube.get("LoadBalancerConfig", "public")
+    await restart(world)
+    assert await world.kube.get("LoadBalancerConfig", "public") == before
+
+
+async def test_a_frozen_regional_class_serves_no_certificate_for_a_granted_host(world):
+    spec = {"type": "RegionalExternal", "hosts": grants(billing="billing.test")}
+    await world.apply(shared_class("public", **spec))
+    await join(world, "orders/web", "orders.test", tls=True)
+    await world.apply(tls_secret("orders/web", "orders.test", "billing.test"))
+    await world.delete("LoadBalancerConfig", "public")
+    await at_rest(world, 60)
+    assert "billing.test" not in await names_served(world, "orders/web", "billing.test")
+    assert await names_served(world, "orders/web", "orders.test") == ["orders.test"]
+
+
+@pytest.mark.parametrize("host", ["*.preview.test", "a.preview.test"])
+async def test_a_frozen_class_keeps_a_granted_host_from_the_catch_all(world, host):
+    await world.apply(
+        shared_class("public", hosts=grants(ci=host), catchAllNamespaces=["platform"])
+    )
+    await join(world, "platform/web", "")
+    await join(world, "ci/web", host)
+    await world.delete("LoadBalancerConfig", "public")
+    await world.delete("Ingress", "ci/web")
+    await asyncio.sleep(4000)
+    assert await who(world, "platform/web", "a.preview.test/") == 404
