@@ -22,7 +22,8 @@ e2e-real: $(VENV)/.dev  ## e2e/ on a real etcd and kube-apiserver
 
 soak: $(VENV)/.dev  ## the fault test, at length
 	PYTHONHASHSEED=0 GLBC_HISTORIES=$(HISTORIES) GLBC_SEED=$(SEED) \
-		$(BIN)/pytest tests/faults/test_histories.py e2e/test_recovery.py $(ARGS)
+		$(BIN)/pytest tests/faults/test_histories.py tests/faults/shared/test_shared_histories.py \
+		e2e/test_recovery.py $(ARGS)
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m e2e.bench $(ARGS)

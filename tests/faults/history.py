@@ -1,25 +1,17 @@
 """One history: a world, a controller that is restarted whenever it ends, and what befalls them."""
 
-import asyncio
-import contextlib
 import itertools
-import logging
 import random
-from collections import Counter
 from dataclasses import replace
 from functools import cache
-from unittest import mock
 
-from opentelemetry.trace import NoOpTracerProvider
-
-from fakegce import FAST, REALISTIC, Delays, Quirks, self_signed, uniform
+from fakegce import Delays, Quirks, self_signed
 from fakekube import KUBE_SYSTEM_UID
-from glbc.errors import SetupError
 from glbc.model.identity import Identity
-from glbc.sim import InProcessWorld, Options, objects
+from glbc.sim import objects
 from tests.faults import project
 from tests.faults.gke import COLLECTING, LEASE
-from tests.faults.invariants import Invariants, WatchedCloud
+from tests.faults.invariants import Invariants
 from tests.faults.manifests import (
     ALL_INGRESSES,
     ALL_SERVICES,
@@ -41,16 +33,16 @@ from tests.faults.manifests import (
     next_app,
     ref,
 )
-from tests.faults.mishaps import RECONNECT, RECOVERY, Mishaps
+from tests.faults.mishaps import RECOVERY, Mishaps
 from tests.faults.neighbours import Neighbours
 from tests.faults.promises import check_promises
 from tests.faults.protection import demand
+from tests.faults.stage import RECONNECT
 from tests.faults.traffic import Traffic
 from tests.faults.verdict import Verdict
 from tests.virtual import virtual_runner
 
 DELAYS = Delays(health=10, propagation=5)
-LATENCIES = {"fast": FAST, "even": uniform(1), "realistic": REALISTIC}
 # A gate's timeout, and then the time that a Warning about a Service with no healthy pod takes.
 _GATE_TIMEOUT, _UNHEALTHY_FOR = 600 + 30, 300 + 60
 # A Warning that still stands is told again after this long.
@@ -81,52 +73,25 @@ def _is_vain_retry(call, quirks):
     )
 
 
-class _Crashes(logging.Handler):
-    def __init__(self, world, require):
-        super().__init__(logging.ERROR)
-        self._world, self._require = world, require
-
-    def emit(self, record):
-        killed = self._world.controller.task.cancelling()
-        self._require(killed, "error logged", self.format(record))
-
-
 class History(Mishaps, Neighbours):
-    """Each public coroutine is one step. `reached` counts what the steps came to.
-
-    A cloud fault counts when a call meets it; a Kubernetes fault, when it is injected.
-    """
+    """Each public coroutine is one step."""
 
     def __init__(self):
-        self.reached = Counter()
-        self._stack = contextlib.AsyncExitStack()
+        super().__init__()
         self._identity = Identity.derived(KUBE_SYSTEM_UID)
-        self._rules, self._timers, self._late = [], [], {}
-        self._hits = Counter()
-        self._fuse, self._downtime = None, 0
-        # What a hand does, or an operation that cannot be followed, shows only in a drift pass.
-        self._needs_drift_pass = False
+        self._late = {}
         self._nodes = []
 
     async def begin(self, seed=0, flipped=False, latency="fast", sync_period=1800, elect=False):
         """`elect` turns leader election on, which suits only a story without faults."""
         random.seed(seed)
-        self._loop, self._period = asyncio.get_running_loop(), sync_period
-        self._flags = f"--leader-elect={str(elect).lower()}", f"--sync-period={sync_period}s"
-        quirks = Quirks().flipped() if flipped else Quirks()
-        self.cloud = WatchedCloud(clock=self._loop.time, latency=LATENCIES[latency], quirks=quirks)
+        self._make_cloud(flipped, latency, DELAYS, sync_period, elect)
         self.asked = Timeline(self._loop.time)
-        self.cloud.delays = DELAYS
         self.invariants = Invariants(self.cloud, self.asked, self.reached, self._identity)
         self.troubles, self.pods = self.invariants.troubles, self.invariants.pods
         self.traffic, self.gke = Traffic(self.invariants), self.invariants.gke
-        self.cloud.before_call.append(self._burn_fuse)
-        self.cloud.after_call.append(self._note_trouble)
-        self.world = InProcessWorld(Options(cloud=self.cloud, nodes=0, request_delay=0.02))
-        self.world.tracer_provider = NoOpTracerProvider()
-        # A bookmark a minute on every watch would be much of a history's cost.
-        self._stack.enter_context(mock.patch("fakekube.cluster.BOOKMARK_INTERVAL", 3600))
-        await self._stack.enter_async_context(self.world)
+        self.cloud.after_call.append(self._note_write)
+        await self._open_world(nodes=0)
         self.gke.watch(self.world)
         await self.add_node()
         await self.add_node()
@@ -144,30 +109,16 @@ class History(Mishaps, Neighbours):
         for name in SERVICES:
             await self.put(name, Service())
             await self.deploy(name, Deployment())
-        # pytest keeps every record, and through the errors in them every world.
-        logging.disable(logging.WARNING)
-        self._stack.callback(logging.disable, logging.NOTSET)
-        handler = _Crashes(self.world, self.invariants.require)
-        logging.getLogger().addHandler(handler)
-        self._stack.callback(logging.getLogger().removeHandler, handler)
-        self._tasks = [
-            asyncio.create_task(self.world.kube.follow("Ingress", self.invariants.on_ingress)),
-            asyncio.create_task(self.world.kube.follow("Event", self.invariants.on_event)),
-            asyncio.create_task(self.world.kube.follow("Pod", self._on_pod)),
-            asyncio.create_task(self.world.kube.follow("Service", self.gke.on_service)),
-            asyncio.create_task(self._supervise()),
-            asyncio.create_task(self.traffic.run()),
-        ]
-        self._stack.callback(lambda: [task.cancel() for task in self._tasks])
-
-    async def close(self):
-        await self._stack.aclose()
+        self._run(
+            self.world.kube.follow("Ingress", self.invariants.on_ingress),
+            self.world.kube.follow("Event", self.invariants.on_event),
+            self.world.kube.follow("Pod", self._on_pod),
+            self.world.kube.follow("Service", self.gke.on_service),
+            self.traffic.run(),
+        )
 
     async def wait(self, seconds):
-        await asyncio.sleep(seconds)
-        for task in self._tasks:
-            if task.done():
-                task.result()
+        await super().wait(seconds)
         self.invariants.check()
 
     async def put(self, name, version):
@@ -305,24 +256,12 @@ class History(Mishaps, Neighbours):
         self.pods.on_pod(old, new)
         self.traffic.stir()
 
-    def _note_trouble(self, call, body):
-        """A fault is trouble from when a call meets it until the controller's next try."""
+    def _note_write(self, call, body):
         if call.write:
             self.traffic.stir()
         if call.method == "update" and project.kind_of(call.path) == "backendServices":
             groups = project.groups_in(body)
             self.reached["move begun"] += any(project.has_successor(g, groups) for g in groups)
-        now = self._loop.time()
-        for fault, rule, began, seconds in self._rules:
-            if rule.hits == self._hits[rule]:
-                continue
-            self._hits[rule], lasts = rule.hits, 300 if now - began > 500 else 60
-            if fault == "held operation":
-                lasts += began + seconds - now
-            if fault == "forgotten operation" or (fault == "lost reply" and rule.times != 1):
-                self._needs_drift_pass = True
-                lasts += self._period
-            self.troubles.note(self.troubles.failing, lasts + 5)
 
     def _note_mistakes(self):
         self.traffic.stir()
@@ -349,29 +288,13 @@ class History(Mishaps, Neighbours):
             shown.append((annotations, each["metadata"].get("finalizers"), each.get("status")))
         return shown, health
 
-    async def _supervise(self):
-        while True:
-            controller = await self.world.start_controller(*self._flags, may_exit=True)
-            try:
-                await controller.wait()
-            except SetupError:
-                # It gives up on a Kubernetes API that is away when it starts.
-                if self.troubles.horizon(self.troubles.stale) > self._loop.time() - 5:
-                    raise
-            # A start waits to see whether the holder of the NEG Lease renews it.
-            starting = RECONNECT + LEASE * (self.gke.killed and not self.gke.runs)
-            self.troubles.note(self.troubles.failing, self._downtime + starting)
-            await asyncio.sleep(self._downtime)
+    def _starting_time(self):
+        """A start waits to see whether the holder of the NEG Lease renews it."""
+        return RECONNECT + LEASE * (self.gke.killed and not self.gke.runs)
 
     def _heal(self):
-        self._fuse = None
-        for timer in self._timers:
-            timer.cancel()
+        self._end_faults()
         self.cloud.faults.clear()
-        self.world.kube_faults.heal()
-        for fault, rule, *_ in self._rules:
-            self.reached[fault] += rule.hits
-        self._rules.clear()
         for path, body in self._late.items():
             self.troubles.note(self.troubles.tampered, RECOVERY)
             self._provide(path, body)

@@ -8,7 +8,6 @@ import re
 from collections import defaultdict, deque
 from dataclasses import replace
 
-from fakegce import Cloud
 from fakegce.links import parse
 from fakegce.routing import route
 from kubeloop.api import Key
@@ -56,20 +55,6 @@ def is_refused_move(event):
     """Whether a Service is told that the cloud will not have a pod in its old and new groups."""
     message = event["message"]
     return event["involvedObject"]["kind"] == "Service" and "glbc1-" in message and TWICE in message
-
-
-class WatchedCloud(Cloud):
-    """`after_call` sees a write's draft, which `before_call` is too early for."""
-
-    def __init__(self, **options):
-        super().__init__(**options)
-        self.after_call = []
-
-    def call(self, collection, method, params, body=None):
-        reply = super().call(collection, method, params, body)
-        for hook in self.after_call:
-            hook(self.calls[-1], body)
-        return reply
 
 
 class Invariants:

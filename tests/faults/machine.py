@@ -12,7 +12,7 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from tests.faults import router
-from tests.faults.history import LATENCIES, History
+from tests.faults.history import History
 from tests.faults.manifests import (
     ALLOW_LIST,
     ARMOR,
@@ -48,8 +48,9 @@ from tests.faults.manifests import (
     Secret,
     Service,
 )
-from tests.faults.mishaps import CLOUD_FAULTS, HAND_EDITS, KUBE_FAULTS
+from tests.faults.mishaps import HAND_EDITS
 from tests.faults.neighbours import MISCHIEF
+from tests.faults.stage import CLOUD_FAULTS, KUBE_FAULTS, LATENCIES
 from tests.virtual import virtual_runner
 
 STEPS = 18

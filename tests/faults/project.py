@@ -109,7 +109,7 @@ def _mentioned(names, resource):
     return next((name for name in names if f"/{name}" in text), None)
 
 
-def _policy(action):
+def policy(action):
     everyone = {"versionedExpr": "SRC_IPS_V1", "config": {"srcIpRanges": ["*"]}}
     return {"rules": [{"priority": 2**31 - 1, "action": action, "match": everyone}]}
 
@@ -125,8 +125,8 @@ def foreign_resources(cloud, identity):
     }
     lookalike = f"{identity.backend_prefix}default-gone-80-12345678"
     return {
-        f"global/securityPolicies/{ARMOR}": _policy("allow"),
-        f"global/securityPolicies/{DENYING}": _policy("deny(403)"),
+        f"global/securityPolicies/{ARMOR}": policy("allow"),
+        f"global/securityPolicies/{DENYING}": policy("deny(403)"),
         f"global/sslCertificates/{PRE_SHARED}": pem,
         f"regions/{cloud.region}/sslCertificates/{PRE_SHARED}": pem,
         f"global/healthChecks/{lookalike}": TCP_CHECK,

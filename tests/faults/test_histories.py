@@ -18,8 +18,8 @@ from tests.faults.manifests import (
     OWN_GATE,
     WRONG_HOST,
 )
-from tests.faults.mishaps import CLOUD_FAULTS, KUBE_FAULTS
 from tests.faults.neighbours import MISCHIEF
+from tests.faults.stage import CLOUD_FAULTS, KUBE_FAULTS
 
 SOAK = int(os.environ.get("GLBC_HISTORIES", 0))
 SEED = int(os.environ.get("GLBC_SEED") or 0)
