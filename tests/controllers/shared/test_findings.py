@@ -7,7 +7,7 @@ import pytest
 from fakegce import Quirks, self_signed
 from glbc.sim.objects import shared_class, tls_secret
 from tests.controllers.core.watching import at_rest
-from tests.controllers.shared.teams import join, map_writes, restart, who
+from tests.controllers.shared.teams import join, map_writes, member, restart, who
 
 
 def grants(**hosts):
@@ -63,3 +63,18 @@ async def test_a_frozen_class_keeps_a_granted_host_from_the_catch_all(world, hos
     await world.delete("Ingress", "ci/web")
     await asyncio.sleep(4000)
     assert await who(world, "platform/web", "a.preview.test/") == 404
+
+
+@pytest.mark.parametrize("mishap", ["restart", "Secret deleted"])
+async def test_a_certificate_stays_for_a_host_that_another_ingress_serves(world, mishap):
+    await world.apply(shared_class("public"), tls_secret("orders/both", "a.test", "b.test"))
+    await join(world, "orders/plain", "b.test")
+    await world.apply(
+        member("orders/tls", {"a.test/": "plain"}, tls={"both": ["a.test", "b.test"]})
+    )
+    await world.until_serves("orders/plain", "orders/plain", "https://b.test/")
+    await at_rest(world, 30)
+    writes = len(world.cloud.writes)
+    await (restart(world) if mishap == "restart" else world.delete("Secret", "orders/both"))
+    await at_rest(world, 30)
+    assert world.cloud.writes[writes:] == []

@@ -61,6 +61,8 @@ class SharedCertificates(abc.ABC):
         self._record = Record(lb.claim.identity, lb.key.owner)
         self._names = lb.claim.identity.frontend(lb.key.owner.key)
         self._members = {k: m for k, m in lb.members.items() if k in self._table.shares}
+        # The namespaces that have routes of an Ingress whose wishes are not known yet.
+        self._unread = {key.namespace for key in self._table.shares.keys() - self._members.keys()}
         self._attempted: dict[tuple[Ref, Key | None], Outcome | None] = {}
         self._uploading: set[str] = set()
         self._refused: set[str] = set()  # the names whose certificate the cloud will not serve
@@ -168,16 +170,18 @@ class SharedCertificates(abc.ABC):
     def _may_stay(self, name: str, served: Ref, secret: Key) -> bool:
         """Whether the certificate's namespace still answers for the name, and may want TLS."""
         rule = host_rule(name, self._table.hosts)
+        # One Ingress may supply the certificate for a name that another of its namespace serves.
+        asking = {wish.member.namespace for wish in self._wishes.get(name, ())}
         for entry in self._table.answering(name).values():
             if entry.source.namespace != secret.namespace:
                 continue
-            member = self._members.get(entry.source)
-            if member is None or not member.has_tls(rule):
+            if secret.namespace in asking or secret.namespace in self._unread:
+                return True
+            member = self._members[entry.source]
+            if not member.has_tls(rule):
                 if entry.tls:  # The member's own sync has yet to confirm that it wants none.
                     return True
-            elif name in member.certificates or any(
-                each.name == secret.name and not each.pair for each in member.frontend.tls
-            ):
+            elif any(each.name == secret.name and not each.pair for each in member.frontend.tls):
                 return True
         return False
 
