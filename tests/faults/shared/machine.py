@@ -33,6 +33,7 @@ from tests.virtual import virtual_runner
 
 STEPS = 12
 _HOSTS = (*CONTESTED, CONTESTED[0], CONTESTED[0], WILDCARD, HOSTLESS)
+_PAUSES = 0, 0, 0.1, 0.5, 1, 2, 8, 40, 100, 200
 _PATHS = "/", "/", "/", "/api", "/api", "=/api", "~/api/v1"
 _KINDS = (
     *("urlMaps", "backendServices", "forwardingRules", "certificates", "certificateMapEntries"),
@@ -50,9 +51,9 @@ class Draw:
         self._random = random.Random(seed)
         self._made = []  # the names of the Ingresses so far
         # Trouble suspends the bounds on time, so some histories have only their users' mistakes.
-        self._stormy = self._chance(0.6)
-        self._classes = self._one([PUBLIC], [PUBLIC, PUBLIC, SECOND], [PUBLIC, SECOND])
-        self._nomad = self._one(None, None, None, "gce", "glbc", SECOND)
+        self._stormy = self._chance(0.7)
+        self._classes = self._one([PUBLIC], [PUBLIC], [PUBLIC, PUBLIC, SECOND], [PUBLIC, SECOND])
+        self._nomad = self._one(*[None] * 6, "gce", "glbc", SECOND)
         self.options = {
             "seed": seed,
             "flipped": self._chance(0.4),
@@ -61,11 +62,12 @@ class Draw:
             "cursed": self._chance(0.3),
         }
         self.steps = [*self._opening()]
-        kinds = {self._member: 9, self._admin: 5, self._dependency: 4, self._resident: 2}
+        kinds = {self._member: 9, self._admin: 5, self._dependency: 4, self._resident: 1}
+        kinds[self._resident] += 4 * bool(self._nomad)
         for kind in self._random.choices([*kinds], [*kinds.values()], k=STEPS):
-            if self._stormy and self._chance(0.45):
+            if self._stormy and self._chance(0.55):
                 self.steps.append(self._mishap())
-            pause = 3700 if self._chance(0.01) else self._one(0, 0.1, 0.5, 2, 8, 40, 100, 200)
+            pause = 3700 if self._chance(0.01) else self._one(*_PAUSES)
             self.steps += [kind(), ("wait", pause)]
 
     def _one(self, *choices):
@@ -83,7 +85,11 @@ class Draw:
         for namespace in RIVALS:
             yield "put", f"{namespace}-tls1", self._secret(flaws=0)
         yield "put", DEFAULT_SECRET, self._secret(flaws=0)
-        for _ in range(self._one(0, 2, 4)):
+        # Most contests need a grant that lets several namespaces in.
+        for host in self._some((CONTESTED[0], CONTESTED[2], WILDCARD), 0, 1, 2, 3):
+            yield "grant", PUBLIC, host, self._some(RIVALS, 1, 2, 3)
+        yield "reconfigure", PUBLIC, {"catch_all": self._some(RIVALS, 0, 1, 2)}
+        for _ in range(self._one(0, 1, 3)):
             yield self._admin(breaks=False)
         for _ in range(3):
             yield self._new_member()

@@ -129,7 +129,7 @@ GUARDS = {
     "routes go with their member": ("leak", (build, "_leave", always(None)), RED),
     "host rules have no order": (
         "restart wrote",
-        (shared_map, "_in_order", list),
+        (shared_map, "_in_order", dict),
         (),
         {"flipped": True},
     ),
