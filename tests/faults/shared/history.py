@@ -55,7 +55,6 @@ class SharedHistory(Stage):
         """With `cursed`, the cloud refuses every URL map that has the cursed path."""
         random.seed(seed)
         self._make_cloud(flipped, latency, DELAYS, 1800)
-        self.cloud.dataplane.regional_failure_status = 503
         self.asked = Timeline(self._loop.time)
         self.invariants = Invariants(self.cloud, self.asked, self.reached)
         self.troubles, self.residents = self.invariants.troubles, Residents(self.invariants)
