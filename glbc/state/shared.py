@@ -171,7 +171,9 @@ class SharedClasses(Mapping[str, SharedState]):
             for key, (joined, application) in self._joined.items()
             if joined == name or key in state.table.shares
         }
-        admission = Admission(state.shared, state.table, self._labels, self._certified(state))
+        admission = Admission(
+            state.shared, state.table, self._labels, self._certified(state), state.plain
+        )
         old, state.verdicts = state.verdicts, admission.verdicts(applications)
         moved = {key for key in {*old, *state.verdicts} if old.get(key) != state.verdicts.get(key)}
         for key in moved:

@@ -60,6 +60,7 @@ class Admission:
     labels: Callable[[str], Json | None]  # of a namespace; None if it is not known
     # Names in the certificates that a regional proxy serves, each with its namespace.
     certified: Mapping[str, str] = field(default_factory=dict)
+    plain: Table = field(default_factory=Table)  # Port 80 may be the first to serve a host.
 
     def verdicts(self, applications: Mapping[Key, Application]) -> dict[Key, Verdict]:
         refused: dict[Key, dict[Match, Diagnostic]] = {key: {} for key in applications}
@@ -146,7 +147,8 @@ class Admission:
             return frozenset(asking)
         if (granted := self.grant(host)) is not None or host.startswith("*"):
             return granted or frozenset()
-        holders = self.table.holders(host) or {self.certified.get(host, asking[0])}
+        holders = self.table.holders(host) or self.plain.holders(host)
+        holders = holders or {self.certified.get(host, asking[0])}
         # Once a grant to several namespaces is withdrawn, the oldest of them keeps the host.
         return frozenset([next((each for each in asking if each in holders), min(holders))])
 

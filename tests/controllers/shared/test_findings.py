@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from fakegce import Quirks, self_signed
-from glbc.sim.objects import shared_class, tls_secret
-from tests.controllers.core.watching import at_rest
+from fakegce import Quirks, errors, self_signed
+from glbc.sim.objects import app, shared_class, tls_secret
+from tests.controllers.core.watching import at_rest, paths
 from tests.controllers.shared.teams import join, map_writes, member, restart, who
 
 
@@ -78,3 +78,28 @@ async def test_a_certificate_stays_for_a_host_that_another_ingress_serves(world,
     await (restart(world) if mishap == "restart" else world.delete("Secret", "orders/both"))
     await at_rest(world, 30)
     assert world.cloud.writes[writes:] == []
+
+
+async def test_a_class_that_goes_while_certificate_manager_is_off_leaves_no_certificate(world):
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test", tls=True)
+    world.cloud.certificate_manager.enabled = False
+    await restart(world)
+    await world.delete("Ingress", "orders/web")
+    await world.delete("IngressClass", "public")
+    await asyncio.sleep(200)
+    assert paths(world, "forwardingRules") == []
+    world.cloud.certificate_manager.enabled = True
+    await world.until_empty()
+
+
+async def test_a_host_that_only_port_80_serves_yet_does_not_pass_to_an_older_ingress(world):
+    await world.apply(shared_class("public"))
+    await join(world, "billing/web", "billing.test")
+    with world.cloud.faults.fail(errors.unavailable(), times=None, write=True, path="*glbc-um-*"):
+        await world.apply(app("orders/web"), member("orders/web", {"shop.test/": "web"}))
+        await world.until_serves("billing/web", "orders/web", "shop.test/")
+        await world.apply(member("billing/web", {"billing.test/": "web", "shop.test/": "web"}))
+        await asyncio.sleep(30)
+    await at_rest(world, 90)
+    assert await who(world, "billing/web", "shop.test/") == "orders/web"

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from aiogce.refs import Ref
 from glbc.model.backends import empty_backend
 from glbc.model.inputs.classes import Claim
-from glbc.model.kinds import ADDRESSES, URL_MAPS
+from glbc.model.kinds import ADDRESSES, HTTPS_PROXIES, URL_MAPS
 from glbc.model.live import Live
 from glbc.model.live.shared import Listening, SharedState, Stage
 from glbc.model.load_balancer import LoadBalancer, LoadBalancerKey
@@ -64,12 +64,14 @@ def build_class_stack(
 
 
 def _teardown(state: SharedState, draft: Draft) -> Stack:
-    listing = draft.live.certificate_listing
-    off = listing.error is not None and listing.error.reason == "SERVICE_DISABLED"
+    listing, owned = draft.live.certificate_listing, draft.stack.owned
+    proxies = [ref for ref in owned if ref in HTTPS_PROXIES]
+    # The API may never have been on, unless a proxy shows that it was.
+    off = listing.error is not None and listing.error.reason == "SERVICE_DISABLED" and not proxies
     if state.built and state.built.tls and not (listing.done or off):
         # The URL maps are all that says to look in Certificate Manager.
         draft.stack.relist = True
-        draft.hold("its certificates are unknown", (r for r in draft.stack.owned if r in URL_MAPS))
+        draft.hold("its certificates are unknown", (*proxies, *(r for r in owned if r in URL_MAPS)))
     return draft.finish()
 
 
