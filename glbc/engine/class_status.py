@@ -20,6 +20,8 @@ class ClassStatus:
         self._cluster = cluster
         self._reporter = reporter
         self._owes_synced: set[str] = set()
+        # The status last written to each config, which the cache may lack. Empty if it is unknown.
+        self._written: dict[Key, Json] = {}
 
     async def report(self, state: SharedState, own: Sequence[Outcome], about: list[Target]) -> None:
         """`own` are the outcomes of the frontend itself."""
@@ -35,8 +37,11 @@ class ClassStatus:
             members = sum(bool(routed(each)) for each in state.table.shares.values())
             conditions = _conditions(state, own, config.generation, config.status)
             status = {"address": ip, "members": members, "conditions": conditions}
-            if any(config.status.get(name) != value for name, value in status.items()):
+            known = config.status, self._written.get(key, status)
+            if any(each.get(name) != value for each in known for name, value in status.items()):
+                self._written[key] = {}
                 await self._patch(key, status)
+                self._written[key] = status
 
     async def _patch(self, key: Key, status: Json) -> None:
         try:

@@ -103,3 +103,16 @@ async def test_a_host_that_only_port_80_serves_yet_does_not_pass_to_an_older_ing
         await asyncio.sleep(30)
     await at_rest(world, 90)
     assert await who(world, "billing/web", "shop.test/") == "orders/web"
+
+
+async def test_a_status_that_was_compared_with_a_stale_cache_is_put_right(world):
+    await world.apply(shared_class("public", hosts=[]))
+    await join(world, "orders/web", "orders.test")
+    await at_rest(world)
+    world.kube_faults.delay_watches(20, path="loadbalancerconfigs")
+    await world.delete("IngressClass", "public")
+    await asyncio.sleep(8)
+    await world.apply(shared_class("public", hosts=[])[-1])
+    await asyncio.sleep(90)
+    status = (await world.kube.get("LoadBalancerConfig", "public"))["status"]
+    assert [each["status"] for each in status["conditions"]] == ["True", "True"]

@@ -1,6 +1,7 @@
 """What requests must get, and what the project may hold, once the controller has recovered."""
 
 import json
+from itertools import combinations
 
 from tests.faults.protection import Protection
 from tests.faults.shared.invariants import NAMES, PATHS, service_of
@@ -124,7 +125,13 @@ class Verdict:
             if rule == WILDCARD and not covers([rule], host) and config.type != GLOBAL:
                 tables += [[]] * bool(there)  # Only the global type takes more than one label.
             elif own:
-                return [*tables, own]
+                # A wider rule's route may have lost to one that cannot answer for this name.
+                lost = [each for each in own if any(_beats(o, each) for o in there if o not in own)]
+                for count in range(len(lost) + 1):
+                    for gone in combinations(lost, count):
+                        tables.append([each for each in own if each not in gone])
+                if len(lost) < len(own):
+                    return tables
             elif there and rule != host:
                 tables.append([])  # Another namespace's wildcard may hide the rules with no host.
         return [*tables, []]
@@ -219,7 +226,9 @@ class Verdict:
 
     def _certificate_fault(self, cls, ip, host, routes):
         config, served = self._asked[cls], self._invariants.certificate(ip, host)
-        asking = {n for n, route in routes if route.host in self._ingresses[n].tls_hosts}
+        # An Ingress whose routes may all have lost to another's need not supply a certificate.
+        sure = (e for e in routes if not any(_beats(o, e) for o in routes if o[0] != e[0]))
+        asking = {n for n, route in sure if route.host in self._ingresses[n].tls_hosts}
         good = {n for n in asking if self._is_certified(self._ingresses[n], host)}
         good = {
             n
@@ -281,10 +290,19 @@ def _winners(routes, path):
             break
         found.append((name, route))
         # A path under another namespace's is served only if it was there first.
-        if not any(
-            other.stem and not other.exact and other.rank < route.rank and other.takes(route.stem)
-            for theirs, other in routes
-            if namespace_of(theirs) != namespace_of(name)
-        ):
+        if not any(_encloses(each, (name, route)) for each in routes):
             rank = route.rank
     return found or [None]
+
+
+def _encloses(outer, inner):
+    """Whether the second route lies under the first, which is another namespace's."""
+    (theirs, other), (name, route) = outer, inner
+    under = other.stem and not other.exact and other.rank < route.rank and other.takes(route.stem)
+    return under and namespace_of(theirs) != namespace_of(name)
+
+
+def _beats(one, other):
+    """Whether the first route, if it came first, keeps the second from being served."""
+    same = (one[1].rank, one[1].stem) == (other[1].rank, other[1].stem)
+    return same or _encloses(one, other)
