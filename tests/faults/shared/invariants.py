@@ -15,7 +15,8 @@ from tests.faults.shared.manifests import (
     covers,
     namespace_of,
 )
-from tests.faults.shared.rights import EVER, LAG, Rights, rules_for
+from tests.faults.shared.rights import EVER, LAG, Rights
+from tests.faults.shared.tenures import Tenures
 from tests.faults.troubles import Troubles
 
 NAMES = (*CONTESTED, *QUIET_HOSTS, NOMAD_HOST, "y.wild.test", "deep.y.wild.test", "unknown.test")
@@ -41,8 +42,7 @@ class Invariants:
         self.warned = set()  # the names of objects
         # When a quota was spent, or Certificate Manager was away.
         self.short = []
-        # The route that each request was seen to take, with its Ingress and the times.
-        self._taken = {}
+        self._tenures = Tenures(self)
         self._unrecorded_until = dict.fromkeys(CLASSES, EVER)
 
     def require(self, holds, name, detail=""):
@@ -57,7 +57,6 @@ class Invariants:
         """The URL maps are the only record of who has what, and a hand has changed one."""
         self._unrecorded_until[cls] = self.cloud.clock() + seconds
         self.rights.holders[cls].clear()
-        self._taken.clear()
 
     def probe(self, classes=CLASSES):
         if not classes:
@@ -69,13 +68,22 @@ class Invariants:
                 self._probe_host(cls, self.ips[cls], host)
 
     def _probe_host(self, cls, ip, host):
-        self._check_certificate(cls, ip, host)
+        tampered = self.troubles.ended(self.troubles.tampered) >= self.cloud.clock()
+        if tampered:
+            self._tenures.forget()
         for path in PATHS[:3] if host in CONTESTED else PATHS[:2]:
-            answers = (self.cloud.request(ip, host, path, port) for port in (80, 443))
-            for answer in {each.backend_service: each for each in answers}.values():
+            for port in (80, 443):
+                answer = self.cloud.request(ip, host, path, port)
                 # A backend has the request even while none of its pods is healthy.
-                if found := OBJECT.search(answer.backend_service or ""):
-                    self._check_answer(cls, host, path, namespace_of(found[0]), answer)
+                found = OBJECT.search(answer.backend_service or "")
+                namespace = found and namespace_of(found[0])
+                if namespace:
+                    self._check_answer(cls, host, path, namespace, answer)
+                if host in CONTESTED and not tampered:
+                    self._tenures.note_answer((cls, host, path, port), namespace, answer.status)
+        name, secret = self.certificate(ip, host)
+        self._check_certificate(cls, host, name, secret)
+        self._tenures.note_handshake(cls, host, name, secret)
 
     def check_protection(self, answer, detail):
         since = self.troubles.horizon(self.troubles.all, PROTECTION_LAG)
@@ -125,40 +133,8 @@ class Invariants:
             self.check_protection(answer, detail)
         if self._unrecorded_until[cls] < self.cloud.clock():
             self.rights.note_answer(cls, namespace, host)
-            self._check_path(cls, host, path, namespace, detail)
 
-    def _check_path(self, cls, host, path, namespace, detail):
-        """A route that serves loses no request to a later one, unless it is for the root."""
-        key, mine = (cls, host, path), self._routes(cls, namespace, host, path)
-        if key in self._taken and namespace_of(self._taken[key][0]) != namespace:
-            name, route, since, seen = self._taken.pop(key)
-            earlier = self._routes(cls, namespace, host, path, until=seen)
-            narrower = not route.stem and any(each.rank > route.rank for _, each in mine)
-            kept = self._is_kept(cls, name, route, since)
-            self.require(earlier or narrower or not kept, "path taken", detail)
-        if len(mine) == 1 and key not in self._taken:
-            ((name, route),), since = mine, self.troubles.horizon(self.troubles.all, LAG)
-            if route.host == host and self._is_kept(cls, name, route, since):
-                self._taken[key] = name, route, since, self.cloud.clock()
-
-    def _is_kept(self, cls, name, route, since):
-        """Whether an Ingress has asked for a route, and had its host's grant, all that time."""
-        versions = self.asked.since(since, name)
-        asked = all(each and each.cls == cls and route in each.routes for each in versions)
-        return asked and self.rights.is_undisturbed(
-            cls, namespace_of(name), route.host, since, granted=True
-        )
-
-    def _routes(self, cls, namespace, host, path, until=float("inf")):
-        return {
-            (name, route)
-            for name, ingress in self.rights.versions(cls, namespace, EVER, until)
-            for route in ingress.routes
-            if route.host in rules_for(host) and route.takes(path)
-        }
-
-    def _check_certificate(self, cls, ip, host):
-        name, secret = self.certificate(ip, host)
+    def _check_certificate(self, cls, host, name, secret):
         if name is None or namespace_of(name) == ADMIN:
             self.reached["default certificate served"] += bool(name)
             return

@@ -20,6 +20,7 @@ HISTORIES = SOAK or 20
 COMMON = (
     *TYPES,
     *("flipped quirks", "crash mid-operation", "renamed", "bystander grew", "moved in"),
+    *("route kept", "certificate kept"),
     *("route as asked", "route closed", "certificate served", "default certificate served"),
     *("HostNotGranted", "PathConflict", "InvalidCertificate", "Frozen"),
 )

@@ -49,7 +49,13 @@ def telling_everyone(self, tell=maps.MapSteps._tell):
         tell(self)
 
 
+def shedding_after_a_restart(self, offer=Offering.offer):
+    found, late = offer(self), self._draft.timers.now > 200
+    return replace(found, wanted={}) if late and self._key.namespace == "red" else found
+
+
 RED = member("red-ing1")
+SECURE = (("put", "red-tls1", Secret(("a.test",))), *member("red-ing1", secret="red-tls1"))
 BOTH_GRANTED = ("grant", PUBLIC, "a.test", ("red", "green"))
 # The invariant that must notice, the guard and what replaces it, a story, and its options.
 GUARDS = {
@@ -75,6 +81,16 @@ GUARDS = {
             *(BOTH_GRANTED, ("wait", 200), *member("red-ing1", path="/api"), ("wait", 100)),
             *member("green-ing1", path="~/api/v1"),
         ),
+    ),
+    "a route stays through a restart": (
+        "route lost",
+        (Offering, "offer", shedding_after_a_restart),
+        (*RED, ("wait", 100), ("restart",), ("wait", 100)),
+    ),
+    "a certificate outlasts its Secret": (
+        "certificate lost",
+        (SharedCertificates, "_may_stay", always(False)),
+        (*SECURE, ("remove", "red-tls1"), ("wait", 100)),
     ),
     "no certificate for another's host": (
         "certificate not theirs",
@@ -124,7 +140,7 @@ GUARDS = {
     "a certificate goes with its member": (
         "leak",
         (SharedCertificates, "_may_stay", always(True)),
-        (("put", "red-tls1", Secret(("a.test",))), *member("red-ing1", secret="red-tls1")),
+        SECURE,
     ),
     "routes go with their member": ("leak", (build, "_leave", always(None)), RED),
     "host rules have no order": (
