@@ -54,6 +54,7 @@ class SharedHistory(Stage):
     ):
         """With `cursed`, the cloud refuses every URL map that has the cursed path."""
         random.seed(seed)
+        self._random, self._rivals_first = random.Random(seed), seed % 4 < 2
         self._make_cloud(flipped, latency, DELAYS, 1800)
         self.asked = Timeline(self._loop.time)
         self.invariants = Invariants(self.cloud, self.asked, self.reached)
@@ -234,13 +235,15 @@ class SharedHistory(Stage):
     async def end(self):
         await self.settle()
         await self._restart_quietly()
-        await self.crash(random.randrange(8), True, 1)
+        if self._random.random() < 0.5:
+            await self.crash(self._random.randrange(16), True, 1)
         for name in INGRESSES:
             await self.remove(name)
-        await self.wait(240 + _RETIREMENT)
-        await self._judge(holding=True)
-        await self.crash(random.randrange(16), True, 1)
-        for name in random.sample((*RESIDENTS, *CLASSES), 4):
+        # Either the rivals go first, and leave nothing, or everything goes together.
+        if self._rivals_first:
+            await self.wait(240 + _RETIREMENT)
+            await self._judge(holding=True)
+        for name in self._random.sample((*RESIDENTS, *CLASSES), 4):
             await (
                 self.reconfigure(name, {"broken": NO_CLASS})
                 if name in CLASSES

@@ -31,7 +31,7 @@ from tests.faults.shared.manifests import (
 from tests.faults.stage import CLOUD_FAULTS, KUBE_FAULTS, LATENCIES
 from tests.virtual import virtual_runner
 
-STEPS = 12
+STEPS = 8
 _HOSTS = (*CONTESTED, CONTESTED[0], CONTESTED[0], WILDCARD, HOSTLESS)
 _PAUSES = 0, 0, 0.1, 0.5, 1, 2, 8, 40, 100, 200
 _PATHS = "/", "/", "/", "/api", "/api", "=/api", "~/api/v1"

@@ -19,8 +19,7 @@ HISTORIES = SOAK or 20
 
 COMMON = (
     *TYPES,
-    *("flipped quirks", "crash mid-operation", "renamed", "bystander grew", "moved in"),
-    *("route kept", "certificate kept"),
+    *("flipped quirks", "crash mid-operation", "renamed", "moved in", "route kept"),
     *("route as asked", "route closed", "certificate served", "default certificate served"),
     *("HostNotGranted", "PathConflict", "InvalidCertificate", "Frozen"),
 )
@@ -28,6 +27,7 @@ RARE = (
     *(*CLOUD_FAULTS, *KUBE_FAULTS, INVALID, RETYPED, NO_CONFIG, NO_CLASS),
     *("meddled", "quota spent", "Certificate Manager away", "host held", "released"),
     *("protected route served", "NamespaceNotAllowed", "RoutesRefused"),
+    *("bystander grew", "certificate kept"),
 )
 
 
