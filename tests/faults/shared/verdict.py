@@ -243,6 +243,7 @@ class Verdict:
             own = name and any(namespace_of(name) == namespace_of(each) for each, _ in routes)
             named = {self._ingresses[each].secret for each in good}
             renewed = name not in named or secret == self._asked[name]
+            renewed |= bool(own) and config.type != GLOBAL and self._stands_in(cls, name, secret)
             right = own and renewed and secret.is_good_for(host)
             if config.type != GLOBAL and name == DEFAULT_SECRET:
                 right = covers(secret.names, host)
@@ -252,6 +253,15 @@ class Verdict:
         else:
             right = True
         return None if right else f"its certificate is {served}"
+
+    def _stands_in(self, cls, name, secret):
+        """Whether an old certificate must stay for a host that its successor is not good for."""
+        return any(
+            secret.is_good_for(host) and not self._is_certified(ingress, host)
+            for each, ingress in self._ingresses.items()
+            if ingress.cls == cls and namespace_of(each) == namespace_of(name)
+            for host in ingress.tls_hosts
+        )
 
     def _check_leaks(self):
         """Nothing in the project is for an object that no Ingress names."""
