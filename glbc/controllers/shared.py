@@ -3,6 +3,7 @@
 It reads the members' offers and translations, and never translates or builds a backend for one.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from glbc.model.live import Live
 from glbc.model.live.shared import SharedState
 from glbc.model.stack.shared.frontend import build_class_stack
 from glbc.model.stack.shared.standings import hand_out
+from glbc.model.timers import RESOLUTION
 from glbc.state.members import Members
 from glbc.state.secrets import Reader
 from kubeloop.api import Key, Target
@@ -25,6 +27,8 @@ from kubeloop.api import Key, Target
 # Changes that come together share a sync, which waits longer the more members it must look at.
 _GATHER, _GATHER_EACH = 0.02, 0.0001
 _RELIST_AFTER = 10.0
+# We do not find a previous leader's operations in Certificate Manager, so we list again after this.
+_INHERITED_FOR = 30.0
 
 
 @dataclass(eq=False)
@@ -41,6 +45,9 @@ class SharedLoadBalancers:
         self._cluster, self._classes = self.members.cluster, self.members.classes
         self._project = self.applier.inventory.project
         self._status = ClassStatus(self._cluster, self.reporter)
+        self._listing = self.live.certificate_listing
+        self._listing.early = self._listing.tried_at > -math.inf
+        self._settled_at = self._listing.tried_at + _INHERITED_FOR
         self._classes.changed = self.touch
         self._classes.rerouted = self.wake_member
         self._cluster.secrets.listen(Reader(self._on_secret, lambda key: bool(self._users(key))))
@@ -67,9 +74,11 @@ class SharedLoadBalancers:
         members = {each.key: each for each in translated if each}
         stack = build_class_stack(state, members, self.live, sync.now, sync.previous)
         self.applier.apply(stack, sync, partial(_note_refusal, state))
+        due = self._listing.tried_at + _RELIST_AFTER
         if stack.relist:
-            waited = sync.now - self.live.certificate_listing.tried_at
-            self.listings.add("listing", max(_RELIST_AFTER - waited, 0))
+            self.listings.add("listing", max(due - sync.now, 0))
+        elif self._listing.early and self._listing.done:
+            self.listings.add("listing", max(max(due, self._settled_at) - sync.now, 0))
         outcomes = [(each, sync.sources[each.subject]) for each in sync.outcomes.values()]
         own = [each for each, sources in outcomes if state.shared.key in sources]
         for key in hand_out(state, stack, outcomes):
@@ -80,7 +89,11 @@ class SharedLoadBalancers:
             await self._status.report(state, own, sync.about)
 
     async def _list(self, _: str, sync: Sync) -> None:
-        await self._project.certificates.load(entries_only=self.live.certificate_listing.done)
+        listing = self._listing
+        settles = listing.early and sync.now >= self._settled_at - RESOLUTION
+        await self._project.certificates.load(entries_only=listing.done and not settles)
+        if settles and listing.error is None:
+            listing.early = False
         for name in self._classes:
             self.touch(name)
 

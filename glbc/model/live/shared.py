@@ -68,3 +68,4 @@ class CertificateListing:
     done: bool = False  # whether a listing has ever succeeded
     error: CloudError | None = None  # why the last one failed
     tried_at: float = -math.inf
+    early: bool = False  # whether it may lack what a previous leader was still creating

@@ -6,7 +6,7 @@ import pytest
 
 from fakegce import Quirks, errors, self_signed
 from glbc.sim.objects import app, shared_class, tls_secret
-from tests.controllers.core.watching import at_rest, paths
+from tests.controllers.core.watching import at_rest, calls, paths
 from tests.controllers.shared.teams import join, map_writes, member, restart, who
 
 
@@ -116,3 +116,18 @@ async def test_a_status_that_was_compared_with_a_stale_cache_is_put_right(world)
     await asyncio.sleep(90)
     status = (await world.kube.get("LoadBalancerConfig", "public"))["status"]
     assert [each["status"] for each in status["conditions"]] == ["True", "True"]
+
+
+async def test_a_certificate_that_a_previous_leader_was_creating_goes_with_its_class(world):
+    world.cloud.quirks = Quirks(visible_during_insert=False)
+    await world.apply(shared_class("public"), app("orders/web"), tls_secret("orders/web", "a.test"))
+    with world.cloud.faults.hold(collection="certificates"):
+        await world.apply(member("orders/web", {"a.test/": "web"}, tls=["web"]))
+        await world.until(lambda: calls(world, "certificates", "insert"))
+        world.controller.kill()
+        await world.delete("Ingress", "orders/web")
+        await world.delete("IngressClass", "public")
+        await world.start_controller()
+        await asyncio.sleep(20)
+    await asyncio.sleep(300)
+    assert world.leftovers() == []

@@ -68,7 +68,7 @@ def _teardown(state: SharedState, draft: Draft) -> Stack:
     proxies = [ref for ref in owned if ref in HTTPS_PROXIES]
     # The API may never have been on, unless a proxy shows that it was.
     off = listing.error is not None and listing.error.reason == "SERVICE_DISABLED" and not proxies
-    if state.built and state.built.tls and not (listing.done or off):
+    if state.built and state.built.tls and not ((listing.done and not listing.early) or off):
         # The URL maps are all that says to look in Certificate Manager.
         draft.stack.relist = True
         draft.hold("its certificates are unknown", (*proxies, *(r for r in owned if r in URL_MAPS)))
