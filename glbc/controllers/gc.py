@@ -14,7 +14,7 @@ from glbc.engine.apply import Applier
 from glbc.engine.loop import Loop, Reporter
 from glbc.engine.sync import Sync
 from glbc.model import garbage
-from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, URL_MAPS, references
+from glbc.model.kinds import BACKEND_SERVICES, FIREWALLS, URL_MAPS
 from glbc.model.live import Live
 from glbc.model.records import Owner
 from glbc.model.stack.backends import retirement
@@ -91,7 +91,7 @@ class Collector:
         return not (self.suspended or garbage.is_needed(ref, owner, self.live))
 
     def _on_resource(self, ref: Ref, old: Json | None, new: Json | None) -> None:
-        dropped = references(ref, old) - references(ref, new)
+        dropped = self.applier.inventory.project.dropped
         if ref in URL_MAPS and new:
             # Google's proxies learn of the change late, and go on sending requests meanwhile.
             self._unrouted_at |= dict.fromkeys(dropped, self._clock())

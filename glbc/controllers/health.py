@@ -17,7 +17,7 @@ from glbc.engine.groups import Groups
 from glbc.engine.loop import Loop, Reporter
 from glbc.engine.sync import Sync
 from glbc.model.inputs.objects import Slice
-from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, INSTANCE_GROUPS, URL_MAPS, references
+from glbc.model.kinds import BACKEND_SERVICES, HEALTH_CHECKS, INSTANCE_GROUPS, URL_MAPS
 from glbc.model.live.health import TRUSTED_FOR, BackendHealth, Reading
 from glbc.model.load_balancer import LoadBalancerKey
 from glbc.model.records import CLUSTER
@@ -123,7 +123,7 @@ class Health:
         if ref in self._watched and set(groups_of(old or {})) != set(groups_of(new or {})):
             self.loop.add(ref)
         if ref in URL_MAPS and old:
-            left = (r for r in references(ref, old) if r not in self.inventory.users)
+            left = (r for r in self.inventory.project.dropped if r not in self.inventory.users)
             for each in left:
                 self.known.unprobed[each] = self._clock()
                 asyncio.get_running_loop().call_later(_FADING, self._faded, each, self._clock())

@@ -58,6 +58,7 @@ class SharedLoadBalancers:
         self.loop.add(name, _GATHER + _GATHER_EACH * len(state.verdicts if state else ()))
 
     def resync(self) -> None:
+        self._classes.readmit()
         for name, state in self._classes.items():
             self.loop.add(name)
             for key in {*state.table.shares, *state.plain.shares}:
@@ -94,8 +95,7 @@ class SharedLoadBalancers:
         await self._project.certificates.load(entries_only=listing.done and not settles)
         if settles and listing.error is None:
             listing.early = False
-        for name in self._classes:
-            self.touch(name)
+        self._classes.readmit()
 
     def _users(self, secret: Key) -> list[str]:
         """The classes that have this Secret as their default certificate. A frozen one may."""

@@ -166,20 +166,26 @@ def references(ref: Ref, resource: Json | None) -> set[Ref]:
     """The resources that this one keeps from being deleted."""
     fields = KINDS[ref.kind].references if resource and ref.kind in KINDS else ()
     pending: list[object] = [(resource or {}).get(name) for name in fields]
-    found = set()
-    if resource and ref in MAP_ENTRIES:
-        found.add(ref.sibling(CERTIFICATE_MAPS.name, ref.name.partition("/")[0]))
+    links = set()
     while pending:
         value = pending.pop()
-        if isinstance(value, dict):
-            pending += value.values()
+        if isinstance(value, str):
+            links.add(value)
+        elif isinstance(value, dict):
+            # Most of a large URL map is its matches, which hold no links.
+            pending += [each for name, each in value.items() if name != "matchRules"]
         elif isinstance(value, list):
             pending += value
-        elif (
-            isinstance(value, str) and value.startswith(LINK_PREFIXES) and (to := Ref.parse(value))
-        ):
-            found.add(to)
+    found = {to for each in links if each.startswith(LINK_PREFIXES) and (to := Ref.parse(each))}
+    if resource and ref in MAP_ENTRIES:
+        found.add(ref.sibling(CERTIFICATE_MAPS.name, ref.name.partition("/")[0]))
     return found
+
+
+def refers_alike(ref: Ref, old: Json | None, new: Json | None) -> bool:
+    """A quick test that two versions of a resource have the same references."""
+    fields = KINDS[ref.kind].references if ref.kind in KINDS else ()
+    return bool(old and new and all(old.get(name) == new.get(name) for name in fields))
 
 
 def linked(resource: Json | None, field: str) -> Ref | None:

@@ -83,6 +83,12 @@ class SharedTranslation(Translation):
         for path, bad in paths.mistakes(ingress):
             self._report("InvalidPath", bad)
             self._unresolved.add(self._local(path.backend.service or ""))
+        if not (ingress.paths or ingress.default_backend):
+            message = (
+                "there is no path and no default backend, so nothing of it is served; add one, or "
+                "move its spec.tls to the Ingress that has the host's paths"
+            )
+            self._report("InvalidPath", BadInput("spec.rules", message))
         for match, (field, backend) in paths.requested(ingress).items():
             if match not in self._refused:
                 label = quote(str(match)) if match.pattern else "the default backend"

@@ -120,6 +120,6 @@ class Instances:
         if ranges:
             return f"{ip} is outside the alias IP ranges of instance {name}"
         return (
-            "pods have no alias IPs, so endpoint groups cannot work in this cluster; make the "
-            "Service a NodePort without the cloud.google.com/neg annotation"
+            "pods have no alias IPs, so endpoint groups cannot work in this cluster; use class "
+            "gce, and make the Service a NodePort without the cloud.google.com/neg annotation"
         )

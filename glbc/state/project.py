@@ -11,7 +11,7 @@ from aiogce.client import Compute
 from aiogce.errors import Unavailable
 from aiogce.listings import UNNAMED
 from aiogce.refs import Json, Ref
-from glbc.model.kinds import LISTED, Scope, references
+from glbc.model.kinds import LISTED, Scope, references, refers_alike
 from glbc.model.site import Site
 from glbc.state.certificates import Certificates, Found
 
@@ -32,6 +32,8 @@ class Project:
         self.unsure: set[Ref] = set()
         self.silent_zones: set[str] = set()  # those that the last listing could not reach
         self.listeners: list[Listener] = []
+        self.dropped: set[Ref] = set()  # for listeners: what the resource has stopped referring to
+        self._references: dict[Ref, set[Ref]] = {}
         # For each identity, the resources that it is writing. Only a write's task may update those.
         self.changing: list[set[Ref]] = []
         self._listing = asyncio.Lock()
@@ -70,11 +72,16 @@ class Project:
             del self.kinds[ref.kind][ref]
         else:
             self.kinds[ref.kind][ref] = new
-        before, after = references(ref, old), references(ref, new)
-        for used in after - before:
-            self.users.setdefault(used, set()).add(ref)
-        for used in before - after:
-            discard(self.users, used, ref)
+        self.dropped = set()
+        if not refers_alike(ref, old, new):
+            before, after = self._references.pop(ref, set()), references(ref, new)
+            if after:
+                self._references[ref] = after
+            self.dropped = before - after
+            for used in after - before:
+                self.users.setdefault(used, set()).add(ref)
+            for used in self.dropped:
+                discard(self.users, used, ref)
         for listener in self.listeners:
             listener(ref, old, new)
 

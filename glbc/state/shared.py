@@ -11,7 +11,7 @@ from glbc.model.inputs.options import Options
 from glbc.model.kinds import HTTPS_PROXIES, MANAGED_CERTIFICATES, URL_MAPS, Kind
 from glbc.model.live.shared import SharedState
 from glbc.model.records import Owner, record_of
-from glbc.model.resources.certificate_manager import names_of, secret_of
+from glbc.model.resources.certificate_manager import claims_of, secret_of
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.route_rules import RouteRules
 from glbc.model.resources.shared_map import read_table
@@ -37,6 +37,7 @@ class SharedClasses(Mapping[str, SharedState]):
         self._identity = inventory.ownership.identity
         self._states: dict[str, SharedState] = {}
         self._joined: dict[Key, tuple[str, Application]] = {}
+        self._routes: dict[str, list[object]] = {}  # the parts of each class's maps, as last read
         self._stale_ingresses: set[Key] = set()
         self._stale_classes: set[str] = set()
         self._stale_maps: set[str] = set()
@@ -69,9 +70,15 @@ class SharedClasses(Mapping[str, SharedState]):
         self._state(name)
         self.changed(name)
 
+    def readmit(self) -> None:
+        """Work out every verdict again, since Certificate Manager has been listed."""
+        self._stale_classes |= self._states.keys()
+        self.stirred()
+
     def forget(self, name: str) -> None:
         """Drop a class that has gone, and has nothing left."""
         self._states.pop(name, None)
+        self._routes.pop(name, None)
 
     def settle(self) -> set[Key]:
         """Take in what has changed. Returns the Ingresses whose verdict is another now."""
@@ -110,7 +117,13 @@ class SharedClasses(Mapping[str, SharedState]):
         maps = [self._own(name, URL_MAPS, each) for each in (names.url_map, names.redirect_map)]
         built = Built.read(maps[0] or maps[1])
         self._stale_meanings |= built != state.built
-        tables = [Table(), Table()]
+        routes = [
+            built,
+            *(each.get(part) for each in maps for part in ("hostRules", "pathMatchers")),
+        ]
+        if self._routes.get(name) == routes:
+            return
+        self._routes[name], tables = routes, [Table(), Table()]
         if built:
             empty = empty_backend(self._identity, self._inventory.site, built.type).ref
             # If one of the two maps was deleted by hand, the other says what it held.
@@ -185,14 +198,16 @@ class SharedClasses(Mapping[str, SharedState]):
     def _labels(self, namespace: str) -> Json | None:
         return self._cluster.namespaces.get(Key("", namespace))
 
-    def _certified(self, state: SharedState) -> dict[str, str]:
+    def _certified(self, state: SharedState) -> dict[str, str] | None:
         name = self._identity.frontend(state.shared.key).https_proxy
         served = served_certificates(self._own(state.shared.name, HTTPS_PROXIES, name))
+        if served and not self._inventory.project.certificates.listing.done:
+            return None
         return {
             host: secret.namespace
             for each in map(self._inventory.get, served)
             if (secret := secret_of(each)) and not record_of(each).get("default")
-            for host in names_of(each)
+            for host in claims_of(each)
         }
 
     def _on_ingress(self, key: Key, *_: Ingress | None) -> None:

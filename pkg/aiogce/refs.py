@@ -1,6 +1,7 @@
 """The address of a Compute or Certificate Manager resource, whatever form of link named it."""
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -33,14 +34,15 @@ class Ref(NamedTuple):
     kind: str  # as in the URL: "urlMaps"
     name: str = ""
 
-    @classmethod
-    def parse(cls, link: str) -> "Ref | None":
+    @staticmethod
+    @lru_cache(8192)
+    def parse(link: str) -> "Ref | None":
         if found := _LINK.search(link):
-            return cls(*found.groups())
+            return Ref(*found.groups())
         if found := _CERTIFICATE_LINK.search(link):
             project, location, kind, holder, name = found.groups()
             scope = GLOBAL if location == GLOBAL else f"regions/{location}"
-            return cls(project, scope, kind or ENTRIES, name if kind else f"{holder}/{name}")
+            return Ref(project, scope, kind or ENTRIES, name if kind else f"{holder}/{name}")
         return None
 
     def __str__(self) -> str:

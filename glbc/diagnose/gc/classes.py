@@ -34,7 +34,7 @@ def unlisted(state: SharedState, live: Live) -> Outcome | None:
     Its URL maps are all that leads to them, so the frontend stays whole.
     """
     listing, subject = live.certificate_listing, f"IngressClass {state.shared.name}"
-    if listing.done or not (state.built and state.built.tls):
+    if listing.done or not (state.built and state.built.uploads):
         return None
     message = f"{subject} is gone, but is kept until its certificates can be listed"
     return Outcome(State.FAILED, subject, f"{message}: {listing.error}")

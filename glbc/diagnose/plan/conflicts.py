@@ -60,7 +60,7 @@ def misspelt_selector(service: Service, pods: list[Pod]) -> Iterator[Diagnostic]
         digits_apart = value.rstrip("0123456789") == theirs.rstrip("0123456789")
         if len(wrong) == 1 and alike and not digits_apart:
             message = (
-                f"selects no pod in the files, so its routes would answer 502; did you mean "
+                f"selects no pod in the files, so its routes would fail; did you mean "
                 f"{name}: {quote(theirs)}?"
             )
             yield Diagnostic(

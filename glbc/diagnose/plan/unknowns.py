@@ -56,7 +56,7 @@ class Unknowns:
                     names.setdefault(key, set()).update(source.hosts or member.frontend.hosts)
         self.secrets |= names.keys()
         pairs = {
-            key: KeyPair("HASH", Leaf(frozenset(hosts), *_ALWAYS), "", "")
+            key: KeyPair("HASH", Leaf(frozenset(hosts), *_ALWAYS, frozenset(hosts)), "", "")
             for key, hosts in names.items()
         }
 

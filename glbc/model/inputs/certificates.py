@@ -38,16 +38,19 @@ class Leaf:
     names: frozenset[str]
     not_before: datetime
     not_after: datetime
+    # Its names with its common name, which clients ignore and a regional proxy does not.
+    claims: frozenset[str]
 
     @classmethod
     def of(cls, certificate: x509.Certificate) -> "Leaf":
         common = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
-        names = [str(each.value) for each in common]
+        names = subject = [str(each.value) for each in common]
         for extension in certificate.extensions:
             if isinstance(extension.value, x509.SubjectAlternativeName):
                 names = extension.value.get_values_for_type(x509.DNSName)
         validity = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-        return cls(frozenset(map(str.lower, names)), *validity)
+        claims = frozenset(map(str.lower, (*names, *subject)))
+        return cls(frozenset(map(str.lower, names)), *validity, claims)
 
     def covers(self, host: str) -> bool:
         return not self.names.isdisjoint((host, wildcard_of(host)))
@@ -64,7 +67,7 @@ class Leaf:
         return None
 
 
-@lru_cache(256)
+@lru_cache(2048)
 def read_leaf(pem: str) -> Leaf | None:
     try:
         return Leaf.of(x509.load_pem_x509_certificate(pem.encode()))

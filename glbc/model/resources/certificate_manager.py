@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from aiogce.refs import Json, Ref
-from glbc.model.inputs.certificates import KeyPair
+from glbc.model.inputs.certificates import KeyPair, read_leaf
 from glbc.model.records import record_of
 from glbc.model.resources.base import Resource, Write
 from kubeloop.api import Key
@@ -20,6 +20,12 @@ def secret_of(certificate: Json) -> Key | None:
 def names_of(certificate: Json) -> set[str]:
     """A Google-managed certificate lists its names as domains until it has been issued."""
     return {*certificate.get("sanDnsnames", ()), *certificate.get("managed", {}).get("domains", ())}
+
+
+def claims_of(certificate: Json) -> set[str]:
+    """The names by which a regional proxy may choose the certificate."""
+    leaf = read_leaf(certificate.get("pemCertificate", ""))
+    return names_of(certificate) | (leaf.claims if leaf else set())
 
 
 def certificates_of(entry: Json) -> tuple[Ref, ...]:

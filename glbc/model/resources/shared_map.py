@@ -3,6 +3,7 @@
 The description of a reserved host's matcher is `held NAMESPACE` or `granted NAMESPACE...`.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,8 +14,10 @@ from glbc.model.resources.base import Resource, Write
 from glbc.model.resources.host_ports import with_ports
 from glbc.model.resources.route_rules import RouteRules
 from glbc.model.resources.wildcards import is_wildcard
+from glbc.model.routes import host_rule
+from glbc.model.shared.capacity import bytes_of, spare_bytes
 from glbc.model.shared.classes import Built
-from glbc.model.shared.table import Reservation, Table
+from glbc.model.shared.table import Paths, Reservation, Table
 
 _KINDS = {"held": False, "granted": True}
 # Google stores a redirect's default code as no code at all, or the other way round.
@@ -64,8 +67,7 @@ class SharedMap(Resource):
     @cached_property
     def _fields(self) -> Json:
         names = {
-            host: f"h{digest(host, 16)}"
-            for host in sorted({*self.table.hosts, *self.table.reserved})
+            host: self._name(host) for host in sorted({*self.table.hosts, *self.table.reserved})
         }
         hsts = {"headerName": "Strict-Transport-Security", "headerValue": self.built.hsts}
         headers = {"responseHeadersToAdd": [hsts | {"replace": True}]}
@@ -75,12 +77,28 @@ class SharedMap(Resource):
             "hostRules": [
                 {"hosts": with_ports(host), "pathMatcher": names[host]} for host in names
             ],
-            "pathMatchers": [{"name": name} | self._matcher(host) for host, name in names.items()],
+            "pathMatchers": [*self._matchers({name: host for host, name in names.items()})],
         }
 
-    def _matcher(self, host: str) -> Json:
+    def _name(self, host: str) -> str:
+        """Reserved names that are answered alike share one matcher."""
+        reservation = self.table.reserved.get(host)
+        if reservation and not is_wildcard(host):
+            host = f"{host_rule(host, self.table.hosts)} {_describe(reservation)}"
+        return f"h{digest(host, 16)}"
+
+    def _matchers(self, hosts: Mapping[str, str]) -> Iterator[Json]:
+        """A reserved host gets its copy of a wider rule only if there is room, and else 404."""
+        room = spare_bytes(self.built.type, self.table) if self.table.reserved else 0
+        for name, host in hosts.items():
+            paths = self.table.answering(host)
+            if host in self.table.reserved:
+                paths = paths if bytes_of(paths) <= room else {}
+                room -= bytes_of(paths)
+            yield {"name": name} | self._matcher(host, paths)
+
+    def _matcher(self, host: str, paths: Paths) -> Json:
         table, reservation = self.table, self.table.reserved.get(host)
-        paths = table.answering(host)
         if is_wildcard(host) and self.built.type.host_regexes and paths:
             # Deeper hosts are covered by the wildcard's grant, so only its namespaces may answer.
             holders = {entry.source.namespace for entry in paths.values()}
@@ -93,9 +111,13 @@ class SharedMap(Resource):
         fields = _as_default(self.rules.default(paths))
         fields["routeRules"] = [{"priority": at} | rule for at, rule in enumerate(rules, 1)]
         if reservation:
-            kind = "granted" if reservation.granted else "held"
-            fields["description"] = " ".join((kind, *sorted(reservation.namespaces)))
+            fields["description"] = _describe(reservation)
         return {name: value for name, value in fields.items() if value}
+
+
+def _describe(reservation: Reservation) -> str:
+    kind = "granted" if reservation.granted else "held"
+    return " ".join((kind, *sorted(reservation.namespaces)))
 
 
 def _as_default(action: Json) -> Json:

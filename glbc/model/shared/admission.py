@@ -3,7 +3,7 @@
 It reads only the Ingresses' own specs, so that a refused route costs no backend.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from glbc.model.types import GLOBAL_EXTERNAL, LoadBalancerType
 from kubeloop.api import Key
 
 _CLASS = "spec.ingressClassName"
+_ROOTS = ("/", "/*", HOST_DEFAULT)
 
 
 class Application(NamedTuple):
@@ -51,6 +52,7 @@ class _Claim(NamedTuple):
     field: str
     live: bool
     wanted: bool = True
+    inherits: bool = False  # Another Ingress of its namespace serves this very route.
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ class Admission:
     shared: SharedClass
     table: Table
     labels: Callable[[str], Json | None]  # of a namespace; None if it is not known
-    # Names in the certificates that a regional proxy serves, each with its namespace.
-    certified: Mapping[str, str] = field(default_factory=dict)
+    # Names in the certificates that a regional proxy serves, each with its namespace. None while
+    # those certificates cannot be read.
+    certified: Mapping[str, str] | None = field(default_factory=dict)
     plain: Table = field(default_factory=Table)  # Port 80 may be the first to serve a host.
 
     def verdicts(self, applications: Mapping[Key, Application]) -> dict[Key, Verdict]:
@@ -91,7 +94,9 @@ class Admission:
         _, key, matches = application
         live = routed(self.table.share(key))
         for match, place in (matches or {}).items():
-            yield _Claim(key, match, place, match in live)
+            entry = self.table.get(match)
+            inherits = entry is not None and entry.source.namespace == key.namespace
+            yield _Claim(key, match, place, match in live, inherits=inherits)
         for match in live.keys() - (matches or ()):
             yield _Claim(key, match, "spec.rules", live=True, wanted=matches is None)
 
@@ -120,6 +125,9 @@ class Admission:
     def _contest(self, host: str, claims: list[_Claim]) -> Iterator[tuple[_Claim, Diagnostic]]:
         """The losers among a host's claims, which come oldest first."""
         owners = self._owners(host, claims)
+        if owners is None:
+            yield from ((claim, self._unknown(claim)) for claim in claims)
+            return
         for claim in claims:
             if claim.key.namespace not in owners:
                 yield claim, self._not_granted(claim)
@@ -128,18 +136,33 @@ class Admission:
             return
         rank = {key: at for at, key in enumerate(dict.fromkeys(each.key for each in rivals))}
         taken: dict[str, Key] = {}
-        for claim in sorted(rivals, key=lambda c: (not c.live, rank[c.key], len(c.match.pattern))):
-            pattern = claim.match.pattern
+
+        def turn(claim: _Claim) -> tuple[bool, bool, int, int]:
+            return not claim.live, not claim.inherits, rank[claim.key], len(claim.match.pattern)
+
+        for claim in sorted(rivals, key=turn):
+            pattern, settled = claim.match.pattern, claim.live or claim.inherits
             around = next((each for each in _enclosing(pattern) if each in taken), None)
             if pattern in taken:
                 yield claim, _conflict(claim, "is a route of", taken[pattern])
-            elif around and not claim.live and taken[around].namespace != claim.key.namespace:
-                where = f"lies under {Match(host, around)}, a route of"
-                yield claim, _conflict(claim, where, taken[around])
+            elif (
+                around is not None
+                and not settled
+                and taken[around].namespace != claim.key.namespace
+            ):
+                relation = "competes with" if pattern in _ROOTS else "lies under"
+                yield (
+                    claim,
+                    _conflict(
+                        claim,
+                        f"{relation} {_named(Match(host, around))}, a route of",
+                        taken[around],
+                    ),
+                )
             else:
                 taken[pattern] = claim.key
 
-    def _owners(self, host: str, claims: list[_Claim]) -> frozenset[str]:
+    def _owners(self, host: str, claims: list[_Claim]) -> frozenset[str] | None:
         asking = [each.key.namespace for each in claims]
         if host == STAGING_HOST:
             return frozenset()
@@ -148,9 +171,19 @@ class Admission:
         if (granted := self.grant(host)) is not None or host.startswith("*"):
             return granted or frozenset()
         holders = self.table.holders(host) or self.plain.holders(host)
-        holders = holders or {self.certified.get(host, asking[0])}
+        if not holders:
+            return (
+                None if self.certified is None else frozenset([self.certified.get(host, asking[0])])
+            )
         # Once a grant to several namespaces is withdrawn, the oldest of them keeps the host.
         return frozenset([next((each for each in asking if each in holders), min(holders))])
+
+    def _unknown(self, claim: _Claim) -> Diagnostic:
+        message = (
+            f"host {quote(claim.match.host)} may be in another namespace's certificate, and waits "
+            f"until those can be read; see: kubectl describe ingressclass {self.shared.name}"
+        )
+        return Diagnostic("WaitingForLoadBalancer", "Ingress", claim.key, "spec.rules", message)
 
     def _not_granted(self, claim: _Claim) -> Diagnostic:
         host, namespace, setting = claim.match.host, claim.key.namespace, self.shared.setting
@@ -173,17 +206,26 @@ class Admission:
         return Diagnostic("HostNotGranted", "Ingress", claim.key, "spec.rules", message)
 
 
-def _enclosing(pattern: str) -> Iterator[str]:
-    """The prefixes around a pattern, nearest first, except the root."""
+def _enclosing(pattern: str) -> Iterable[str]:
+    """The prefixes around a pattern, nearest first. The root is around only the root itself."""
+    if pattern in _ROOTS:
+        return "/*", HOST_DEFAULT
     path = f"{pattern.removesuffix('/*')}/"
     return (f"{path[:at]}/*" for at in reversed(range(1, len(path))) if path[at] == "/")
 
 
+def _named(match: Match) -> str:
+    return (
+        f"the default backend of {quote(match.host)}"
+        if match.pattern == HOST_DEFAULT
+        else str(match)
+    )
+
+
 def _conflict(claim: _Claim, relation: str, winner: Key) -> Diagnostic:
     """The winner may be named: it is in the same namespace, or shares the host's grant."""
-    what = str(claim.match)
     remedy = "choose another path, or take it out there"
     if claim.match.pattern == HOST_DEFAULT:
-        what, remedy = f"the default backend of {quote(claim.match.host)}", "remove one of the two"
-    message = f"{what} {relation} Ingress {winner}, so it is not served; {remedy}"
+        remedy = "remove one of the two"
+    message = f"{_named(claim.match)} {relation} Ingress {winner}, so it is not served; {remedy}"
     return Diagnostic("PathConflict", "Ingress", claim.key, claim.field, message)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from glbc.model.shared.classes import SharedClass
 from glbc.model.shared.table import Paths, Table
+from glbc.model.types import LoadBalancerType
+from kubeloop.api import Key
 
 # Google allows a host 1,000 conditions. Two are for the rule that keeps a wildcard to one label.
 MOST_CONDITIONS = 998
@@ -76,12 +78,27 @@ class Capacity:
             self._used[namespace, _HOSTS] += sign
             self._used[namespace, _BYTES] += sign * (_HOST_BYTES + 3 * len(host))
         for pattern, (source, backend, *_) in paths.items():
-            size = _ROUTE_BYTES + 2 * len(pattern) + len(source.namespace) + len(source.name)
+            # A wide rule pays for one copy, which answers for the reserved hosts under it.
+            size = _route_bytes(pattern, source) * (2 if host.startswith("*") else 1)
             self._used[_EVERYONE, _BYTES] += sign * size
             self._used[source.namespace, _BYTES] += sign * size
             self._backends[backend.name] += sign
             if not self._backends[backend.name]:
                 del self._backends[backend.name]
+
+
+def spare_bytes(lb_type: LoadBalancerType, table: Table) -> int:
+    """The room that a table leaves in its map."""
+    hosts = sum(_HOST_BYTES + 3 * len(host) for host in (*table.hosts, *table.reserved))
+    return lb_type.most_map_bytes - hosts - sum(map(bytes_of, table.hosts.values()))
+
+
+def bytes_of(paths: Paths) -> int:
+    return sum(_route_bytes(pattern, entry.source) for pattern, entry in paths.items())
+
+
+def _route_bytes(pattern: str, source: Key) -> int:
+    return _ROUTE_BYTES + 2 * len(pattern) + len(source.namespace) + len(source.name)
 
 
 def conditions(paths: Paths) -> int:

@@ -25,14 +25,17 @@ class Built(NamedTuple):
     type: LoadBalancerType
     config: str = ""
     hsts: str = ""
-    tls: bool = False  # Set before anything is made in Certificate Manager, and never cleared.
+    # Neither of these two is ever cleared.
+    tls: bool = False  # Certificate Manager is to be listed.
+    uploads: bool = False  # Set once it has been, and before anything is made there.
+    uid: str = ""  # of the IngressClass
 
     @classmethod
     def read(cls, url_map: Json) -> "Built | None":
         record = record_of(url_map)
         lb_type = SHARED_TYPES.get(record.get("type", ""))
-        notes = record.get("config", ""), record.get("hsts", ""), bool(record.get("tls"))
-        return cls(lb_type, *notes) if lb_type else None
+        notes = {name: record[name] for name in cls._field_defaults if name in record}
+        return cls(lb_type, **notes) if lb_type else None
 
     @property
     def notes(self) -> Json:
@@ -47,6 +50,7 @@ class SharedClass:
     spec: LoadBalancerSpec | None = None  # None while it is frozen
     faults: tuple[Diagnostic, ...] = ()  # why it is frozen
     exists: bool = True
+    uid: str = ""
 
     @property
     def key(self) -> Key:
@@ -77,6 +81,7 @@ class ClassReader:
         key, built = Key("", name), self.built.get(name)
         found = self.classes.get(key)
         exists = found is not None and found.controller == SHARED_CONTROLLER
+        uid = found.uid if found and exists else ""
         try:
             config = self._config_name(name)
         except BadInput as bad:
@@ -88,17 +93,17 @@ class ClassReader:
             try:
                 spec = self._spec(given, built)
                 if not errors:
-                    return SharedClass(name, SHARED_TYPES[spec.type], config, spec)
+                    return SharedClass(name, SHARED_TYPES[spec.type], config, spec, uid=uid)
             except BadInput as bad:
                 errors = errors or [bad]
         effect = "the load balancer admits nothing new" if built else "nothing is built"
         faults = tuple(
-            Diagnostic("Frozen", *about, bad.field, f"{bad}. Until then, {effect}")
+            Diagnostic("Frozen", *about, bad.field, f"{bad} (until then, {effect})")
             for bad in errors
         )
         lb_type = built.type if built else GLOBAL_EXTERNAL
         return SharedClass(
-            name, lb_type, config or (built.config if built else ""), None, faults, exists
+            name, lb_type, config or (built.config if built else ""), None, faults, exists, uid
         )
 
     def _config_name(self, name: str) -> str:

@@ -2,10 +2,14 @@
 
 import asyncio
 
+import pytest
+
+from fakegce import self_signed
 from glbc.sim.objects import app, ingress, tls_secret
 from tests.controllers.core.watching import at_rest
 
 TYPES = ("GlobalExternal", "RegionalExternal", "RegionalInternal")
+BOTH = pytest.mark.parametrize("type", TYPES[:2])
 
 
 def member(ref, *rules, **options):
@@ -48,3 +52,30 @@ async def restart(world):
 
 def map_writes(world):
     return [call for call in world.cloud.writes if call.collection.lower().endswith("urlmaps")]
+
+
+async def certificate(world, ingress, host):
+    """The certificate that a handshake gets, as Certificate Manager has it."""
+    name = (await world.request(ingress, f"https://{host}/")).certificate
+    found = world.cloud.hand.resources("certificates")
+    return next((each for path, each in found.items() if name and path.endswith(name)), None)
+
+
+async def until_certified(world, ingress, host, pem):
+    async def served():
+        return ((await certificate(world, ingress, host)) or {}).get("pemCertificate") == pem[0]
+
+    await world.until(served)
+
+
+async def bring(world, ref, host, *names):
+    """A member whose certificate has these names, whether or not that is accepted."""
+    pem = self_signed(*names)
+    await world.apply(app(ref), tls_secret(ref, pem=pem))
+    await world.apply(member(ref, {f"{host}/": "web"}, tls={"web": [host]}))
+    await asyncio.sleep(90)
+    return pem
+
+
+async def said(world, ref, kind="Ingress"):
+    return [(e["reason"], e["message"]) for e in await world.events(ref, kind)]

@@ -7,23 +7,18 @@ import pytest
 from fakegce import self_signed
 from glbc.sim.objects import app, shared_class, tls_secret
 from tests.controllers.core.watching import at_rest, paths
-from tests.controllers.shared.teams import join, member, restart, warned, who
-
-BOTH = pytest.mark.parametrize("type", ["GlobalExternal", "RegionalExternal"])
-
-
-async def certificate(world, ingress, host):
-    """The certificate that a handshake gets, as Certificate Manager has it."""
-    name = (await world.request(ingress, f"https://{host}/")).certificate
-    found = world.cloud.hand.resources("certificates")
-    return next((each for path, each in found.items() if name and path.endswith(name)), None)
-
-
-async def until_certified(world, ingress, host, pem):
-    async def served():
-        return ((await certificate(world, ingress, host)) or {}).get("pemCertificate") == pem[0]
-
-    await world.until(served)
+from tests.controllers.shared.teams import (
+    BOTH,
+    bring,
+    certificate,
+    join,
+    member,
+    restart,
+    said,
+    until_certified,
+    warned,
+    who,
+)
 
 
 @BOTH
@@ -187,3 +182,110 @@ async def test_a_regional_load_balancer_takes_99_certificates(world):
     await world.apply(member("billing/web", {"a.test/": "web"}, tls=["web"]))
     assert await warned(world) == {"billing/web": {"TooManyCertificates"}}
     assert (await certificate(world, "ci/web", "h98.test"))["sanDnsnames"] == ["h98.test"]
+
+
+@BOTH
+async def test_the_secret_that_is_not_served_for_a_host_is_reported(world, type):
+    grants = [{"host": "api.test", "namespaces": ["orders", "billing"]}]
+    await world.apply(shared_class("public", type=type, hosts=grants))
+    await join(world, "orders/web", "api.test", "/orders", tls=True)
+    await join(world, "billing/web", "api.test", "/billing", tls=True)
+    assert (await warned(world)).keys() == {"billing/web"}
+
+
+@BOTH
+async def test_the_second_secret_of_a_host_takes_over_with_no_failed_handshake(world, type):
+    grants = [{"host": "api.test", "namespaces": ["orders", "billing"]}]
+    await world.apply(shared_class("public", type=type, hosts=grants))
+    await join(world, "orders/web", "api.test", "/orders", tls=True)
+    await join(world, "billing/web", "api.test", "/billing", tls=True)
+    await at_rest(world, 30)
+    async with world.traffic("billing/web", "https://api.test/billing", every=0.5) as answers:
+        await world.delete("Ingress", "orders/web")
+        await asyncio.sleep(120)
+    assert {each.status for each in answers} == {200}
+
+
+@BOTH
+async def test_a_host_that_is_granted_away_gets_its_new_owners_certificate(world, type):
+    await world.apply(shared_class("public", type=type))
+    await join(world, "orders/web", "shop.test", tls=True)
+    pem = await bring(world, "billing/web", "shop.test", "shop.test")
+    grants = [{"host": "shop.test", "namespaces": ["billing"]}]
+    await world.apply(shared_class("public", type=type, hosts=grants))
+    await world.until_serves("billing/web", "billing/web", "https://shop.test/")
+    await until_certified(world, "billing/web", "shop.test", pem)
+    await asyncio.sleep(800)
+    assert len(paths(world, "certificates")) == (1 if type == "GlobalExternal" else 2)
+
+
+@BOTH
+async def test_a_wildcard_host_with_a_wildcard_certificate(world, type):
+    grants = [{"host": "*.preview.test", "namespaces": ["ci"]}]
+    await world.apply(shared_class("public", type=type, hosts=grants))
+    await join(world, "ci/web", "*.preview.test", tls=True)
+    await join(world, "ci/one", "one.preview.test")
+    assert (
+        await who(world, "ci/web", "https://a.preview.test:443/", sni="a.preview.test") == "ci/web"
+    )
+    assert await who(world, "ci/web", "a.preview.test/") == 308
+    assert await who(world, "ci/web", "https://one.preview.test/") == "ci/one"
+    assert await warned(world) == {}
+
+
+@BOTH
+async def test_renaming_an_ingress_with_tls_drops_no_request(world, type):
+    await world.apply(shared_class("public", type=type))
+    await join(world, "orders/web", "orders.test", tls=True)
+    await at_rest(world, 30)
+    async with world.traffic("orders/web", "https://orders.test/", every=0.25) as answers:
+        rules, tls = {"orders.test/": "web"}, {"web": ["orders.test"]}
+        await world.apply(member("orders/new", rules, tls=tls))
+        await asyncio.sleep(30)
+        await world.delete("Ingress", "orders/web")
+        await asyncio.sleep(120)
+    assert {each.status for each in answers} == {200}
+
+
+async def test_changing_the_secrets_name_fails_no_handshake(world):
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test", tls=True)
+    await at_rest(world, 30)
+    async with world.traffic("orders/web", "https://orders.test/", every=0.5) as answers:
+        await world.apply(
+            member("orders/web", {"orders.test/": "web"}, tls={"new": ["orders.test"]})
+        )
+        await asyncio.sleep(60)
+        await world.apply(tls_secret("orders/new", "orders.test"))
+        await asyncio.sleep(120)
+    assert {each.status for each in answers} == {200}
+
+
+@BOTH
+async def test_dropping_tls_leaves_no_certificate(world, type):
+    await world.apply(shared_class("public", type=type))
+    await join(world, "orders/web", "orders.test", tls=True)
+    await world.apply(member("orders/web", {"orders.test/": "web"}))
+    await world.until_serves("orders/web", "orders/web", "orders.test/")
+    await asyncio.sleep(800)
+    assert not paths(world, "certificates") and not paths(world, "targetHttpsProxies")
+
+
+async def test_a_class_that_never_had_certificate_manager_leaves_nothing(world):
+    world.cloud.iam.deny("certificatemanager.*")
+    await world.apply(shared_class("public"), app("orders/web"))
+    await world.apply(tls_secret("orders/web", "orders.test"))
+    await world.apply(member("orders/web", {"orders.test/": "web"}, tls=["web"]))
+    await world.until_warned("orders/web", "roles/certificatemanager.owner")
+    await world.delete("Ingress", "orders/web")
+    await world.delete("IngressClass", "public")
+    await asyncio.sleep(1500)
+    assert world.leftovers() == []
+
+
+async def test_a_missing_class_certificate_is_told_to_the_member(world):
+    await world.apply(shared_class("public", certificates=["missing"]), app("orders/web"))
+    await world.apply(member("orders/web", {"orders.test/": "web"}, tls={"": ["orders.test"]}))
+    await asyncio.sleep(700)
+    got = [await who(world, "orders/web", f"{s}orders.test/") for s in ("", "https://")]
+    assert await world.warnings("orders/web"), (got, await said(world, "orders/web"))

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from fakegce import errors
 from glbc.sim.objects import (
     app,
     backend_config,
@@ -232,3 +233,29 @@ async def test_a_class_whose_config_is_missing_or_taken_builds_nothing(world):
     await world.until_warned("public", 'serves class "first"', "IngressClass")
     await at_rest(world)
     assert world.leftovers() == []
+
+
+async def test_a_frozen_class_does_not_drop_a_route_whose_replacement_it_refuses(world):
+    await world.apply(shared_class("public", hosts=[]), app("orders/web"))
+    await world.apply(member("orders/web", {"=orders.test/api": "web"}))
+    await world.until_serves("orders/web", "orders/web", "orders.test/api")
+    ip = await world.address("orders/web")
+    await world.apply(shared_class("public", hosts=[{"host": "A"}]))
+    await world.apply(member("orders/web", {"orders.test/api": "web"}))
+    await asyncio.sleep(60)
+    assert await who(world, "", "orders.test/api", ip=ip) == "orders/web"
+
+
+async def test_a_host_is_not_lost_while_its_first_backend_waits_for_quota(world):
+    await world.apply(shared_class("public"))
+    await join(world, "billing/web", "billing.test")
+    refusal = errors.ApiError(403, "quotaExceeded", "Quota BACKEND_SERVICES exceeded.")
+    with world.cloud.faults.fail(
+        refusal, times=None, method="insert", collection="backendServices"
+    ):
+        await world.apply(app("orders/web"), member("orders/web", {"orders.test/": "web"}))
+        await asyncio.sleep(200)
+        await world.apply(member("billing/web", {"billing.test/": "web", "orders.test/": "web"}))
+        await asyncio.sleep(60)
+    await asyncio.sleep(400)
+    assert await who(world, "billing/web", "orders.test/") == "orders/web"

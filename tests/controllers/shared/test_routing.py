@@ -6,7 +6,7 @@ import pytest
 
 from glbc.sim.objects import app, backend_config, deployment, frontend_config, service, shared_class
 from tests.controllers.core.watching import at_rest
-from tests.controllers.shared.teams import TYPES, join, member, warned, who
+from tests.controllers.shared.teams import TYPES, join, member, said, warned, who
 
 RULES = {
     "=exact.test/foo": "foo-exact",
@@ -105,7 +105,9 @@ async def test_plain_http_is_redirected_refused_or_served_for_each_member(world)
     closed = {"kubernetes.io/ingress.allow-http": "false"}
     await join(world, "ci/plain", "plain.test")
     await join(world, "ci/secure", "secure.test", tls=True)
-    await join(world, "ci/sibling", "secure.test", "/more", annotations=closed, tls=True)
+    await world.apply(
+        app("ci/more"), member("ci/more", {"secure.test/more": "more"}, annotations=closed)
+    )
     await join(world, "ci/both", "both.test", tls=True, frontend_config="off")
     await join(world, "ci/found", "found.test", tls=True, frontend_config="found")
     await world.apply(app("ci/bare"), member("ci/bare", {"found.test/bare": "bare"}))
@@ -168,3 +170,23 @@ async def test_a_rollout_behind_the_readiness_gate_drops_no_request(world):
         await world.apply(deployment("orders/web", image="app:2", **pods))
         await world.until_rolled_out("orders/web")
     assert {each.status for each in answers} == {200}
+
+
+async def test_an_ingress_with_nothing_to_route_is_told(world):
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test")
+    bare = member("orders/bare")
+    bare["spec"]["rules"] = [{"host": "bare.test"}]
+    await world.apply(bare)
+    await asyncio.sleep(700)
+    assert await world.warnings("orders/bare"), await said(world, "orders/bare")
+
+
+async def test_a_new_host_is_not_left_to_the_catch_all_while_its_protection_fails(world):
+    await world.apply(shared_class("public", catchAllNamespaces=["platform"]), app("platform/web"))
+    await world.apply(member("platform/web", default="web"))
+    await world.apply(backend_config("orders/safe", securityPolicy={"name": "missing"}))
+    await world.apply(service("orders/web", backend_config="safe"), deployment("orders/web"))
+    await world.apply(member("orders/web", {"orders.test/": "web"}))
+    await asyncio.sleep(200)
+    assert await who(world, "platform/web", "orders.test/") == 503

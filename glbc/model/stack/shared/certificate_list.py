@@ -11,7 +11,7 @@ from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.inputs.certificates import KeyPair, placeholder, wildcard_of
 from glbc.model.records import record_of
-from glbc.model.resources.certificate_manager import names_of, secret_of
+from glbc.model.resources.certificate_manager import claims_of, secret_of
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.routes import host_rule
 from glbc.model.shared.table import namespaces
@@ -27,7 +27,7 @@ class CertificateList(SharedCertificates):
         """For each name, the served certificates that have it."""
         found: dict[str, list[Ref]] = {}
         for ref in self._all_served():
-            for name in names_of(self._cloud.get(ref)):
+            for name in claims_of(self._cloud.get(ref)):
                 found.setdefault(name, []).append(ref)
         return found
 
@@ -73,7 +73,7 @@ class CertificateList(SharedCertificates):
         return None
 
     def _may_stay(self, name: str, served: Ref, secret: Key) -> bool:
-        names = names_of(self._cloud.get(served))
+        names = claims_of(self._cloud.get(served))
         stays = super()._may_stay(name, served, secret) and not self._rival(names, secret, True)
         self._slots.update([secret] if stays else ())
         return stays
@@ -82,11 +82,11 @@ class CertificateList(SharedCertificates):
         certificate, secret = self._certificate(wish.secret, pair), wish.secret
         served = certificate.ref in self._by_name.get(min(pair.leaf.names), ())
         room = _MOST - max(1, len(self._classes))
-        if rival := self._rival(pair.leaf.names, secret, served):
+        if rival := self._rival(pair.leaf.claims, secret, served):
             reason = "InvalidCertificate"
             message = (
                 f"its name {quote(rival)} could be chosen for another namespace's host, so it is "
-                "not served; issue it for this namespace's hosts alone"
+                "not served; issue it for this namespace's hosts alone, or ask for a grant"
             )
         elif secret not in self._slots and len(self._slots) >= room:
             reason = "TooManyCertificates"
@@ -104,7 +104,7 @@ class CertificateList(SharedCertificates):
     def _rival(self, names: Iterable[str], secret: Key, served: bool) -> str | None:
         """A name by which a certificate would win or tie for another namespace's host.
 
-        A served wildcard is not withdrawn for a host that came later, which may bring its own.
+        No neighbour can have a served certificate withdrawn, but a grant can.
         """
         for name in sorted(names):
             if self._state.shared.spec is None and not self._has(name, secret.namespace):
@@ -112,19 +112,40 @@ class CertificateList(SharedCertificates):
             if not name.startswith("*"):
                 if self._is_foreign(name, secret.namespace):
                     return name
-            elif not served or name in self._class_names:
-                hosts = (
-                    h for h in self._under.get(name, ()) if h == name or h not in self._by_name
-                )
-                if any(self._is_foreign(host, secret.namespace) for host in hosts):
+            elif self._is_contested(name, secret.namespace, served):
+                return name
+            if not (served or secret.namespace in self._grant(name)) and "." in name:
+                if self._certified(name) - {secret.namespace}:
                     return name
         return None
 
+    def _is_contested(self, wildcard: str, namespace: str, served: bool) -> bool:
+        hosts = self._under.get(wildcard, ())
+        bare = [each for each in hosts if each == wildcard or each not in self._by_name]
+        theirs = [host for host in bare if self._is_foreign(host, namespace)]
+        if not served:
+            ours = wildcard in self._class_names and namespace not in self._grant(wildcard)
+            return bool(theirs) or ours
+        # The namespace of a granted host may be about to bring a certificate for that very name.
+        return any(
+            not wish.source.name or (wish.source.pair and host not in wish.source.pair.leaf.names)
+            for host in filter(self._grant, theirs)
+            for wish in self._wishes.get(host, ())
+        )
+
+    def _grant(self, host: str) -> frozenset[str]:
+        grants = self._state.shared.spec.grants if self._state.shared.spec else {}
+        return grants.get(host_rule(host, grants), frozenset())
+
+    def _certified(self, name: str) -> set[str]:
+        """The namespaces whose served certificates have this very name."""
+        served = map(self._cloud.get, self._by_name.get(name, ()))
+        secrets = (secret_of(each) for each in served if not record_of(each).get("default"))
+        return {each.namespace for each in secrets if each}
+
     def _has(self, name: str, namespace: str) -> bool:
         """Whether the namespace has this very name already, in a route or in a certificate."""
-        secrets = (secret_of(self._cloud.get(ref)) for ref in self._by_name.get(name, ()))
-        certified = {each.namespace for each in secrets if each}
-        return namespace in certified | self._table.holders(name)
+        return namespace in self._certified(name) | self._table.holders(name)
 
     def _is_foreign(self, host: str, namespace: str) -> bool:
         grants = self._state.shared.spec.grants if self._state.shared.spec else {}
@@ -146,4 +167,11 @@ class CertificateList(SharedCertificates):
         return (first, *self._classes[1:], *theirs)[:_MOST]
 
     def _is_secured(self, name: str) -> bool:
-        return self._is_open and (name in self._by_name or wildcard_of(name) in self._by_name)
+        served = name in self._by_name or wildcard_of(name) in self._by_name
+        return self._is_open and served and not self._is_shadowed(name)
+
+    def _is_shadowed(self, name: str) -> bool:
+        if name in self._by_name and name != wildcard_of(name):
+            return False
+        suppliers = self._certified(wildcard_of(name))
+        return bool(suppliers - namespaces(self._table.answering(name)) - self._grant(name))

@@ -113,12 +113,19 @@ class SharedCertificates(abc.ABC):
     @abc.abstractmethod
     def _is_secured(self, name: str) -> bool: ...
 
+    def _is_shadowed(self, name: str) -> bool:
+        """Whether a certificate of a namespace that lacks the name may be chosen for it."""
+        return False
+
     def _is_listed(self) -> bool:
         draft, built, spec = self._draft, self._state.built, self._state.shared.spec
         listing = draft.live.certificate_listing
-        if not (built and built.tls) or listing.done:
+        if not (built and built.tls) or (listing.done and built.uploads):
             return bool(built and built.tls)
         self.coming = True
+        if listing.done:
+            self._uploading |= self._wishes.keys()
+            return False
         draft.hold(
             "Certificate Manager has not been read", filter(_is_certificates, draft.stack.owned)
         )
@@ -156,7 +163,9 @@ class SharedCertificates(abc.ABC):
                     return ref
                 if name in self._uploading:
                     break
-        if not (served and current and self._may_stay(name, served, current)):
+        if not (served and current):
+            return None
+        if not (name in self._uploading or self._may_stay(name, served, current)):
             return None
         leaf = read_leaf(self._cloud.get(served).get("pemCertificate", ""))
         dispensable = bool(leaf and leaf.lapse(self._date)) or (
@@ -190,7 +199,10 @@ class SharedCertificates(abc.ABC):
     ) -> UploadedCertificate:
         """Its name follows from the Secret and the names in it, so a renewal keeps it."""
         names = self._names.certificate(
-            digest(f"{secret};{default};{copy};{sorted(pair.leaf.names)}", 16)
+            digest(
+                f"{secret};{default};{copy};{sorted(pair.leaf.names)};{sorted(pair.leaf.claims)}",
+                16,
+            )
         )
         ref = self._draft.live.site.ref(
             self._lb.claim.type.regional, MANAGED_CERTIFICATES.name, names
@@ -264,7 +276,7 @@ class SharedCertificates(abc.ABC):
                 return ref
         except BadInput as bad:
             if self._draft.timers.allows(INPUT_PATIENCE, "default certificate"):
-                self._draft.stack.undecided = True
+                self._draft.stack.undecided = self.coming = True
             else:
                 message = " ".join(filter(None, (f"Secret {secret}", bad.field, str(bad))))
                 about = LOAD_BALANCER_CONFIGS.name, Key("", self._state.shared.config)
@@ -289,20 +301,44 @@ class SharedCertificates(abc.ABC):
         key, asked = member.key, member.certificates
         own = [name for name in asked if any(w.member == key for w in self._wishes.get(name, ()))]
         secured = frozenset(filter(self._is_secured, own))
-        provided = (
+        provided = {
             n for n in own if n in chosen or n in self._uploading or self._class_certificate(n)
-        )
+        }
+        provided |= {n for n in own if self.coming and not asked[n].name}
         if "*" in asked and self._is_open and (secured or self._classes):
             secured |= {"*"}
         basis = self._table.share(key), member.frontend.tls
-        awaited = frozenset(provided) - secured - self._refused
+        shadowed = sorted(n for n in own if self._is_shadowed(n) and not self._is_due(n, chosen))
+        awaited = frozenset(provided) - secured - self._refused - {*shadowed}
         self._draft.stack.standings[key] = Standing((), secured, awaited, basis)
         if not self._draft.live.certificate_listing.done:
             return
+        for name in shadowed[:1]:
+            message = (
+                f"clients of {quote(name)} may get another namespace's wildcard certificate; issue "
+                f"one for that very name, or ask for the grant {{host: {quote(name)}, namespaces: "
+                f"[{key.namespace}]}} in {self._state.shared.setting('hosts')}"
+            )
+            self._draft.report(
+                Diagnostic("InvalidCertificate", "Ingress", key, "spec.tls", message), [key]
+            )
         for source in member.frontend.tls:
             names = [name for name in own if asked[name] is source]
             for diagnostic in self._faults(member, source, names, chosen):
                 self._draft.report(diagnostic, [key])
+
+    def _is_due(self, name: str, chosen: dict[str, Ref]) -> bool:
+        """Whether a certificate for the name is on its way to the proxy."""
+        return name in self._uploading or chosen.get(name) not in (None, *self._all_served())
+
+    def _is_beaten(self, name: str, source: TlsSource, member: Key, chosen: dict[str, Ref]) -> bool:
+        """Whether another Ingress's certificate serves the name, and is not the same one."""
+        winner = secret_of(self._cloud.get(chosen.get(name)))
+        return any(
+            wish.secret == winner and wish.member != member and wish.source.pair != source.pair
+            for wish in self._wishes[name]
+            if wish.source.pair and wish.secret != Key(member.namespace, source.name)
+        )
 
     def _faults(
         self, member: Member, source: TlsSource, names: list[str], chosen: dict[str, Ref]
@@ -319,6 +355,15 @@ class SharedCertificates(abc.ABC):
             if lapse or lost:
                 stays = any(name in chosen for name in lost or names)
                 yield tls.unfit(key, source, lapse, lost, stays)
+            elif beaten := [name for name in names if self._is_beaten(name, source, key, chosen)]:
+                message = (
+                    f"it is not served for {quote(beaten[0])}, which has the certificate of "
+                    "another Ingress; give both the same one, or take this one out"
+                )
+                secret = Key(key.namespace, source.name)
+                yield Diagnostic(
+                    "InvalidCertificate", "Secret", secret, "data[tls.crt]", message, True
+                )
         elif not source.name and self._state.shared.spec and not self.coming:
             if bare := [n for n in names if not (n in chosen or self._class_certificate(n))]:
                 message = (

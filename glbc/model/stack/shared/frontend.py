@@ -39,12 +39,14 @@ def build_class_stack(
     key = LoadBalancerKey.of(shared.key)
     draft = Draft(key, identity, [shared.key], live, Timers(now, timers or {}))
     draft.stack.config = shared.config
-    if not (shared.exists or state.verdicts or state.table.hosts or state.plain.hosts):
+    # A class that was deleted while empty may be back already, as something else.
+    replaced = state.built and state.built.uid not in ("", shared.uid) and shared.spec is None
+    gone = replaced if shared.exists else not state.verdicts
+    if gone and not (state.table.hosts or state.plain.hosts):
         return _teardown(state, draft)
-    for fault in (
-        shared.faults if shared.faults and not draft.timers.allows(INPUT_PATIENCE, "input") else ()
-    ):
-        draft.report(fault)
+    if shared.faults and not draft.timers.allows(INPUT_PATIENCE, "input"):
+        for fault in shared.faults:
+            draft.report(fault)
     joining = any(each.routes and each.routes.hosts for each in members.values())
     if not (state.built or (shared.spec and (joining or draft.stack.owned))):
         draft.hold("its class is frozen", draft.stack.owned)
@@ -66,9 +68,7 @@ def build_class_stack(
 def _teardown(state: SharedState, draft: Draft) -> Stack:
     listing, owned = draft.live.certificate_listing, draft.stack.owned
     proxies = [ref for ref in owned if ref in HTTPS_PROXIES]
-    # The API may never have been on, unless a proxy shows that it was.
-    off = listing.error is not None and listing.error.reason == "SERVICE_DISABLED" and not proxies
-    if state.built and state.built.tls and not ((listing.done and not listing.early) or off):
+    if state.built and state.built.uploads and (listing.early or not listing.done):
         # The URL maps are all that says to look in Certificate Manager.
         draft.stack.relist = True
         draft.hold("its certificates are unknown", (*proxies, *(r for r in owned if r in URL_MAPS)))
@@ -121,9 +121,10 @@ class SharedFrontend(Listeners):
     def _built(self, state: SharedState) -> Built:
         spec, built = state.shared.spec, state.built or Built(self._type)
         if spec:
-            built = built._replace(
-                config=state.shared.config, hsts=spec.hsts.header if spec.hsts else ""
-            )
+            hsts = spec.hsts.header if spec.hsts else ""
+            built = built._replace(config=state.shared.config, hsts=hsts, uid=state.shared.uid)
         offered = (entry for offer in state.offers.values() for entry in offer.best.values())
         ours = bool(spec and (spec.defaultCertificate or spec.certificates))
-        return built._replace(tls=built.tls or ours or any(entry.tls for entry in offered))
+        tls = built.tls or ours or any(entry.tls for entry in offered)
+        listed = self._draft.live.certificate_listing.done
+        return built._replace(tls=tls, uploads=built.uploads or (tls and listed))

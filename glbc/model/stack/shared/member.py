@@ -8,7 +8,7 @@ from glbc.model.load_balancer import LoadBalancer
 from glbc.model.routes import ACME, STAGING_HOST, Match, Routes, host_rule
 from glbc.model.shared.admission import Verdict
 from glbc.model.shared.offers import Offer
-from glbc.model.shared.table import REFUSE, SERVE, UNSET, Entry, Share
+from glbc.model.shared.table import REFUSE, SERVE, UNSET, Entry, Share, routed
 from glbc.model.stack.draft import Draft
 from glbc.model.stack.routing import Routing
 
@@ -46,6 +46,12 @@ class Offering:
         fallback = (
             self._share((match, closed.lookup(match)) for match in self._basis) if closed else {}
         )
+        verdict = self._state.verdicts.get(self._key, Verdict())
+        if wanted is not None and verdict.refused and self._state.shared.spec is None:
+            # A route that a frozen class refuses may be the successor of one that is dropped.
+            wanted = {
+                m: e for m, e in routed(fallback).items() if not m.pattern.startswith(ACME)
+            } | wanted
         return Offer(self._basis, fallback, wanted)
 
     def live_routes(self) -> Routes[Ref] | None:

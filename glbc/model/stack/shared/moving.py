@@ -9,9 +9,9 @@ from dataclasses import replace
 from aiogce.refs import Json, Ref
 from glbc.model.diagnostics import Diagnostic, annotation_field, quote
 from glbc.model.inputs import annotations
-from glbc.model.inputs.certificates import wildcard_of
+from glbc.model.inputs.certificates import read_leaf, wildcard_of
 from glbc.model.inputs.classes import is_released
-from glbc.model.kinds import HTTPS_PROXIES, URL_MAPS
+from glbc.model.kinds import HTTPS_PROXIES, MAP_ENTRIES, URL_MAPS, linked
 from glbc.model.live.shared import SharedState, Standing
 from glbc.model.load_balancer import LoadBalancer
 from glbc.model.outcomes import Outcome
@@ -22,6 +22,8 @@ from glbc.model.resources.backend_service import (
     protection_by_hand,
     protection_of,
 )
+from glbc.model.resources.certificate_manager import names_of
+from glbc.model.resources.frontend import served_certificates
 from glbc.model.resources.url_map import read_routes
 from glbc.model.routes import Match, Routes
 from glbc.model.shared.offers import Offer
@@ -121,23 +123,31 @@ class Move:
                 yield f"{match} is closed"
             elif not is_guarded(self._cloud.get(entry.backend), protection_of(old)):
                 yield f"{match} has less protection"
-        proxies = (
-            [e for e in self._cloud.users.get(self._url_map, ()) if e in HTTPS_PROXIES]
-            if self._url_map
-            else []
-        )
-        # Google's certificates may cover any host, but a Secret covers those that it is listed for.
-        everywhere = bool(self._given.get(annotations.PRE_SHARED))
-        for host in sorted({host for host, _ in share} - {"*"}) if proxies else ():
-            if (everywhere or host in self._member.certificates) and not self._is_secured(
-                host, standing
+        users = self._cloud.users.get(self._url_map, ()) if self._url_map else ()
+        proxies = [self._cloud.get(each) for each in users if each in HTTPS_PROXIES]
+        certified = set(self._certified(proxies))
+        for host in sorted({host for host, _ in share} - {"*"}):
+            if not (
+                certified.isdisjoint((host, wildcard_of(host))) or self._is_secured(host, standing)
             ):
                 yield f"host {quote(host)} has no certificate"
         listening = self._state.listening
-        if any(self._cloud.get(each).get("sslPolicy") for each in proxies):
+        if any(each.get("sslPolicy") for each in proxies):
             if not (listening and listening.ssl_policy):
                 setting = self._state.shared.setting("sslPolicy")
                 yield f"it has an SSL policy, and {setting} names none"
+
+    def _certified(self, proxies: list[Json]) -> Iterator[str]:
+        """The names that the old load balancer has a certificate for."""
+        for proxy in proxies:
+            for each in map(self._cloud.get, served_certificates(proxy)):
+                leaf = read_leaf(each.get("certificate", ""))
+                yield from names_of(each) | (leaf.names if leaf else set())
+            if holder := linked(proxy, "certificateMap"):
+                entries = (e for e in self._cloud.users.get(holder, ()) if e in MAP_ENTRIES)
+                yield from (self._cloud.get(each).get("hostname", "") for each in entries)
+            if not self._draft.live.certificate_listing.done:
+                yield from self._member.certificates
 
     def _is_secured(self, host: str, standing: Standing) -> bool:
         names = self._state.listening.certified if self._state.listening else frozenset()

@@ -5,12 +5,17 @@ from glbc.model.inputs import annotations
 from glbc.model.live.shared import SharedState, Stage, Standing
 from glbc.model.member import Member
 from glbc.model.outcomes import Outcome, State
+from glbc.model.routes import Match
 from glbc.model.shared.offers import Offer
-from glbc.model.shared.table import routed
+from glbc.model.shared.table import Share, Table, routed
 from glbc.model.stack.draft import Draft
 from glbc.model.stack.shared.maps import BARRED
 from glbc.model.stack.shared.moving import Move
 from glbc.model.stack.values import Published
+from kubeloop.api import Key
+
+# How long a route may wait for the Ingress that had it to let go, before a Warning says so.
+_HANDOVER = 60.0
 
 
 def note_progress(
@@ -28,7 +33,14 @@ def note_progress(
     written = state.table.serves(key, offer.best) and state.plain.serves(key, offer.best)
     ip = listening.ip if listening else None
     barred = any(isinstance(each, Diagnostic) and each.reason in BARRED for each in standing.news)
-    if not (written or barred):
+    if (match := _taken(key, offer.best, state.table)) and not draft.timers.allows(
+        _HANDOVER, match
+    ):
+        message = (
+            f"{match} is still another Ingress's route, so it is not served until that one lets go"
+        )
+        draft.report(Diagnostic("PathConflict", "Ingress", key, "spec.rules", message))
+    elif not (written or barred):
         draft.report(_waiting(state, Stage.ROUTES))
     elif listening and not ip and offer.best:
         draft.report(_waiting(state, Stage.ADDRESS))
@@ -42,6 +54,15 @@ def note_progress(
         stack.published = Published(None, {}) if was_ours and written else None
     elif ip and (was_ours or (written and not unreviewed and move.may_publish(offer, standing))):
         stack.published = Published(ip, {annotations.URL_MAP: name})
+
+
+def _taken(member: Key, share: Share, table: Table) -> Match | None:
+    """A route that the member may have, and that another's entry stands in the way of."""
+    for match, entry in routed(share).items():
+        found = table.get(match) or entry
+        if found.source != member and found.backend != entry.backend:
+            return match
+    return None
 
 
 def _waiting(state: SharedState, stage: Stage) -> Outcome:
