@@ -131,3 +131,16 @@ async def test_a_certificate_that_a_previous_leader_was_creating_goes_with_its_c
         await asyncio.sleep(20)
     await asyncio.sleep(300)
     assert world.leftovers() == []
+
+
+async def test_a_restart_keeps_both_a_regional_certificate_and_its_narrower_successor(world):
+    await world.apply(shared_class("public", type="RegionalExternal"), app("orders/web"))
+    await world.apply(tls_secret("orders/web", "a.test", "b.test"))
+    rules = {"a.test/": "web", "b.test/": "web"}
+    await world.apply(member("orders/web", rules, tls={"web": ["a.test", "b.test"]}))
+    await world.until_serves("orders/web", "orders/web", "https://b.test/")
+    await world.apply(tls_secret("orders/web", "a.test"))
+    await at_rest(world, 30)
+    writes = len(world.cloud.writes)
+    await restart(world)
+    assert world.cloud.writes[writes:] == []

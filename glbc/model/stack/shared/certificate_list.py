@@ -163,8 +163,17 @@ class CertificateList(SharedCertificates):
             return ()
         # Those that are served keep their order, so that the list changes no more than it must.
         order = {ref: at for at, ref in enumerate(self._all_served())}
-        theirs = sorted(set(chosen.values()), key=lambda ref: (order.get(ref, _MOST), ref))
+        kept = {*chosen.values(), *filter(self._is_undecided, order)}
+        theirs = sorted(kept, key=lambda ref: (order.get(ref, _MOST), ref))
         return (first, *self._classes[1:], *theirs)[:_MOST]
+
+    def _is_undecided(self, ref: Ref) -> bool:
+        """Whether a served certificate may be the choice of an Ingress that is yet to be read."""
+        found = self._cloud.get(ref)
+        secret, own = secret_of(found), ref in self._draft.stack.owned
+        if not (own and secret and secret.namespace in self._unread):
+            return False
+        return not (record_of(found).get("default") or self._rival(claims_of(found), secret, True))
 
     def _is_secured(self, name: str) -> bool:
         served = name in self._by_name or wildcard_of(name) in self._by_name
