@@ -184,3 +184,18 @@ async def test_a_class_that_comes_back_during_its_teardown_keeps_its_frontend(wo
     await at_rest(world)
     assert await world.kube.find("IngressClass", "public")
     assert not [call for call in world.cloud.writes[writes:] if "forwardingRules" in call.path]
+
+
+async def test_a_new_path_translates_no_other_member_even_on_its_host(world):
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test")
+    await join(world, "orders/api", "orders.test", "/api")
+    await join(world, "billing/web", "billing.test")
+    await at_rest(world, 30)
+    metrics = world.controller.instance.telemetry.metrics.registry
+    before, writes = metrics.get_sample_value("glbc_translations_total"), len(world.cloud.writes)
+    await world.apply(member("orders/api", {"orders.test/api": "api", "orders.test/v2": "api"}))
+    await world.until_serves("orders/api", "orders/api", "orders.test/v2")
+    await at_rest(world)
+    assert metrics.get_sample_value("glbc_translations_total") == before + 1
+    assert {call.collection for call in world.cloud.writes[writes:]} == {"urlMaps"}

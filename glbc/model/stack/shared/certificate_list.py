@@ -15,7 +15,8 @@ from glbc.model.resources.certificate_manager import claims_of, secret_of
 from glbc.model.resources.frontend import served_certificates
 from glbc.model.routes import host_rule
 from glbc.model.shared.table import namespaces
-from glbc.model.stack.shared.certificates import SharedCertificates, Wish
+from glbc.model.stack.shared.certificates import SharedCertificates
+from glbc.model.stack.shared.uploads import Wish
 from kubeloop.api import Key
 
 _MOST = 100  # with the first
@@ -52,7 +53,7 @@ class CertificateList(SharedCertificates):
 
     def _is_uploading(self, wish: Wish) -> bool:
         pair, owned = wish.source.pair, self._draft.stack.owned
-        return pair is not None and self._certificate(wish.secret, pair).ref in owned
+        return pair is not None and self.uploads.certificate(wish.secret, pair).ref in owned
 
     def _all_served(self) -> list[Ref]:
         return list(served_certificates(self._proxy))
@@ -79,7 +80,7 @@ class CertificateList(SharedCertificates):
         return stays
 
     def _provide(self, name: str, wish: Wish, pair: KeyPair) -> Ref | None:
-        certificate, secret = self._certificate(wish.secret, pair), wish.secret
+        certificate, secret = self.uploads.certificate(wish.secret, pair), wish.secret
         served = certificate.ref in self._by_name.get(min(pair.leaf.names), ())
         room = _MOST - max(1, len(self._classes))
         if rival := self._rival(pair.leaf.claims, secret, served):
@@ -96,7 +97,7 @@ class CertificateList(SharedCertificates):
             )
         else:
             self._slots.add(secret)
-            return self._upload(certificate, wish.member, name)
+            return self.uploads.upload(certificate, wish.member, name)
         diagnostic = Diagnostic(reason, "Secret", secret, "data[tls.crt]", message)
         self._draft.report(diagnostic, [wish.member])
         return None
@@ -155,10 +156,10 @@ class CertificateList(SharedCertificates):
         return bool(holders) and namespace not in holders
 
     def _serve(self, chosen: dict[str, Ref]) -> tuple[Ref, ...]:
-        if not (chosen or self._classes or self.coming):
+        if not (chosen or self._classes or self.uploads.coming):
             return ()
         first = next(iter(self._classes), None)
-        first = first or self._upload(self._certificate(None, placeholder()), None)
+        first = first or self.uploads.upload(self.uploads.certificate(None, placeholder()), None)
         if first is None or not (chosen or self._classes or self._proxy):
             return ()
         # Those that are served keep their order, so that the list changes no more than it must.

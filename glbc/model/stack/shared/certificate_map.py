@@ -18,7 +18,8 @@ from glbc.model.resources.certificate_manager import (
     secret_of,
 )
 from glbc.model.shared.table import namespaces
-from glbc.model.stack.shared.certificates import SharedCertificates, Wish
+from glbc.model.stack.shared.certificates import SharedCertificates
+from glbc.model.stack.shared.uploads import Wish
 from glbc.model.stack.values import Ensure
 
 _MOST_ENTRIES = 100  # of one certificate. More hosts get a copy of it.
@@ -55,7 +56,9 @@ class CertificateEntries(SharedCertificates):
 
     def _provide(self, name: str, wish: Wish, pair: KeyPair) -> Ref | None:
         def copies() -> Iterator[UploadedCertificate]:
-            return (self._certificate(wish.secret, pair, copy) for copy in range(_MOST_COPIES))
+            return (
+                self.uploads.certificate(wish.secret, pair, copy) for copy in range(_MOST_COPIES)
+            )
 
         served = self._served(name)
         same = served and secret_of(self._cloud.get(served)) == wish.secret
@@ -67,7 +70,7 @@ class CertificateEntries(SharedCertificates):
             if certificate is None:
                 return None
             self._promised[certificate.ref] += 1
-        return self._upload(certificate, wish.member, name)
+        return self.uploads.upload(certificate, wish.member, name)
 
     def _has_room(self, certificate: UploadedCertificate) -> bool:
         ref = certificate.ref
@@ -75,17 +78,17 @@ class CertificateEntries(SharedCertificates):
 
     def _serve(self, chosen: dict[str, Ref]) -> tuple[Ref, ...]:
         wanted = self._class_entries(chosen) | chosen
-        if not (wanted or self.coming):
+        if not (wanted or self.uploads.coming):
             return ()
         holder = CertificateMap(self._map, self._record)
-        self._attempt(Ensure(holder), None)
+        self.uploads.attempt(Ensure(holder), None)
         for name, certificate in wanted.items():
             ref = self._map.sibling(MAP_ENTRIES.name, self._names.map_entry(name))
             wishes = self._wishes.get(name, ()) if name in chosen else ()
             tenant = wishes[0].member.namespace if wishes else ""
             entry = MapEntry(ref, self._record, name, certificate, tenant)
             for member in [each.member for each in wishes] or [self._lb.key.owner.key]:
-                outcome = self._attempt(Ensure(entry), member)
+                outcome = self.uploads.attempt(Ensure(entry), member)
                 if outcome and not outcome.waiting:
                     self._refused.add(name)
         self._draft.stack.relist |= any(e.get("state") != "ACTIVE" for e in self._entries.values())

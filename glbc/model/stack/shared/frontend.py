@@ -20,8 +20,8 @@ from glbc.model.stack.listeners import Listeners
 from glbc.model.stack.safety import INPUT_PATIENCE
 from glbc.model.stack.shared.certificate_list import CertificateList
 from glbc.model.stack.shared.certificate_map import CertificateEntries
-from glbc.model.stack.shared.certificates import CERTIFICATE_MANAGER
 from glbc.model.stack.shared.maps import MapSteps
+from glbc.model.stack.shared.uploads import CERTIFICATE_MANAGER
 from glbc.model.stack.values import Stack
 from glbc.model.timers import Timers
 from kubeloop.api import Key
@@ -96,7 +96,7 @@ class SharedFrontend(Listeners):
         kind = CertificateList if self._type.regional else CertificateEntries
         certificates = kind(self._lb, state, proxy, is_open, draft)
         served = certificates.build()
-        if served or certificates.coming:
+        if served or certificates.uploads.coming:
             draft.hold("it waits for a certificate", (self._rules[443], self._https_proxy))
         if served and self._writes.usable(secure):
             https = HttpsProxy if self._type.regional else MappedProxy
