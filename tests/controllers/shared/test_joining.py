@@ -1,11 +1,13 @@
 """One IngressClass is all that it takes, and the load balancer lives as long as its class."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
 from fakegce import errors
 from glbc.sim.objects import app, ingress_class, namespace, shared_class
+from glbc.state import members
 from tests.controllers.core.watching import at_rest, calls, paths, the
 from tests.controllers.shared.teams import TYPES, join, map_writes, member, restart, warned, who
 
@@ -186,16 +188,16 @@ async def test_a_class_that_comes_back_during_its_teardown_keeps_its_frontend(wo
     assert not [call for call in world.cloud.writes[writes:] if "forwardingRules" in call.path]
 
 
-async def test_a_new_path_translates_no_other_member_even_on_its_host(world):
+async def test_a_new_path_translates_no_other_member_even_on_its_host(world, monkeypatch):
     await world.apply(shared_class("public"))
     await join(world, "orders/web", "orders.test")
     await join(world, "orders/api", "orders.test", "/api")
     await join(world, "billing/web", "billing.test")
     await at_rest(world, 30)
-    metrics = world.controller.instance.telemetry.metrics.registry
-    before, writes = metrics.get_sample_value("glbc_translations_total"), len(world.cloud.writes)
+    translate, writes = Mock(wraps=members.translate), len(world.cloud.writes)
+    monkeypatch.setattr(members, "translate", translate)
     await world.apply(member("orders/api", {"orders.test/api": "api", "orders.test/v2": "api"}))
     await world.until_serves("orders/api", "orders/api", "orders.test/v2")
     await at_rest(world)
-    assert metrics.get_sample_value("glbc_translations_total") == before + 1
+    assert {str(call.args[0].key) for call in translate.call_args_list} == {"orders/api"}
     assert {call.collection for call in world.cloud.writes[writes:]} == {"urlMaps"}
