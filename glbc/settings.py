@@ -84,6 +84,9 @@ class Settings:
     lease_namespace: str | None
     lease_name: str | None
     lease_timing: Timing
+    # A previous leader's operations in Certificate Manager cannot be found, so it is listed again
+    # this long after the start.
+    relist_after_start: float = 30.0
 
     def identities(self) -> list["Settings"]:
         """The settings of each identity to serve. The default mode includes --alongside."""

@@ -55,7 +55,12 @@ class Reconcilers:
             identity, live, members, runtime.applier, offers, status, reports, self._watch, reporter
         )
         self._classes: SharedLoadBalancers = SharedLoadBalancers(
-            live, members, runtime.applier, self._ingresses.touch, reporter
+            settings.relist_after_start,
+            live,
+            members,
+            runtime.applier,
+            self._ingresses.touch,
+            reporter,
         )
         self._services = Services(
             settings, live, members, inventory, changes, groups, probing, runtime.moves, reporter

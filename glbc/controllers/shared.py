@@ -27,12 +27,11 @@ from kubeloop.api import Key, Target
 # Changes that come together share a sync, which waits longer the more members it must look at.
 _GATHER, _GATHER_EACH = 0.02, 0.0001
 _RELIST_AFTER = 10.0
-# We do not find a previous leader's operations in Certificate Manager, so we list again after this.
-_INHERITED_FOR = 30.0
 
 
 @dataclass(eq=False)
 class SharedLoadBalancers:
+    relist_after_start: float
     live: Live
     members: Members
     applier: Applier
@@ -46,8 +45,8 @@ class SharedLoadBalancers:
         self._project = self.applier.inventory.project
         self._status = ClassStatus(self._cluster, self.reporter)
         self._listing = self.live.certificate_listing
-        self._listing.early = self._listing.tried_at > -math.inf
-        self._settled_at = self._listing.tried_at + _INHERITED_FOR
+        self._listing.early = bool(self.relist_after_start) and self._listing.tried_at > -math.inf
+        self._settled_at = self._listing.tried_at + self.relist_after_start
         self._classes.changed = self.touch
         self._classes.rerouted = self.wake_member
         self._cluster.secrets.listen(Reader(self._on_secret, lambda key: bool(self._users(key))))

@@ -46,6 +46,7 @@ class DryRun:
             settings,
             leader_elect=False,
             gc_grace=0.0,
+            relist_after_start=0.0,
             options=replace(settings.options, switch_timeout=0.0),
             gc_period=5.0,
             requeue=1.0,
