@@ -18,7 +18,6 @@ from glbc.model.types import GLOBAL_EXTERNAL, LoadBalancerType
 from kubeloop.api import Key
 
 _CLASS = "spec.ingressClassName"
-_ROOTS = ("/", "/*", HOST_DEFAULT)
 
 
 class Application(NamedTuple):
@@ -145,20 +144,9 @@ class Admission:
             around = next((each for each in _enclosing(pattern) if each in taken), None)
             if pattern in taken:
                 yield claim, _conflict(claim, "is a route of", taken[pattern])
-            elif (
-                around is not None
-                and not settled
-                and taken[around].namespace != claim.key.namespace
-            ):
-                relation = "competes with" if pattern in _ROOTS else "lies under"
-                yield (
-                    claim,
-                    _conflict(
-                        claim,
-                        f"{relation} {_named(Match(host, around))}, a route of",
-                        taken[around],
-                    ),
-                )
+            elif around and not settled and taken[around].namespace != claim.key.namespace:
+                where = f"lies under {Match(host, around)}, a route of"
+                yield claim, _conflict(claim, where, taken[around])
             else:
                 taken[pattern] = claim.key
 
@@ -208,8 +196,8 @@ class Admission:
 
 def _enclosing(pattern: str) -> Iterable[str]:
     """The prefixes around a pattern, nearest first. The root is around only the root itself."""
-    if pattern in _ROOTS:
-        return "/*", HOST_DEFAULT
+    if pattern == "/":
+        return ["/*"]
     path = f"{pattern.removesuffix('/*')}/"
     return (f"{path[:at]}/*" for at in reversed(range(1, len(path))) if path[at] == "/")
 

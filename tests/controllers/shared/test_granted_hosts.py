@@ -27,17 +27,6 @@ async def test_a_neighbours_wider_path_does_not_take_a_path_at_its_next_edit(wor
     assert await who(world, "billing/web", "api.test/v1/orders") == "orders/web"
 
 
-async def test_a_neighbours_root_does_not_take_what_a_default_backend_serves(world):
-    grants = [{"host": "api.test", "namespaces": ["orders", "billing"]}]
-    await world.apply(shared_class("public", hosts=grants), app("orders/web"), app("billing/web"))
-    await world.apply(member("orders/web", {"api.test/x": "web"}, default="web"))
-    await world.until_serves("orders/web", "orders/web", "api.test/y")
-    await world.apply(member("billing/web", {"api.test/": "web"}))
-    await asyncio.sleep(60)
-    assert await who(world, "orders/web", "api.test/y") == "orders/web"
-    assert await warned(world) == {"billing/web": {"PathConflict"}}
-
-
 async def test_a_neighbours_broken_exact_root_does_not_close_a_home_page(world):
     grants = [{"host": "api.test", "namespaces": ["orders", "billing"]}]
     await world.apply(shared_class("public", hosts=grants))
