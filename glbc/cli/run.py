@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -22,6 +23,7 @@ from kubeloop.election import LeadershipLost
 log = logging.getLogger(__name__)
 
 _FLUSH_TIMEOUT = 1.0
+_YOUNG_OBJECTS = 20_000
 
 
 def main(argv: Sequence[str]) -> int:
@@ -53,6 +55,10 @@ async def _run(settings: Settings, telemetry: Telemetry) -> None:
     # Importing the SDK takes seconds, which `--help` and a mistyped flag should not cost.
     from glbc.cli.connections import in_pod, open_cloud, open_cluster
 
+    # A full collection stops the event loop for as long as it takes to walk every object. So leave
+    # out those of the imports, and do not let each large URL map that is parsed bring one on.
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     async with open_cluster(settings) as kube, open_cloud(settings) as (site, cloud):
         controller = Controller(settings, site, kube, cloud, telemetry, log_findings)
         async with _health_server(controller, "0.0.0.0" if in_pod() else "127.0.0.1"):

@@ -259,3 +259,13 @@ async def test_a_host_is_not_lost_while_its_first_backend_waits_for_quota(world)
         await asyncio.sleep(60)
     await asyncio.sleep(400)
     assert await who(world, "billing/web", "orders.test/") == "orders/web"
+
+
+async def test_a_change_that_meets_the_quota_for_url_maps_is_told_of_the_quota(world):
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test")
+    await join(world, "billing/web", "billing.test")
+    world.cloud.limits.quotas["GLOBAL_EXTERNAL_PROXY_LB_CONFIG"] = 0
+    await world.apply(member("billing/web", {"billing.test/": "web", "more.test/": "web"}))
+    await world.until_warned("billing/web", "GLOBAL_EXTERNAL_PROXY_LB_CONFIG")
+    assert await warned(world) == {"billing/web": {"QuotaExceeded"}}

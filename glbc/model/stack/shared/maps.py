@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import cache
 
+from aiogce.errors import QuotaExceeded
 from aiogce.refs import Ref
 from glbc.model.diagnostics import Diagnostic, quote
 from glbc.model.live.shared import SharedState
@@ -19,7 +20,7 @@ from kubeloop.api import Key
 # How long a host stays with its namespace after that namespace's last Ingress for it has gone.
 HOLD = 3600.0
 # The reasons of the Warnings which say that a member's change is left out of the map.
-BARRED = FULL, REFUSED = "LoadBalancerFull", "RoutesRefused"
+BARRED = FULL, REFUSED, QUOTA = "LoadBalancerFull", "RoutesRefused", "QuotaExceeded"
 
 
 class MapSteps:
@@ -110,5 +111,6 @@ class MapSteps:
             offer, first = self._state.offers.get(key), self._state.refusals[0].blamed
             if offer and offer.best == blame.share and not (self._rules.plain and key in first):
                 message = f"Google refuses the URL map with this Ingress's change, {kept}: "
-                news = Diagnostic(REFUSED, "Ingress", key, "spec.rules", f"{message}{blame.error}")
+                reason = QUOTA if isinstance(blame.error, QuotaExceeded) else REFUSED
+                news = Diagnostic(reason, "Ingress", key, "spec.rules", f"{message}{blame.error}")
                 self._draft.report(news, [key])
