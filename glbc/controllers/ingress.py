@@ -12,7 +12,7 @@ from glbc.engine.sync import Sync
 from glbc.model import garbage
 from glbc.model.identity import Identity
 from glbc.model.inputs import annotations
-from glbc.model.inputs.classes import never_ours, shows_ours
+from glbc.model.inputs.classes import is_released, never_ours, shows_ours
 from glbc.model.inputs.objects import Ingress
 from glbc.model.live import Live
 from glbc.model.load_balancer import LoadBalancerKey, of_member
@@ -76,6 +76,8 @@ class Ingresses:
 
         if published := stack.published:
             await self.status.publish(ingress, published)
+            if is_released(ingress) and published != Published.on(ingress):
+                sync.wake()  # The previous load balancer may go, now that this one is published.
             if published.ip:
                 sync.result = f"The load balancer at {published.ip} is up to date"
                 self.health.report_on(ingress.key, stack.live_routes, lb.sources, member.carried)

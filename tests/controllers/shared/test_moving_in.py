@@ -137,3 +137,16 @@ async def test_moving_in_and_back_out_keeps_the_old_address(world, old, wait):
     await world.until_gone("Ingress", "orders/web")
     await world.delete("IngressClass", "public")
     await world.until_empty(900)
+
+
+@pytest.mark.parametrize("old", ["gce", "glbc", "other"])
+async def test_a_release_that_comes_with_the_move_takes_effect_on_publication(world, old):
+    await world.apply(shared_class("public"), shared_class("other"), app("orders/web"))
+    await world.apply(ingress("orders/web", RULES, cls=old))
+    await world.until_serves("orders/web", "orders/web", "orders.test/")
+    await join(world, "billing/web", "billing.test")
+    old_ip = await world.address("orders/web")
+    await world.apply(member("orders/web", RULES, annotations=RELEASED))
+    await moved(world, old_ip)
+    await at_rest(world, 20)
+    assert await who(world, "", "orders.test/", ip=old_ip) in (0, 404)
