@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from fakegce import Quirks, errors
 from glbc.sim.objects import app, shared_class, tls_secret
+from tests.controllers.core.watching import at_rest
 from tests.controllers.shared.teams import (
     bring,
     certificate,
@@ -94,3 +95,34 @@ async def test_a_tenant_cannot_cancel_a_certificate_that_is_being_uploaded(world
     await world.apply(tls_secret("orders/web", "*.shop.test", "shop.test"))
     await asyncio.sleep(90)
     assert await who(world, "orders/web", "https://a.shop.test/") == "orders/web"
+
+
+SHARED = [{"host": "api.test", "namespaces": ["orders", "billing"]}]
+
+
+async def test_a_freeze_withdraws_no_certificate(world):
+    await world.apply(shared_class("public", type="RegionalExternal", hosts=SHARED))
+    pem = await bring(world, "orders/web", "orders.test", "orders.test", "api.test")
+    await join(world, "billing/web", "api.test")
+    await world.apply(shared_class("public", type="RegionalExternal", hosts=[{"host": "A"}]))
+    await at_rest(world, 60)
+    assert (await certificate(world, "orders/web", "orders.test"))["pemCertificate"] == pem[0]
+
+
+async def test_a_new_certificate_does_not_tie_for_a_granted_host_that_only_another_serves(world):
+    world.cloud.quirks = Quirks(last_certificate_wins_tie=True)
+    await world.apply(shared_class("public", type="RegionalExternal", hosts=SHARED))
+    pem = await bring(world, "billing/web", "api.test", "api.test")
+    await bring(world, "orders/web", "orders.test", "orders.test", "api.test")
+    assert await warned(world) == {"orders/web": {"InvalidCertificate"}}
+    assert (await certificate(world, "billing/web", "api.test"))["pemCertificate"] == pem[0]
+
+
+async def test_a_missing_default_certificate_costs_no_write_at_a_restart(world):
+    default = {"namespace": "platform", "name": "missing"}
+    await world.apply(shared_class("public", type="RegionalExternal", defaultCertificate=default))
+    await join(world, "orders/web", "orders.test")
+    await at_rest(world, 30)
+    writes = len(world.cloud.writes)
+    await restart(world)
+    assert world.cloud.writes[writes:] == []

@@ -107,11 +107,15 @@ class CertificateList(SharedCertificates):
 
         No neighbour can have a served certificate withdrawn, but a grant can.
         """
-        for name in sorted(names):
-            if self._state.shared.spec is None and not self._has(name, secret.namespace):
-                return name  # The grants of a frozen class are unknown.
+        frozen = self._state.shared.spec is None  # Its grants are unknown.
+        for name in () if frozen and served else sorted(names):
+            if frozen and not self._has(name, secret.namespace):
+                return name
             if not name.startswith("*"):
-                if self._is_foreign(name, secret.namespace):
+                # A grant is not enough for a new certificate, while only others serve the host.
+                users = namespaces(self._table.hosts.get(name, {}))
+                idle = users and secret.namespace not in users and not served
+                if idle or self._is_foreign(name, secret.namespace):
                     return name
             elif self._is_contested(name, secret.namespace, served):
                 return name
@@ -156,7 +160,8 @@ class CertificateList(SharedCertificates):
         return bool(holders) and namespace not in holders
 
     def _serve(self, chosen: dict[str, Ref]) -> tuple[Ref, ...]:
-        if not (chosen or self._classes or self.uploads.coming):
+        coming = self.uploads.uploading or (self.uploads.coming and self._proxy)
+        if not (chosen or self._classes or coming):
             return ()
         first = next(iter(self._classes), None)
         first = first or self.uploads.upload(self.uploads.certificate(None, placeholder()), None)
