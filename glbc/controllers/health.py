@@ -127,6 +127,11 @@ class Health:
             for each in left:
                 self.known.unprobed[each] = self._clock()
                 asyncio.get_running_loop().call_later(_FADING, self._faded, each, self._clock())
+        if ref in URL_MAPS and self.inventory.owners.get(ref, CLUSTER).kind == "IngressClass":
+            # The class's other map may have no forwarding rule, and then Google may stop probing.
+            for each in self._watched.keys() & self.inventory.project.dropped:
+                self._watched[each].doubted_until = self._clock() + 3 * _SLOW_POLL
+                self.loop.add(each, _SLOW_POLL)
         service = BACKEND_SERVICES.beside(ref)
         if ref in HEALTH_CHECKS and service in self._watched and old and new:
             if read_check(old) != read_check(new):  # Endpoints that passed may now fail.

@@ -144,3 +144,18 @@ async def test_a_restart_keeps_both_a_regional_certificate_and_its_narrower_succ
     writes = len(world.cloud.writes)
     await restart(world)
     assert world.cloud.writes[writes:] == []
+
+
+async def test_health_is_read_again_when_only_a_map_with_no_rule_leads_to_a_backend(world):
+    world.cloud.quirks = Quirks(probes_need_rule=True)
+    await world.apply(shared_class("public"))
+    await join(world, "orders/web", "orders.test")
+
+    async def shows(state):
+        found = (await world.kube.get("Ingress", "orders/web"))["metadata"]["annotations"]
+        return ("HEALTHY" in found.get("ingress.kubernetes.io/backends", "")) == state
+
+    await world.until(lambda: shows(True))
+    closed = {"kubernetes.io/ingress.allow-http": "false"}
+    await world.apply(member("orders/web", {"orders.test/": "web"}, annotations=closed))
+    await world.until(lambda: shows(False), 120)
