@@ -159,3 +159,28 @@ async def test_health_is_read_again_when_only_a_map_with_no_rule_leads_to_a_back
     closed = {"kubernetes.io/ingress.allow-http": "false"}
     await world.apply(member("orders/web", {"orders.test/": "web"}, annotations=closed))
     await world.until(lambda: shows(False), 120)
+
+
+async def test_a_restart_keeps_a_hosts_certificate_beside_a_member_that_asks_for_the_classs(world):
+    default = {"namespace": "platform", "name": "default"}
+    grants = [{"host": "api.test", "namespaces": ["orders", "billing"]}]
+    await world.apply(tls_secret("platform/default", "api.test"), app("billing/web"))
+    await world.apply(shared_class("public", hosts=grants, defaultCertificate=default))
+    await join(world, "orders/web", "api.test", "/orders", tls=True)
+    await world.apply(member("billing/web", {"api.test/pay": "web"}, tls={"": ["api.test"]}))
+    await at_rest(world, 60)
+    writes = len(world.cloud.writes)
+    world.kube_faults.hang(method="GET", path="orders/secrets")
+    await restart(world)
+    assert world.cloud.writes[writes:] == []
+
+
+async def test_a_refused_member_is_tried_again_though_another_waits_for_its_path(world):
+    await world.apply(shared_class("public"), app("orders/next"))
+    await join(world, "orders/web", "orders.test")
+    with world.cloud.faults.refuse_maps("/cursed"):
+        await world.apply(member("orders/web", {"orders.test/cursed": "web"}))
+        await world.until_warned("orders/web", "RoutesRefused")
+        await world.apply(member("orders/next", {"orders.test/": "next"}))
+        await asyncio.sleep(100)
+    await world.until_serves("orders/next", "orders/next", "orders.test/", 200)

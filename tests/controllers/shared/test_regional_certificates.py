@@ -126,3 +126,12 @@ async def test_a_missing_default_certificate_costs_no_write_at_a_restart(world):
     writes = len(world.cloud.writes)
     await restart(world)
     assert world.cloud.writes[writes:] == []
+
+
+async def test_a_new_certificate_takes_no_host_whose_backend_is_still_being_built(world):
+    await world.apply(shared_class("public", type="RegionalExternal"))
+    with world.cloud.faults.hold(method="insert", path="*/backendServices/*-billing-*") as held:
+        await world.apply(app("billing/web"), member("billing/web", {"billing.test/": "web"}))
+        await bring(world, "orders/web", "orders.test", "orders.test", "billing.test")
+        held.release()
+    await world.until_serves("billing/web", "billing/web", "billing.test/")

@@ -51,6 +51,16 @@ class CertificateList(SharedCertificates):
             found.setdefault(wildcard_of(host), []).append(host)
         return found
 
+    @cached_property
+    def _admitted(self) -> dict[str, set[str]]:
+        """For each host, the namespaces whose routes are admitted to it, live or not."""
+        found: dict[str, set[str]] = {}
+        for member in self._lb.members.values():
+            joined = member.routes if member.claim.shared == self._state.shared.name else None
+            for host in joined.hosts if joined else ():
+                found.setdefault(host, set()).add(member.key.namespace)
+        return found
+
     def _is_uploading(self, wish: Wish) -> bool:
         pair, owned = wish.source.pair, self._draft.stack.owned
         return pair is not None and self.uploads.certificate(wish.secret, pair).ref in owned
@@ -112,8 +122,10 @@ class CertificateList(SharedCertificates):
             if frozen and not self._has(name, secret.namespace):
                 return name
             if not name.startswith("*"):
-                # A grant is not enough for a new certificate, while only others serve the host.
-                users = namespaces(self._table.hosts.get(name, {}))
+                # A new certificate may not name a host that only others serve, or are about to.
+                users = namespaces(self._table.hosts.get(name, {})) | self._admitted.get(
+                    name, set()
+                )
                 idle = users and secret.namespace not in users and not served
                 if idle or self._is_foreign(name, secret.namespace):
                     return name

@@ -118,7 +118,9 @@ class SharedCertificates(abc.ABC):
             return None
         leaf = read_leaf(self._cloud.get(served).get("pemCertificate", ""))
         dispensable = bool(leaf and leaf.lapse(self._date)) or (
-            bool(wishes) and not any(each.source.name for each in wishes)
+            bool(wishes)
+            and current.namespace not in self._unread
+            and not any(each.source.name for each in wishes)
         )
         if dispensable and self._class_certificate(name):
             return None

@@ -19,6 +19,7 @@ from kubeloop.api import Key
 
 # How long a host stays with its namespace after that namespace's last Ingress for it has gone.
 HOLD = 3600.0
+_NEXT_TURN = 0.1
 # The reasons of the Warnings which say that a member's change is left out of the map.
 BARRED = FULL, REFUSED, QUOTA = "LoadBalancerFull", "RoutesRefused", "QuotaExceeded"
 
@@ -65,6 +66,9 @@ class MapSteps:
             chosen = set() if busy else memory.choose(taken, untrusted, needs_write)
             if chosen != taken.keys():
                 folding, taken = self._fold([key for key in pending if key in chosen])
+                if chosen and not taken:
+                    # Their changes need one that is to be tried alone, and no write will wake us.
+                    draft.timers.again_in(_NEXT_TURN)
             memory.attempt, memory.carried = resource(folding), taken
         assert isinstance(memory.attempt, SharedMap)
         draft.add(Ensure(memory.attempt))
